@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(spool VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SPOOL_TESTS "Build the tests" OFF)
+option(SPOOL_EXAMPLES "Build the examples" OFF)
+option(SPOOL_PYTHON "Build the Python module" OFF)
+option(SPOOL_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layer.cmake)
+
+add_subdirectory(src)
+
+if(SPOOL_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SPOOL_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SPOOL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(NOT SKBUILD)
+  include(cmake/Install.cmake OPTIONAL)
+endif()

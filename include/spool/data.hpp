@@ -1,0 +1,21 @@
+// Tensors in files. A file that is written appears whole or not at all.
+#pragma once
+
+#include <spool/tensor.hpp>
+
+#include <filesystem>
+
+namespace spool {
+
+/// NumPy's format for one array.
+SPOOL_API Tensor read_npy(const std::filesystem::path& path);
+SPOOL_API void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+/// NumPy's archive of named arrays, compressed or not.
+SPOOL_API NamedTensors read_npz(const std::filesystem::path& path);
+SPOOL_API void write_npz(const std::filesystem::path& path, const NamedTensors& tensors);
+
+/// The format of MNIST and its kin, gzipped or not.
+SPOOL_API Tensor read_idx(const std::filesystem::path& path);
+
+}  // namespace spool

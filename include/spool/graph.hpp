@@ -1,0 +1,77 @@
+#pragma once
+
+#include <spool/tensor.hpp>
+#include <spool/type.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace spool {
+
+struct Node;
+
+/// A tensor in a graph: one result of one operation. Immutable, and cheap to copy. Operations
+/// check their operands when they are written, so a value's type is always known.
+class SPOOL_API Value {
+ public:
+  /// No value: stands for an optional operand that is left out.
+  Value() = default;
+  Value(std::shared_ptr<const Node> node, std::size_t index)
+      : node_(std::move(node)), index_(index) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+
+  const Type& type() const;
+  DType dtype() const { return type().dtype; }
+  std::size_t rank() const { return type().rank(); }
+  const Size& size(std::int64_t axis) const { return type().size(axis); }
+  Sizes sizes() const { return type().sizes(); }
+
+  /// What messages and listings call this value; may be empty.
+  const std::string& name() const;
+  /// Names the value, unless it has a name already, and returns it.
+  const Value& named(std::string name) const;
+
+  const Node& node() const;
+  std::size_t index() const { return index_; }
+
+  /// Identity, not a comparison of elements.
+  bool operator==(const Value&) const = default;
+
+ private:
+  friend struct Node;
+
+  std::shared_ptr<const Node> node_;
+  std::size_t index_ = 0;
+};
+
+using Values = std::vector<Value>;
+
+/// An argument of a graph. A free size is bound at each call.
+SPOOL_API Value input(std::string name, Type type);
+inline Value input(std::string name, std::string_view type) {
+  return input(std::move(name), Type::parse(type));
+}
+/// Elements that never change. Shares the tensor's memory, or copies it if it is borrowed.
+SPOOL_API Value constant(const Tensor& tensor);
+/// A constant that training may change.
+SPOOL_API Value weight(std::string name, const Tensor& initial);
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+/// A pure function, from values made by `input` to named results.
+struct Graph {
+  Values inputs;
+  std::vector<NamedValue> outputs;
+  /// New values for the globals of these names, assigned when the function ends.
+  std::vector<NamedValue> assignments{};
+};
+
+/// One line for each operation, in the order of evaluation.
+SPOOL_API std::string to_string(const Graph& graph);
+
+}  // namespace spool

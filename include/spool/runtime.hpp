@@ -1,0 +1,249 @@
+// The C API as C++. Header-only: a program that includes it links only spool::runtime.
+#pragma once
+
+#include <spool/spool.h>
+#include <spool/tensor.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace spool {
+namespace detail {
+
+inline void check(spool_status status) {
+  if (status != SPOOL_OK) throw Error(spool_error());
+}
+
+inline spool_tensor describe(const char* name, const Tensor& tensor) {
+  return {name, static_cast<spool_dtype>(tensor.dtype()), tensor.rank(), tensor.shape().data(),
+          tensor.bytes()};
+}
+
+inline Tensor borrow(const spool_tensor& tensor) {
+  return Tensor::borrow(static_cast<DType>(tensor.dtype), Shape({tensor.shape, tensor.rank}),
+                        tensor.data);
+}
+
+inline NamedTensors adopt(spool_results* results) {
+  const std::shared_ptr<spool_results> owner(results, spool_results_free);
+  NamedTensors tensors;
+  tensors.reserve(spool_results_count(results));
+  while (const spool_tensor* result = spool_results_get(results, tensors.size())) {
+    const Tensor seen = borrow(*result);
+    tensors.push_back({result->name, Tensor(seen.dtype(), seen.shape(), {owner, result->data})});
+  }
+  return tensors;
+}
+
+}  // namespace detail
+
+/// What a function takes or returns, or what a global holds.
+struct Port {
+  std::string name;
+  DType dtype = DType::kF32;
+  Shape shape;                          ///< -1 where a size is free.
+  std::vector<std::string> size_names;  ///< Such as "batch" where a size is free; "" elsewhere.
+  std::vector<std::string> axis_names;  ///< "" where an axis has no name.
+};
+
+/// The port's type: "f32[batch, pixel=784]".
+inline std::string to_string(const Port& port) {
+  std::string text = std::string(to_string(port.dtype)) + "[";
+  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+    std::string size = port.size_names[axis].empty() ? "?" : port.size_names[axis];
+    if (port.shape[axis] >= 0) size = std::to_string(port.shape[axis]);
+    const std::string& name = port.axis_names[axis];
+    if (axis > 0) text += ", ";
+    if (!name.empty() && name != size) text += name + "=";
+    text += size;
+  }
+  return text + "]";
+}
+
+struct Signature {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+/// A verified program with its weights. Immutable, and cheap to copy.
+class Tape {
+ public:
+  /// Takes ownership of `handle`.
+  explicit Tape(spool_tape* handle) : handle_(handle, spool_tape_free) {}
+
+  /// Maps the file. It may be replaced or removed while in use, but not rewritten in place.
+  static Tape load(const std::filesystem::path& path) {
+    spool_tape* handle = nullptr;
+    detail::check(spool_tape_load(path.c_str(), &handle));
+    return Tape(handle);
+  }
+
+  /// Copies the bytes.
+  static Tape from_bytes(std::span<const std::byte> bytes) {
+    spool_tape* handle = nullptr;
+    detail::check(spool_tape_from_memory(bytes.data(), bytes.size(), &handle));
+    return Tape(handle);
+  }
+
+  /// The file appears whole or not at all.
+  void save(const std::filesystem::path& path) const {
+    detail::check(spool_tape_save(handle(), path.c_str()));
+  }
+
+  /// Loading checks everything but the weights, which it does not read. This checks them too.
+  void verify() const { detail::check(spool_tape_verify(handle())); }
+
+  std::vector<Signature> functions() const { return signatures(spool_tape_function); }
+  std::vector<Signature> imports() const { return signatures(spool_tape_import); }
+
+  /// Refuses an unknown name, and lists those there are.
+  Signature function(std::string_view name = "predict") const {
+    std::string names;
+    for (Signature& signature : functions()) {
+      if (signature.name == name) return std::move(signature);
+      names += (names.empty() ? "'" : ", '") + signature.name + "'";
+    }
+    throw Error("the tape has no function '" + std::string(name) + "'; it has " + names);
+  }
+
+  std::vector<Port> globals() const {
+    std::vector<Port> all;
+    while (const spool_port* next = spool_tape_global(handle(), all.size())) {
+      all.push_back(port(*next));
+    }
+    return all;
+  }
+
+  const spool_tape* handle() const { return handle_.get(); }
+
+ private:
+  static Port port(const spool_port& from) {
+    return {from.name,
+            static_cast<DType>(from.dtype),
+            Shape({from.shape, from.rank}),
+            {from.size_names, from.size_names + from.rank},
+            {from.axis_names, from.axis_names + from.rank}};
+  }
+
+  std::vector<Signature> signatures(decltype(&spool_tape_function) get) const {
+    std::vector<Signature> all;
+    while (const spool_signature* next = get(handle(), all.size())) {
+      Signature& signature = all.emplace_back();
+      signature.name = next->name;
+      for (const spool_port& input : std::span(next->inputs, next->input_count)) {
+        signature.inputs.push_back(port(input));
+      }
+      for (const spool_port& output : std::span(next->outputs, next->output_count)) {
+        signature.outputs.push_back(port(output));
+      }
+    }
+    return all;
+  }
+
+  std::shared_ptr<spool_tape> handle_;
+};
+
+/// Zero means the default that `spool_session_options` gives.
+struct SessionOptions {
+  std::string device = "cpu";
+  std::size_t threads = 0;
+  std::size_t max_memory = 0;
+  std::size_t max_call_depth = 0;
+  std::uint64_t max_steps = 0;
+};
+
+/// A tape on a device, with its own globals. Many threads may call one session.
+class Session {
+ public:
+  /// The host's side of an import. Its inputs are valid only while it runs.
+  using Import = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+
+  explicit Session(Tape tape, const SessionOptions& options = {}) : tape_(std::move(tape)) {
+    const spool_session_options c_options{sizeof(c_options),      options.device.c_str(),
+                                          options.threads,        options.max_memory,
+                                          options.max_call_depth, options.max_steps};
+    spool_session* handle = nullptr;
+    detail::check(spool_session_create(tape_.handle(), &c_options, &handle));
+    handle_.reset(handle);
+  }
+
+  /// Calls "predict".
+  NamedTensors run(const NamedTensors& inputs) { return call("predict", inputs); }
+
+  /// Inputs go by name, or by position where the name is empty. The caller owns the results.
+  NamedTensors call(const std::string& function, const NamedTensors& inputs = {}) {
+    std::vector<spool_tensor> described;
+    described.reserve(inputs.size());
+    for (const auto& [name, tensor] : inputs) {
+      described.push_back(detail::describe(name.empty() ? nullptr : name.c_str(), tensor));
+    }
+    spool_results* results = nullptr;
+    detail::check(
+        spool_call(handle(), function.c_str(), described.data(), described.size(), &results));
+    return detail::adopt(results);
+  }
+
+  /// Every import must be bound before the first call.
+  void bind(const std::string& name, Import import) {
+    Import* kept = imports_.emplace_back(std::make_unique<Import>(std::move(import))).get();
+    detail::check(spool_session_bind(handle(), name.c_str(), call_import, kept));
+  }
+
+  /// A copy of the global.
+  Tensor global(const std::string& name) const {
+    spool_results* results = nullptr;
+    detail::check(spool_session_get_global(handle(), name.c_str(), &results));
+    return detail::adopt(results).front().tensor;
+  }
+
+  void set_global(const std::string& name, const Tensor& value) {
+    const spool_tensor described = detail::describe(name.c_str(), value);
+    detail::check(spool_session_set_global(handle(), &described));
+  }
+
+  /// Writes the tape with this session's present globals, whole or not at all.
+  void save(const std::filesystem::path& path) const {
+    detail::check(spool_session_save(handle(), path.c_str()));
+  }
+
+  const Tape& tape() const { return tape_; }
+  spool_session* handle() const { return handle_.get(); }
+
+ private:
+  static const char* call_import(void* context, const spool_tensor* inputs, std::size_t count,
+                                 spool_import_call* call) {
+    thread_local std::string message;
+    try {
+      std::vector<Tensor> arguments;
+      for (const spool_tensor& input : std::span(inputs, count)) {
+        arguments.push_back(detail::borrow(input));
+      }
+      for (const Tensor& result : (*static_cast<Import*>(context))(arguments)) {
+        const spool_tensor described = detail::describe(nullptr, result);
+        detail::check(spool_import_return(call, &described));
+      }
+      return nullptr;
+    } catch (const std::exception& error) {
+      message = error.what();
+      return message.c_str();
+    }
+  }
+
+  Tape tape_;
+  std::vector<std::unique_ptr<Import>> imports_;
+  std::unique_ptr<spool_session, void (*)(spool_session*)> handle_{nullptr, spool_session_free};
+};
+
+/// The devices that work on this machine.
+inline std::vector<std::string> devices() {
+  std::vector<std::string> names;
+  while (const char* name = spool_device(names.size())) names.emplace_back(name);
+  return names;
+}
+
+}  // namespace spool

@@ -1,0 +1,178 @@
+/* The C API of Spool's runtime: load a tape, call its functions, read and save its state.
+ *
+ * No function throws, prints or exits. One that can fail returns a status, and spool_error() then
+ * gives the message. Tapes and sessions may be used from many threads at once. Strings are UTF-8.
+ */
+#ifndef SPOOL_SPOOL_H_
+#define SPOOL_SPOOL_H_
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define SPOOL_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum spool_status {
+  SPOOL_OK = 0,
+  SPOOL_ERROR = 1, /* Refused or failed: a bad file, input or argument. */
+  SPOOL_OUT_OF_MEMORY = 2
+} spool_status;
+
+/* Why this thread's last failed call failed. Valid until its next failure. */
+SPOOL_API const char* spool_error(void);
+
+/* The library's version, such as "0.1.0". */
+SPOOL_API const char* spool_version(void);
+
+/* The name of a device that works on this machine, or NULL once `index` is past the last. */
+SPOOL_API const char* spool_device(size_t index);
+
+/* ---- Tensors ---- */
+
+typedef int32_t spool_dtype;
+enum {
+  SPOOL_BOOL = 0, /* One byte, 0 or 1. */
+  SPOOL_I8 = 1,
+  SPOOL_U8 = 2,
+  SPOOL_I16 = 3,
+  SPOOL_U16 = 4,
+  SPOOL_I32 = 5,
+  SPOOL_U32 = 6,
+  SPOOL_I64 = 7,
+  SPOOL_U64 = 8,
+  SPOOL_F16 = 9,
+  SPOOL_BF16 = 10,
+  SPOOL_F32 = 11,
+  SPOOL_F64 = 12
+};
+
+/* Describes dense, row-major elements in host memory, aligned to their type. Owns nothing. */
+typedef struct spool_tensor {
+  const char* name; /* NULL in a call's inputs means "the input at this position". */
+  spool_dtype dtype;
+  size_t rank;
+  const int64_t* shape;
+  const void* data;
+} spool_tensor;
+
+/* Tensors that the caller owns, and may write to. They outlive their session and tape. */
+typedef struct spool_results spool_results;
+
+SPOOL_API size_t spool_results_count(const spool_results* results);
+/* NULL if `index` is out of range. Valid until the results are freed. */
+SPOOL_API const spool_tensor* spool_results_get(const spool_results* results, size_t index);
+SPOOL_API void spool_results_free(spool_results* results);
+
+/* ---- Tapes ---- */
+
+/* A verified program with its weights. Immutable. */
+typedef struct spool_tape spool_tape;
+
+/* Maps the file. It may be replaced or removed while in use, but not rewritten in place. */
+SPOOL_API spool_status spool_tape_load(const char* path, spool_tape** tape);
+/* Copies the bytes. */
+SPOOL_API spool_status spool_tape_from_memory(const void* bytes, size_t size, spool_tape** tape);
+/* Loading checks everything but the weights, which it does not read. This checks them too. */
+SPOOL_API spool_status spool_tape_verify(const spool_tape* tape);
+/* The file appears whole or not at all. */
+SPOOL_API spool_status spool_tape_save(const spool_tape* tape, const char* path);
+/* Sessions keep what they need of a tape, so it may be freed before them. */
+SPOOL_API void spool_tape_free(spool_tape* tape);
+
+/* What a function takes or returns, or what a global holds. */
+typedef struct spool_port {
+  const char* name;
+  spool_dtype dtype;
+  size_t rank;
+  const int64_t* shape;          /* -1 where a size is free. */
+  const char* const* size_names; /* Such as "batch" where a size is free; "" elsewhere. */
+  const char* const* axis_names; /* "" where an axis has no name. */
+} spool_port;
+
+typedef struct spool_signature {
+  const char* name;
+  size_t input_count;
+  const spool_port* inputs;
+  size_t output_count;
+  const spool_port* outputs;
+} spool_signature;
+
+/* Each is NULL once `index` is past the last, and valid until the tape is freed. */
+SPOOL_API const spool_signature* spool_tape_function(const spool_tape* tape, size_t index);
+SPOOL_API const spool_signature* spool_tape_import(const spool_tape* tape, size_t index);
+SPOOL_API const spool_port* spool_tape_global(const spool_tape* tape, size_t index);
+
+/* ---- Sessions ---- */
+
+/* A tape on a device, with its own globals: the weights in training and the optimiser's state. */
+typedef struct spool_session spool_session;
+
+/* Zero is the default of every field but `struct_size`, which lets later versions add fields. */
+typedef struct spool_session_options {
+  size_t struct_size;    /* sizeof(spool_session_options) */
+  const char* device;    /* "cpu" (the default) or "reference". */
+  size_t threads;        /* Default: the cores that this process may use. */
+  size_t max_memory;     /* Bytes in one tensor, or in a call's workspace. Default: all of RAM. */
+  size_t max_call_depth; /* Default: 1024. */
+  uint64_t max_steps;    /* Instructions in one call. Default: no limit. */
+} spool_session_options;
+
+/* `options` may be NULL. */
+SPOOL_API spool_status spool_session_create(const spool_tape* tape,
+                                            const spool_session_options* options,
+                                            spool_session** session);
+SPOOL_API void spool_session_free(spool_session* session);
+
+/* Calls a function of the tape; NULL means "predict". Inputs are read in place and never changed.
+ * A failed call leaves the session usable. Calls that assign globals run one at a time. */
+SPOOL_API spool_status spool_call(spool_session* session, const char* function,
+                                  const spool_tensor* inputs, size_t input_count,
+                                  spool_results** results);
+
+/* The caller's own memory for one result. */
+typedef struct spool_buffer {
+  const char* name; /* NULL means "the result at this position". */
+  void* data;
+  size_t capacity; /* In bytes. */
+  size_t size;     /* Set by the call: the result's bytes, even if they did not fit. */
+} spool_buffer;
+
+/* As spool_call, but fills `buffers`. If one is too small the call fails and fills none, though
+ * the function has run. */
+SPOOL_API spool_status spool_call_into(spool_session* session, const char* function,
+                                       const spool_tensor* inputs, size_t input_count,
+                                       spool_buffer* buffers, size_t buffer_count);
+
+/* One running call of an import. */
+typedef struct spool_import_call spool_import_call;
+
+/* The host's side of an import. It gives each result, in order, to spool_import_return, and
+ * returns NULL, or else a message that fails the call. It must not call into its own session. */
+typedef const char* (*spool_import_fn)(void* context, const spool_tensor* inputs,
+                                       size_t input_count, spool_import_call* call);
+
+/* Copies the tensor. */
+SPOOL_API spool_status spool_import_return(spool_import_call* call, const spool_tensor* result);
+
+/* Every import of a tape must be bound before the session's first call. */
+SPOOL_API spool_status spool_session_bind(spool_session* session, const char* import,
+                                          spool_import_fn function, void* context);
+
+/* Gives a copy of a global, as a single result. */
+SPOOL_API spool_status spool_session_get_global(spool_session* session, const char* name,
+                                                spool_results** results);
+/* Copies `value`, of the global's type and shape, into the global of its name. */
+SPOOL_API spool_status spool_session_set_global(spool_session* session, const spool_tensor* value);
+/* Writes the tape with the session's present globals. The file appears whole or not at all. */
+SPOOL_API spool_status spool_session_save(spool_session* session, const char* path);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif /* SPOOL_SPOOL_H_ */

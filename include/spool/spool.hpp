@@ -1,0 +1,10 @@
+// All of Spool's C++ interface. Link spool::spool.
+#pragma once
+
+#include <spool/compile.hpp>
+#include <spool/data.hpp>
+#include <spool/graph.hpp>
+#include <spool/nn.hpp>
+#include <spool/ops.hpp>
+#include <spool/runtime.hpp>
+#include <spool/train.hpp>

@@ -1,0 +1,46 @@
+# The layers, from the bottom. The first five are the runtime.
+spool_layer(core)
+spool_layer(primitives LAYERS core)
+spool_layer(tape LAYERS primitives LIBRARIES PkgConfig::XXHASH)
+spool_layer(devices LAYERS primitives LIBRARIES Threads::Threads)
+spool_layer(vm LAYERS tape devices)
+spool_layer(graph LAYERS primitives)
+spool_layer(ops LAYERS graph)
+spool_layer(compiler LAYERS ops vm)
+spool_layer(data LAYERS core LIBRARIES PkgConfig::LIBZIP ZLIB::ZLIB)
+spool_layer(onnx LAYERS compiler)
+spool_layer(train LAYERS compiler)
+spool_layer(inspect LAYERS vm)
+spool_layer(cli LAYERS data onnx train inspect LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+target_link_libraries(spool_core PUBLIC fmt::fmt)
+target_compile_definitions(spool_vm PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
+target_include_directories(spool_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE})
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/tape_generated.h
+  COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/tape/tape.fbs
+  DEPENDS tape/tape.fbs)
+target_sources(spool_tape PRIVATE ${generated}/tape_generated.h)
+target_include_directories(spool_tape SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE})
+
+# Highway compiles each file of simd/ once for each target. The list is short to keep the build so;
+# SVE cannot hold the kernels' arrays of vectors.
+target_link_libraries(spool_devices PUBLIC PkgConfig::HWY)
+target_compile_definitions(spool_devices PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+file(GLOB simd_sources CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
+set_source_files_properties(${simd_sources} PROPERTIES
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math")
+
+set(runtime_layers core primitives tape devices vm)
+spool_library(spool_runtime ${runtime_layers})
+spool_library(spool ${runtime_layers} graph ops compiler data onnx train)
+set_target_properties(spool_runtime PROPERTIES EXPORT_NAME runtime)
+add_library(spool::runtime ALIAS spool_runtime)
+add_library(spool::spool ALIAS spool)
+
+add_executable(spool_command cli/main.cpp)
+target_link_libraries(spool_command PRIVATE spool_cli)
+set_target_properties(spool_command PROPERTIES OUTPUT_NAME spool)

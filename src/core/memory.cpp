@@ -1,0 +1,26 @@
+#include "core/memory.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
+
+namespace spool {
+
+std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  const bool huge = bytes >= kHugePage;
+  const std::align_val_t alignment{huge ? kHugePage : kAlignment};
+  auto* data = static_cast<std::byte*>(::operator new(bytes, alignment));
+#ifdef MADV_HUGEPAGE
+  if (huge) ::madvise(data, bytes, MADV_HUGEPAGE);  // Advice: it may be ignored.
+#endif
+  return {data, [alignment](std::byte* held) { ::operator delete(held, alignment); }};
+}
+
+std::size_t physical_memory() {
+  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) *
+         static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+}
+
+}  // namespace spool
