@@ -1,0 +1,128 @@
+#include "cli/cli.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <charconv>
+#include <cstdio>
+#include <system_error>
+
+#include "cli/command.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace spool::cli {
+namespace {
+
+enum Status { kDone = 0, kFailed = 1, kWrongUsage = 2 };
+
+[[noreturn]] void refuse(const Option& option, std::string_view text, std::string_view wanted) {
+  throw CLI::ValidationError(option.names, fmt::format("{} is not {}", quote(text), wanted));
+}
+
+template <class T>
+T parse_number(const Option& option, std::string_view text, T least) {
+  T number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool in_range = number >= least && number <= std::numeric_limits<T>::max();
+  if (error == std::errc() && end == text.data() + text.size() && in_range) return number;
+  refuse(option, text,
+         fmt::format("a {}number of at least {}", std::is_integral_v<T> ? "whole " : "", least));
+}
+
+/// Adds the entry for "NAME=VALUE".
+template <class Map, class ParseValue>
+void parse_entry(const Option& option, const std::string& text, Map& map, ParseValue parse_value) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) refuse(option, text, option.value_name);
+  const std::string name = text.substr(0, equals);
+  if (!map.emplace(name, parse_value(text.substr(equals + 1))).second) {
+    throw CLI::ValidationError(option.names, quote(name) + " is given twice");
+  }
+}
+
+/// Stores one use of an option in its target.
+struct Store {
+  void operator()(bool* flag) const { *flag = true; }
+  void operator()(std::string* value) const { *value = text; }
+  void operator()(std::size_t* count) const { *count = parse_number<std::size_t>(option, text, 1); }
+  void operator()(std::optional<double>* value) const { *value = parse_number(option, text, 0.0); }
+  void operator()(std::vector<std::string>* values) const { values->push_back(text); }
+  void operator()(NamedFiles* files) const { parse_entry(option, text, *files, std::identity()); }
+  void operator()(Dims* dims) const {
+    parse_entry(option, text, *dims,
+                [&](std::string_view size) { return parse_number<std::int64_t>(option, size, 0); });
+  }
+
+  const Option& option;
+  const std::string& text;
+};
+
+/// `option` must outlive `app`.
+void declare(CLI::App& app, const Option& option) {
+  const auto store = [&option](const std::string& text) {
+    std::visit(Store{option, text}, option.target);
+  };
+  CLI::Option* declared =
+      std::holds_alternative<bool*>(option.target)
+          ? app.add_flag_callback(
+                option.names, [store] { store({}); }, option.help)
+          : app.add_option(option.names, CLI::callback_t(), option.help)->each(store);
+  declared->type_name(option.value_name)->required(option.required || declared->get_positional());
+  const auto is_container = [](auto* target) {
+    return requires { target->size(); }
+    &&!std::is_same_v<decltype(target), std::string*>;
+  };
+  if (std::visit(is_container, option.target)) declared->take_all();
+  if (!option.needs.empty()) declared->needs(option.needs);
+  if (!option.choices.empty()) declared->check(CLI::IsMember(option.choices));
+}
+
+/// A message may have several lines, and may repeat what the user typed.
+Status complain(Status status, const std::string& message) {
+  const std::string text = join(CLI::detail::split(message, '\n'), printable, "\n");
+  std::fputs(fmt::format("spool: {}\n", text).c_str(), stderr);
+  return status;
+}
+
+Status parse_and_run(int argc, char** argv) {
+  const std::array commands{compile_command(), run_command(),   info_command(),
+                            verify_command(),  bench_command(), dis_command()};
+  CLI::App app("Compiles models to tapes, and runs and trains them.", "spool");
+  app.set_version_flag("--version", fmt::format("spool {}", spool_version()));
+  app.require_subcommand(0, 1);
+  for (const Command& command : commands) {
+    CLI::App* parser = app.add_subcommand(command.name, command.summary)->callback(command.run);
+    for (const Option& option : command.options) declare(*parser, option);
+  }
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    std::string used = "spool";
+    for (const CLI::App* parser : app.get_subcommands()) used += " " + parser->get_name();
+    return complain(kWrongUsage, fmt::format("{}\nSee '{} --help'.", error.what(), used));
+  }
+  if (std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}", std::generic_category().message(errno));
+  }
+  return kDone;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return complain(kFailed, "out of memory");
+  } catch (const std::exception& error) {
+    return complain(kFailed, error.what());
+  }
+}
+
+}  // namespace spool::cli

@@ -1,0 +1,68 @@
+// How a command describes itself. Only cli.cpp sees the parser, which is slow to compile.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace spool::cli {
+
+/// From a repeated NAME=SIZE.
+using Dims = std::map<std::string, std::int64_t>;
+/// From a repeated NAME=FILE.
+using NamedFiles = std::map<std::string, std::string>;
+
+struct Option {
+  /// "-o,--output" for an option, "MODEL" for a positional argument, which is always required.
+  std::string names;
+  /// What the help calls the value. Empty for flags and positional arguments.
+  std::string value_name;
+  /// Where the value goes. A `bool` is a flag; a `size_t` is a count of at least 1; a container may
+  /// be given many times. What the target holds beforehand is the default.
+  std::variant<bool*, std::string*, std::size_t*, std::optional<double>*, std::vector<std::string>*,
+               Dims*, NamedFiles*>
+      target;
+  std::string help;
+  bool required = false;
+  /// An earlier option, without which this one is wrong usage.
+  std::string needs{};
+  /// If there are any, every other value is wrong usage.
+  std::vector<std::string> choices{};
+};
+
+using Options = std::vector<Option>;
+
+inline Options operator+(Options first, const Options& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+struct Command {
+  std::string name;
+  std::string summary;
+  Options options;
+  /// Called once the options' targets, which it keeps alive, are filled. Throws to refuse.
+  std::function<void()> run;
+};
+
+/// A command from a type that holds its arguments, and has `options()` and `run()`.
+template <class Arguments>
+Command make_command(std::string name, std::string summary) {
+  const auto arguments = std::make_shared<Arguments>();
+  return {std::move(name), std::move(summary), arguments->options(),
+          [arguments] { arguments->run(); }};
+}
+
+Command bench_command();
+Command compile_command();
+Command dis_command();
+Command info_command();
+Command run_command();
+Command verify_command();
+
+}  // namespace spool::cli

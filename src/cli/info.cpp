@@ -1,0 +1,132 @@
+#include <spool/compile.hpp>
+
+#include "cli/inputs.hpp"
+#include "cli/report.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "inspect/summary.hpp"
+
+namespace spool::cli {
+namespace {
+
+/// The memory that each function needs for its temporaries, if it can run on seeded inputs.
+using Workspaces = std::map<std::string, std::optional<std::size_t>>;
+
+std::optional<std::size_t> measure_workspace(const Tape& tape, const Signature& function,
+                                             const Dims& dims) {
+  // Describing a tape must come to an end, even if its program does not.
+  constexpr std::uint64_t kMaxSteps = 10'000'000;
+  try {
+    return workspace_bytes(tape, function.name, seeded_inputs(function, dims),
+                           {.max_steps = kMaxSteps});
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Table port_rows(const Signature& signature) {
+  Table rows;
+  for (const Port& port : signature.inputs) rows.push_back({"input", port.name, to_string(port)});
+  for (const Port& port : signature.outputs) rows.push_back({"output", port.name, to_string(port)});
+  return rows;
+}
+
+void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
+  const auto amount = [](std::size_t count, std::size_t bytes) {
+    return count == 0 ? "none" : fmt::format("{}, {}", count, format_bytes(bytes));
+  };
+  print_table({
+      {"tape", fmt::format("format {}, {}", tape.format_version, format_bytes(tape.file_bytes))},
+      {"constants", amount(tape.constant_count, tape.constant_bytes)},
+      {"globals", amount(tape.global_count, tape.global_bytes)},
+  });
+  for (const auto& [signature, launches] : tape.functions) {
+    const auto counted = [](const auto& kind) {
+      return fmt::format("{} {}", kind.second, kind.first);
+    };
+    const std::optional<std::size_t>& workspace = workspaces.at(signature.name);
+    Table rows = port_rows(signature);
+    rows.push_back({"launches", launches.empty() ? "none" : join(launches, counted)});
+    rows.push_back({"workspace", workspace ? format_bytes(*workspace)
+                                           : "unknown: it does not run at these sizes; see --dim"});
+    fmt::print("\nfunction {}\n", printable(signature.name));
+    print_table(std::move(rows), "  ");
+  }
+  for (const Signature& import : tape.imports) {
+    fmt::print("\nimport {}\n", printable(import.name));
+    print_table(port_rows(import), "  ");
+  }
+}
+
+/// A free size is its name, or null if it has none.
+Json ports_json(const std::vector<Port>& ports) {
+  Json all = Json::array();
+  for (const Port& port : ports) {
+    Json shape = port.shape;
+    for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+      const std::string& name = port.size_names[axis];
+      if (port.shape[axis] < 0) shape[axis] = name.empty() ? Json() : Json(name);
+    }
+    all.push_back({{"name", port.name},
+                   {"dtype", to_string(port.dtype)},
+                   {"shape", shape},
+                   {"axes", port.axis_names}});
+  }
+  return all;
+}
+
+Json signature_json(const Signature& signature) {
+  return {{"name", signature.name},
+          {"inputs", ports_json(signature.inputs)},
+          {"outputs", ports_json(signature.outputs)}};
+}
+
+Json tape_json(const TapeSummary& tape, const Workspaces& workspaces) {
+  Json functions = Json::array();
+  for (const auto& [signature, launches] : tape.functions) {
+    const std::optional<std::size_t>& workspace = workspaces.at(signature.name);
+    Json& function = functions.emplace_back(signature_json(signature));
+    function["launches"] = launches;
+    function["workspace_bytes"] = workspace ? Json(*workspace) : Json();
+  }
+  Json imports = Json::array();
+  for (const Signature& import : tape.imports) imports.push_back(signature_json(import));
+  return {{"format_version", tape.format_version},
+          {"file_bytes", tape.file_bytes},
+          {"constants", {{"count", tape.constant_count}, {"bytes", tape.constant_bytes}}},
+          {"globals", {{"count", tape.global_count}, {"bytes", tape.global_bytes}}},
+          {"functions", functions},
+          {"imports", imports}};
+}
+
+struct Info {
+  std::string model;
+  Dims dims;
+  bool json = false;
+
+  Options options() {
+    return {model_option(model),
+            {"--dim", "NAME=SIZE", &dims, "A free size to measure the workspace at (default: 1)"},
+            json_option(json)};
+  }
+
+  void run() const {
+    const Tape tape = open_model(std::filesystem::path(model));
+    check_dims(tape.functions(), dims);
+    const TapeSummary summary = summarize(tape);
+    Workspaces workspaces;
+    for (const FunctionSummary& function : summary.functions) {
+      workspaces[function.signature.name] = measure_workspace(tape, function.signature, dims);
+    }
+    if (json) return print_json(tape_json(summary, workspaces));
+    print_text(summary, workspaces);
+  }
+};
+
+}  // namespace
+
+Command info_command() {
+  return make_command<Info>("info", "Describe a model's signatures, operations and memory");
+}
+
+}  // namespace spool::cli

@@ -1,0 +1,85 @@
+#include "cli/inputs.hpp"
+
+#include <spool/data.hpp>
+
+#include <random>
+#include <set>
+
+#include "core/error.hpp"
+#include "core/memory.hpp"
+#include "core/scalar.hpp"
+#include "core/text.hpp"
+
+namespace spool::cli {
+namespace {
+
+Shape bound_shape(const Port& port, const Dims& dims) {
+  Shape shape = port.shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] >= 0) continue;
+    const auto given = dims.find(port.size_names[axis]);
+    shape[axis] = given == dims.end() ? 1 : given->second;
+  }
+  return shape;
+}
+
+Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
+  if (byte_size(dtype, shape) > physical_memory())
+    fail("{}{} will not fit in memory", dtype, shape);
+  Tensor tensor = Tensor::uninitialized(dtype, shape);
+  for (std::int64_t i = 0; i < tensor.count(); ++i) {
+    const double from_0_to_2 = static_cast<double>(random()) * 0x1p-31;
+    store(dtype, tensor.mutable_bytes(), i,
+          Scalar::of(dtype, is_float(dtype) ? from_0_to_2 - 1 : std::floor(from_0_to_2)));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Option model_option(std::string& path) { return {"MODEL", "", &path, "A tape or an ONNX file"}; }
+
+Options Call::options() {
+  return {
+      model_option(model),
+      {"--inputs", "IN.npz", &archive, "The inputs, by name"},
+      {"--input", "NAME=FILE", &files, "One input, from a .npy file"},
+      {"--function", "NAME", &function, "The function of the tape to call (default: predict)"},
+      {"--device", "NAME", &session.device, "Where to run (default: cpu)"},
+      {"--threads", "N", &session.threads, "How many threads to use (default: one for each core)"},
+  };
+}
+
+NamedTensors Call::read_inputs() const {
+  NamedTensors inputs = archive.empty() ? NamedTensors() : read_npz(archive);
+  std::erase_if(inputs, [&](const NamedTensor& input) { return files.contains(input.name); });
+  for (const auto& [name, file] : files) inputs.push_back({name, read_npy(file)});
+  return inputs;
+}
+
+void check_dims(std::span<const Signature> functions, const Dims& dims) {
+  std::set<std::string> free;
+  for (const Signature& function : functions) {
+    for (const Port& input : function.inputs) {
+      free.insert(input.size_names.begin(), input.size_names.end());
+    }
+  }
+  free.erase("");
+  for (const auto& [name, size] : dims) {
+    if (free.contains(name)) continue;
+    fail("no input has a free size {}; they have {}", quote(name),
+         free.empty() ? "none" : join(free, quote));
+  }
+}
+
+NamedTensors seeded_inputs(const Signature& function, const Dims& dims) {
+  std::mt19937 random;
+  NamedTensors inputs;
+  for (const Port& port : function.inputs) {
+    const auto make = [&] { return random_tensor(port.dtype, bound_shape(port, dims), random); };
+    inputs.push_back({port.name, with_context("input " + quote(port.name), make)});
+  }
+  return inputs;
+}
+
+}  // namespace spool::cli

@@ -1,0 +1,34 @@
+// What the commands that run a model share: where it runs, and on what.
+#pragma once
+
+#include <spool/runtime.hpp>
+
+#include "cli/command.hpp"
+
+namespace spool::cli {
+
+/// MODEL: a tape or an ONNX file.
+Option model_option(std::string& path);
+
+/// One call of a model, as the command line gives it.
+struct Call {
+  std::string model;
+  std::string function = "predict";
+  std::string archive;
+  NamedFiles files;
+  SessionOptions session;
+
+  Options options();
+  bool has_inputs() const { return !archive.empty() || !files.empty(); }
+  /// The arrays of the archive, and those of the files, which replace any of the same name.
+  NamedTensors read_inputs() const;
+};
+
+/// Refuses a name in `dims` that is not a free size of any input of the functions.
+void check_dims(std::span<const Signature> functions, const Dims& dims);
+
+/// Inputs that are the same on every run. Floats lie in [-1, 1); integers are 0 or 1, to be valid
+/// as indices and labels. A free size is 1 unless `dims` has it.
+NamedTensors seeded_inputs(const Signature& function, const Dims& dims);
+
+}  // namespace spool::cli
