@@ -1,0 +1,140 @@
+#include "arrays.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/scalar.hpp"
+#include "core/text.hpp"
+
+namespace spool::python {
+namespace {
+
+using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using Code = nb::dlpack::dtype_code;
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  constexpr std::array kCodeOfKind{Code::Bool, Code::Int, Code::UInt, Code::Float};
+  const Code code = dtype == DType::kBF16 ? Code::Bfloat
+                                          : kCodeOfKind[static_cast<std::size_t>(info(dtype).kind)];
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * byte_size(dtype)), 1};
+}
+
+/// Nothing if the value offers no buffer or DLPack tensor of a type that Spool has.
+std::optional<Tensor> share(nb::handle value) {
+  const auto array = std::make_shared<Dense>();
+  if (!nb::try_cast(value, *array)) return std::nullopt;
+  for (std::size_t index = 0; index < kDTypes.size(); ++index) {
+    const auto dtype = static_cast<DType>(index);
+    if (to_dlpack(dtype) != array->dtype()) continue;
+    const Tensor tensor(dtype, Shape({array->shape_ptr(), array->ndim()}), {array, array->data()});
+    const bool aligned = reinterpret_cast<std::uintptr_t>(array->data()) % byte_size(dtype) == 0;
+    return aligned ? tensor : tensor.clone();
+  }
+  return std::nullopt;
+}
+
+std::string text_of(nb::handle value) { return nb::str(value).c_str(); }
+
+/// For what `share` cannot take: lists, scalars, other byte orders, bfloat16 and the like.
+Tensor copy_through_numpy(nb::handle value) {
+  using namespace nb::literals;
+  try {
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    const bool only_dlpack = nb::hasattr(value, "__dlpack__") && !nb::hasattr(value, "__array__");
+    nb::object array = numpy.attr(only_dlpack ? "from_dlpack" : "asarray")(value);
+    const nb::object dtype = array.attr("dtype");
+    array = array.attr("astype")(dtype.attr("newbyteorder")("="), "order"_a = "C");
+    if (text_of(dtype) == "bfloat16") {
+      const Tensor bits = share(array.attr("view")("uint16")).value();
+      return {DType::kBF16, bits.shape(), bits.storage()};
+    }
+    if (const std::optional<Tensor> tensor = share(array)) return *tensor;
+    fail("elements of type {} are not supported: only bool, integers and floats are",
+         quote(text_of(dtype)));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    fail("cannot be read as an array: {}", printable(text_of(error.value())));
+  }
+}
+
+bool is_plain_python(nb::handle value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyTuple_Check(object) || PyLong_CheckExact(object) ||
+         PyFloat_CheckExact(object);
+}
+
+std::string quote_type(nb::handle value) { return quote(text_of(value.type().attr("__name__"))); }
+
+}  // namespace
+
+Tensor to_tensor(nb::handle value, const Port* port) {
+  if (std::optional<Tensor> shared = share(value)) return *std::move(shared);
+  const Tensor tensor = copy_through_numpy(value);
+  const bool adapts = port != nullptr && is_float(port->dtype) && is_plain_python(value);
+  return adapts ? convert(tensor, port->dtype) : tensor;
+}
+
+void add_input(NamedTensors& inputs, std::string name, nb::handle value,
+               std::span<const Port> ports) {
+  const std::size_t index =
+      name.empty() ? inputs.size() : std::ranges::find(ports, name, &Port::name) - ports.begin();
+  const Port* port = index < ports.size() ? &ports[index] : nullptr;
+  Tensor tensor = with_context([&] { return "input " + quote(port ? port->name : name); },
+                               [&] { return to_tensor(value, port); });
+  inputs.push_back({std::move(name), std::move(tensor)});
+}
+
+void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> ports) {
+  if (!is_mapping(mapping)) {
+    fail("the inputs must map names to arrays, but their type is {}", quote_type(mapping));
+  }
+  const auto entries = PyDict_Check(mapping.ptr())
+                           ? nb::borrow<nb::dict>(mapping)
+                           : nb::borrow<nb::dict>(nb::builtins()["dict"](mapping));
+  inputs.reserve(inputs.size() + entries.size() + 1);  // Training adds a target.
+  for (const auto [name, value] : entries) add_input(inputs, to_name(name), value, ports);
+}
+
+bool is_mapping(nb::handle value) {
+  return PyDict_Check(value.ptr()) || nb::hasattr(value, "keys");
+}
+
+std::string to_name(nb::handle value) {
+  std::string name;
+  if (!nb::try_cast(value, name) || name.find('\0') != std::string::npos) {
+    fail("{} is not a name", printable(nb::repr(value).c_str()));
+  }
+  return name;
+}
+
+nb::object to_array(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kBF16) {
+    const nb::object bits = to_array({DType::kU16, tensor.shape(), tensor.storage()});
+    return bits.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
+  using Storage = std::shared_ptr<const void>;
+  const nb::capsule owner(new Storage(tensor.storage()),
+                          [](void* storage) noexcept { delete static_cast<Storage*>(storage); });
+  std::array<std::size_t, kMaxRank> sizes{};
+  std::ranges::copy(tensor.shape(), sizes.begin());
+  return nb::ndarray<nb::numpy>(const_cast<std::byte*>(tensor.bytes()), tensor.rank(), sizes.data(),
+                                owner, nullptr, to_dlpack(tensor.dtype()))
+      .cast();
+}
+
+nb::list to_list(const NamedTensors& tensors) {
+  nb::list arrays;
+  for (const NamedTensor& entry : tensors) arrays.append(to_array(entry.tensor));
+  return arrays;
+}
+
+nb::dict to_dict(const NamedTensors& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[name.c_str()] = to_array(tensor);
+  return arrays;
+}
+
+}  // namespace spool::python

@@ -1,0 +1,31 @@
+// Tensors to and from Python. Everything here needs the GIL.
+#pragma once
+
+#include "bindings.hpp"
+
+namespace spool::python {
+
+/// Anything that NumPy or DLPack reads. Dense, aligned, native elements are shared and kept alive;
+/// others are copied. If `port` is of a float type, Python's own numbers and lists take that type.
+/// `port` may be null.
+Tensor to_tensor(nb::handle value, const Port* port);
+
+/// Appends the input called `name` or, if that is empty, the next by position. Whether it suits
+/// `ports` is for the runtime to say.
+void add_input(NamedTensors& inputs, std::string name, nb::handle value,
+               std::span<const Port> ports);
+
+/// Appends each input of a mapping from names to arrays.
+void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> ports);
+
+bool is_mapping(nb::handle value);
+
+/// Refuses anything but a `str` with no null character, at which the C API would cut it.
+std::string to_name(nb::handle value);
+
+/// A writable NumPy array that shares the tensor's elements and keeps them alive.
+nb::object to_array(const Tensor& tensor);
+nb::list to_list(const NamedTensors& tensors);
+nb::dict to_dict(const NamedTensors& tensors);
+
+}  // namespace spool::python

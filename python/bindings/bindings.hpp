@@ -1,0 +1,41 @@
+// The parts of the module spool._core, whose types are in ../spool/_core.pyi.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <spool/runtime.hpp>
+
+#include <filesystem>
+#include <variant>
+
+namespace spool::python {
+
+namespace nb = nanobind;
+
+/// A model's bytes, or its path.
+using Source = std::variant<nb::bytes, std::filesystem::path>;
+
+/// Runs `work` while other Python threads run. It must touch no Python object.
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// `use` of a span of the bytes, or of the path, without the GIL.
+template <class Use>
+auto use_source(const Source& source, const Use& use) {
+  if (const auto* bytes = std::get_if<nb::bytes>(&source)) {
+    const std::span span(static_cast<const std::byte*>(bytes->data()), bytes->size());
+    return without_gil([&] { return use(span); });
+  }
+  return without_gil([&] { return use(std::get<std::filesystem::path>(source)); });
+}
+
+/// Refuses a negative number of threads.
+SessionOptions session_options(const std::string& device, std::int64_t threads);
+
+void bind_tape(nb::module_& module);
+void bind_session(nb::module_& module);
+void bind_trainer(nb::module_& module);
+
+}  // namespace spool::python

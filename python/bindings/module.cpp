@@ -1,0 +1,33 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.hpp"
+#include "cli/cli.hpp"
+
+namespace spool::python {
+namespace {
+
+/// The arguments are bytes, since a file's name need not be UTF-8.
+int run_command(const std::vector<nb::bytes>& arguments) {
+  std::vector<char*> argv;
+  argv.reserve(arguments.size());
+  for (const nb::bytes& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  return without_gil([&] { return cli::main(static_cast<int>(argv.size()), argv.data()); });
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
+  error.attr("__module__") = "spool";
+  error.attr("__doc__") = "Every refusal. The message names the cause.";
+
+  module.attr("__version__") = spool_version();
+  module.def("devices", &devices, "The devices that work on this machine.");
+  module.def("run_command", &run_command);
+  bind_tape(module);
+  bind_session(module);
+  bind_trainer(module);
+}
+
+}  // namespace spool::python
