@@ -1,0 +1,1 @@
+"""Times Spool beside its peers. `make bench` runs it; docs/performance.md gives the method."""

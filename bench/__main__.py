@@ -1,0 +1,58 @@
+import argparse
+import platform
+import re
+import sys
+from pathlib import Path
+
+import spool
+from bench import inference, report, training
+from bench.suite import Case, MismatchError, Suite
+from bench.timing import THREADS, race
+
+SUITES = [inference.SUITE, training.SUITE]
+
+
+def processor() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return found[1] if found else platform.machine()
+
+
+def select(suite: Suite, words: list[str]) -> list[Case]:
+    def letters(text: str) -> str:
+        return re.sub(r"\W", "", text.lower())
+
+    def matches(case: Case) -> bool:
+        return any(letters(word) in letters(suite.title + case.name) for word in words)
+
+    return [case for case in suite.cases if not words or matches(case)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("bench", description="Times Spool beside its peers.")
+    parser.add_argument("words", nargs="*", help="only the cases whose names hold one of these")
+    parser.add_argument("--rounds", type=int, default=30, help="turns for each rival")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not any(select(suite, arguments.words) for suite in SUITES):
+        parser.error(f"the cases are: {'; '.join(c.name for s in SUITES for c in s.cases)}")
+
+    print(f"Spool {spool.__version__} on {processor()}, {THREADS} threads, fp32.")
+    print("Each cell is the median / the 5th percentile.", flush=True)
+    status = 0
+    for suite in SUITES:
+        results = {}
+        for case in select(suite, arguments.words):
+            print(f"{suite.title}: {case.name}", file=sys.stderr)
+            try:
+                results[case] = race(case.prepare(), arguments.rounds)
+            except (MismatchError, spool.Error) as error:
+                print(f"  not timed: {error}", file=sys.stderr)
+                status = 1
+        if results:
+            print(f"\n{report.table(suite, results)}", flush=True)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
