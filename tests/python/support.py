@@ -1,0 +1,127 @@
+"""Small ONNX models, the built programs, and comparisons with ONNX Runtime."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper, parser
+
+import spool
+
+ROOT = Path(__file__).parents[2]
+PROGRAMS = ROOT / "build" / "release" / "bin"
+
+
+def model(text, **weights):
+    """A ModelProto from ONNX's text form."""
+    proto = parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> {text}')
+    proto.graph.initializer.extend(numpy_helper.from_array(w, name) for name, w in weights.items())
+    return proto
+
+
+def identity(dtype, rank, name="x"):
+    """Gives its input, all of whose sizes are free, as "y"."""
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    sizes = [f"n{axis}" for axis in range(rank)]
+    proto = model("identity (float x) => (float y) { y = Identity(x) }")
+    proto.graph.input[0].CopyFrom(helper.make_tensor_value_info(name, element, sizes))
+    proto.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", element, sizes))
+    proto.graph.node[0].input[0] = name
+    return proto
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def random_weights(**shapes):
+    """Scaled so that each layer keeps the size of its input."""
+    return {
+        name: normal(*shape, seed=seed) / np.float32(np.sqrt(np.prod(shape[1:]) * 2))
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+
+
+def mlp(inputs=20, hidden=32):
+    return model(
+        f"""mlp (float[batch, {inputs}] x) => (float[batch, 3] logits, float[batch, {hidden}] h) {{
+            z = Gemm<transB = 1>(x, w1, b1)
+            h = Relu(z)
+            logits = Gemm<transB = 1>(h, w2, b2)
+        }}""",
+        **random_weights(w1=(hidden, inputs), b1=(hidden,), w2=(3, hidden), b2=(3,)),
+    )
+
+
+def cnn():
+    return model(
+        """cnn (float[batch, 3, 28, 28] x) => (float[batch, 3] logits) {
+            c1 = Conv<pads = [1, 1, 1, 1]>(x, k1)
+            n1, mean1, var1 = BatchNormalization<training_mode = 1>(c1, scale, shift, mean, var)
+            r1 = Relu(n1)
+            p1 = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r1)
+            c2 = Conv<pads = [1, 1, 1, 1]>(p1, k2)
+            r2 = Relu(c2)
+            flat = Flatten(r2)
+            logits = Gemm<transB = 1>(flat, w, b)
+        }""",
+        **random_weights(k1=(32, 3, 3, 3), k2=(48, 32, 3, 3), w=(3, 48 * 14 * 14), b=(3,)),
+        **{name: np.ones(32, np.float32) for name in ("scale", "var")},
+        **{name: np.zeros(32, np.float32) for name in ("shift", "mean")},
+    )
+
+
+def examples(count, *shape):
+    """Inputs, and labels of three classes that can be learnt from them."""
+    x = normal(count, *shape)
+    return x, x.reshape(count, -1)[:, :3].argmax(axis=1)
+
+
+def onnx_runtime(source):
+    source = source if isinstance(source, Path) else source.SerializeToString()
+    return onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """Lists of arrays agree to a share of each one's largest element."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        bound = tolerance * np.abs(theirs).max()
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=bound, strict=True)
+
+
+def execute(*command, status=0, **options):
+    """Runs a program, which must end with `status`."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def cli(*arguments, **options):
+    return execute(PROGRAMS / "spool", *arguments, **options)
+
+
+def raw_arguments(folder, arrays):
+    """Writes the arrays for the C examples, and gives a file and a shape for each."""
+    arguments = []
+    for index, array in enumerate(arrays):
+        array.tofile(folder / f"in{index}.bin")
+        arguments += [folder / f"in{index}.bin", "x".join(map(str, array.shape))]
+    return arguments
+
+
+def check_front_ends(tape, inputs, expected, folder):
+    """Python, the command line and the C example each get `expected` from the tape."""
+    session = spool.Session(tape)
+    assert_close(session.run(None, inputs), expected)
+
+    np.savez(folder / "in.npz", **inputs)
+    cli("run", tape, "--inputs", folder / "in.npz", "-o", folder / "out.npz")
+    with np.load(folder / "out.npz") as outputs:
+        assert_close([outputs[port.name] for port in session.get_outputs()], expected)
+
+    ordered = [inputs[port.name] for port in session.get_inputs()]
+    files = [folder / f"out{index}.bin" for index in range(len(expected))]
+    execute(PROGRAMS / "run_tape", tape, *raw_arguments(folder, ordered), *files)
+    for file, array in zip(files, expected, strict=True):
+        assert_close([np.fromfile(file, array.dtype)], [array.ravel()])
