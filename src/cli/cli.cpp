@@ -17,17 +17,17 @@ namespace {
 
 enum Status { kDone = 0, kFailed = 1, kWrongUsage = 2 };
 
-[[noreturn]] void refuse(const Option& option, std::string_view text, std::string_view wanted) {
-  throw CLI::ValidationError(option.names, fmt::format("{} is not {}", quote(text), wanted));
+[[noreturn]] void refuse(std::string_view text, std::string_view wanted) {
+  throw CLI::ValidationError(fmt::format("{} is not {}", quote(text), wanted));
 }
 
 template <class T>
-T parse_number(const Option& option, std::string_view text, T least) {
+T parse_number(std::string_view text, T least) {
   T number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const bool in_range = number >= least && number <= std::numeric_limits<T>::max();
   if (error == std::errc() && end == text.data() + text.size() && in_range) return number;
-  refuse(option, text,
+  refuse(text,
          fmt::format("a {}number of at least {}", std::is_integral_v<T> ? "whole " : "", least));
 }
 
@@ -35,10 +35,10 @@ T parse_number(const Option& option, std::string_view text, T least) {
 template <class Map, class ParseValue>
 void parse_entry(const Option& option, const std::string& text, Map& map, ParseValue parse_value) {
   const std::size_t equals = text.find('=');
-  if (equals == 0 || equals == std::string::npos) refuse(option, text, option.value_name);
+  if (equals == 0 || equals == std::string::npos) refuse(text, option.value_name);
   const std::string name = text.substr(0, equals);
   if (!map.emplace(name, parse_value(text.substr(equals + 1))).second) {
-    throw CLI::ValidationError(option.names, quote(name) + " is given twice");
+    throw CLI::ValidationError(quote(name) + " is given twice");
   }
 }
 
@@ -46,35 +46,35 @@ void parse_entry(const Option& option, const std::string& text, Map& map, ParseV
 struct Store {
   void operator()(bool* flag) const { *flag = true; }
   void operator()(std::string* value) const { *value = text; }
-  void operator()(std::size_t* count) const { *count = parse_number<std::size_t>(option, text, 1); }
-  void operator()(std::optional<double>* value) const { *value = parse_number(option, text, 0.0); }
+  void operator()(std::size_t* count) const { *count = parse_number<std::size_t>(text, 1); }
+  void operator()(std::optional<double>* value) const { *value = parse_number(text, 0.0); }
   void operator()(std::vector<std::string>* values) const { values->push_back(text); }
   void operator()(NamedFiles* files) const { parse_entry(option, text, *files, std::identity()); }
   void operator()(Dims* dims) const {
     parse_entry(option, text, *dims,
-                [&](std::string_view size) { return parse_number<std::int64_t>(option, size, 0); });
+                [](std::string_view size) { return parse_number<std::int64_t>(size, 0); });
   }
 
   const Option& option;
   const std::string& text;
 };
 
+template <class... Targets>
+bool targets(const Option& option) {
+  return (std::holds_alternative<Targets*>(option.target) || ...);
+}
+
 /// `option` must outlive `app`.
 void declare(CLI::App& app, const Option& option) {
-  const auto store = [&option](const std::string& text) {
+  const auto store = [&option](const std::string& text = {}) {
     std::visit(Store{option, text}, option.target);
   };
   CLI::Option* declared =
-      std::holds_alternative<bool*>(option.target)
-          ? app.add_flag_callback(
-                option.names, [store] { store({}); }, option.help)
+      targets<bool>(option)
+          ? app.add_flag_callback(option.names, store, option.help)
           : app.add_option(option.names, CLI::callback_t(), option.help)->each(store);
   declared->type_name(option.value_name)->required(option.required || declared->get_positional());
-  const auto is_container = [](auto* target) {
-    return requires { target->size(); }
-    &&!std::is_same_v<decltype(target), std::string*>;
-  };
-  if (std::visit(is_container, option.target)) declared->take_all();
+  if (targets<std::vector<std::string>, Dims, NamedFiles>(option)) declared->take_all();
   if (!option.needs.empty()) declared->needs(option.needs);
   if (!option.choices.empty()) declared->check(CLI::IsMember(option.choices));
 }
