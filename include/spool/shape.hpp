@@ -45,6 +45,7 @@ class Shape {
   std::int64_t operator[](std::size_t axis) const { return sizes_[axis]; }
   std::int64_t& back() { return sizes_[rank_ - 1]; }
   std::int64_t back() const { return sizes_[rank_ - 1]; }
+  std::int64_t* data() { return sizes_.data(); }
   const std::int64_t* data() const { return sizes_.data(); }
   std::int64_t* begin() { return sizes_.data(); }
   std::int64_t* end() { return begin() + rank_; }

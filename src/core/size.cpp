@@ -1,0 +1,271 @@
+#include "core/size.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "core/checked.hpp"
+#include "core/hash.hpp"
+#include "core/text.hpp"
+
+namespace spool {
+namespace {
+
+using Kind = Atom::Kind;
+using Terms = std::vector<Term>;
+
+bool hash_less(const std::shared_ptr<const Atom>& a, const std::shared_ptr<const Atom>& b) {
+  return a->hash < b->hash;
+}
+
+/// 0 for the constant term.
+std::uint64_t factors_hash(const Term& term) {
+  std::uint64_t result = 0;
+  for (const auto& factor : term.factors) result = mix(result, factor->hash);
+  return result;
+}
+
+Terms terms_of(const Size& size) {
+  return size.is_constant() ? Terms{{size.value(), {}}} : size.polynomial()->terms;
+}
+
+/// The sum in canonical form.
+Size sum_of(Terms terms) {
+  std::ranges::sort(terms, {}, factors_hash);
+  Polynomial sum{};
+  for (Term& term : terms) {
+    if (!sum.terms.empty() && factors_hash(sum.terms.back()) == factors_hash(term)) {
+      sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
+    } else {
+      sum.terms.push_back(std::move(term));
+    }
+  }
+  std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
+  if (sum.terms.empty()) return 0;
+  if (sum.terms.back().factors.empty()) return sum.terms.back().coefficient;
+  for (const Term& term : sum.terms) {
+    sum.hash = mix(mix(sum.hash, factors_hash(term)), static_cast<std::uint64_t>(term.coefficient));
+  }
+  return Size(std::make_shared<const Polynomial>(std::move(sum)));
+}
+
+Size make_atom(Kind kind, std::string name, Sizes operands, bool never_negative) {
+  std::uint64_t identity = mix(static_cast<std::uint64_t>(kind), name);
+  for (const Size& operand : operands) identity = mix(identity, hash(operand));
+  Atom atom{kind, std::move(name), std::move(operands), never_negative, identity};
+  return sum_of({{1, {std::make_shared<const Atom>(std::move(atom))}}});
+}
+
+/// The atom, if the size is nothing but one of this kind.
+const Atom* lone_atom(const Size& size, Kind kind) {
+  if (size.is_constant()) return nullptr;
+  const Terms& terms = size.polynomial()->terms;
+  if (terms.size() != 1 || terms[0].coefficient != 1 || terms[0].factors.size() != 1) return nullptr;
+  return terms[0].factors[0]->kind == kind ? terms[0].factors[0].get() : nullptr;
+}
+
+/// The operands of an operation for which neither order nor repetition matters.
+Sizes operand_set(Kind kind, const Size& a, const Size& b) {
+  Sizes operands;
+  for (const Size& side : {a, b}) {
+    const Atom* nested = lone_atom(side, kind);
+    for (const Size& operand : nested != nullptr ? nested->operands : Sizes{side}) {
+      if (std::ranges::find(operands, operand) == operands.end()) operands.push_back(operand);
+    }
+  }
+  std::ranges::sort(operands, {}, hash);
+  return operands;
+}
+
+bool never_negative(const Size& size) {
+  if (size.is_constant()) return size.value() >= 0;
+  return std::ranges::all_of(size.polynomial()->terms, [](const Term& term) {
+    return term.coefficient > 0 && std::ranges::all_of(term.factors, &Atom::never_negative);
+  });
+}
+
+/// The single term `q` with `q * divisor == dividend`, or such a sum if the divisor is one term.
+std::optional<Size> divide_exactly(const Size& dividend, const Size& divisor) {
+  const Term by = terms_of(divisor).back();
+  Terms quotients;
+  for (const Term& term : terms_of(dividend)) {
+    if (!std::ranges::includes(term.factors, by.factors, hash_less)) continue;
+    Term quotient{checked_div(term.coefficient, by.coefficient), {}};
+    std::ranges::set_difference(term.factors, by.factors, std::back_inserter(quotient.factors),
+                                hash_less);
+    if (Size alone = sum_of({quotient}); alone * divisor == dividend) return alone;
+    quotients.push_back(std::move(quotient));
+  }
+  if (Size whole = sum_of(std::move(quotients)); whole * divisor == dividend) return whole;
+  return std::nullopt;
+}
+
+/// True if `limited` is min(size, c) for a constant c above 1: it is then 1 only if `size` is.
+bool is_capped(const Size& limited, const Size& size) {
+  const Atom* atom = lone_atom(limited, Kind::kMin);
+  return atom != nullptr && std::ranges::all_of(atom->operands, [&](const Size& operand) {
+           return operand == size || (operand.is_constant() && operand.value() > 1);
+         });
+}
+
+std::string print(const Size& size, int depth);
+
+std::string print(const Atom& atom, int depth) {
+  if (atom.kind == Kind::kSymbol) return printable(atom.name);
+  if (depth == 0) return "...";
+  constexpr std::array kNames{"", "div", "min", "max", "broadcast"};
+  return fmt::format("{}({})", kNames[static_cast<std::size_t>(atom.kind)],
+                     join(atom.operands, [&](const Size& size) { return print(size, depth - 1); }));
+}
+
+std::string print(const Size& size, int depth) {
+  if (size.is_constant()) return std::to_string(size.value());
+  std::string text;
+  const Terms& terms = size.polynomial()->terms;
+  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {  // The constant comes last.
+    std::vector<std::string> factors;
+    for (const auto& factor : term->factors) factors.push_back(print(*factor, depth));
+    std::ranges::sort(factors);
+    const bool negative = term->coefficient < 0;
+    const std::string magnitude = std::to_string(term->coefficient).substr(negative ? 1 : 0);
+    if (magnitude != "1" || factors.empty()) factors.insert(factors.begin(), magnitude);
+    if (!text.empty()) text += negative ? " - " : " + ";
+    if (text.empty() && negative) text += "-";
+    text += join(factors, std::identity(), "*");
+  }
+  return text;
+}
+
+}  // namespace
+
+Size Size::symbol(std::string name) { return make_atom(Kind::kSymbol, std::move(name), {}, true); }
+
+std::optional<std::string> Size::symbol_name() const {
+  const Atom* atom = lone_atom(*this, Kind::kSymbol);
+  return atom != nullptr ? std::optional(atom->name) : std::nullopt;
+}
+
+std::int64_t Size::refuse_value() const { fail("the size {} is not known until run time", *this); }
+
+std::uint64_t hash(const Size& size) {
+  return size.is_constant() ? static_cast<std::uint64_t>(size.value()) : size.polynomial()->hash;
+}
+
+bool operator==(const Size& a, const Size& b) {
+  return a.is_constant() == b.is_constant() && hash(a) == hash(b);
+}
+
+Size operator+(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return checked_add(a.value(), b.value());
+  Terms terms = terms_of(a);
+  for (Term& term : terms_of(b)) terms.push_back(std::move(term));
+  return sum_of(std::move(terms));
+}
+
+Size operator-(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return checked_sub(a.value(), b.value());
+  return a + b * -1;
+}
+
+Size operator*(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return checked_mul(a.value(), b.value());
+  Terms terms;
+  for (const Term& left : terms_of(a)) {
+    for (const Term& right : terms_of(b)) {
+      Term term{checked_mul(left.coefficient, right.coefficient), {}};
+      std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), hash_less);
+      terms.push_back(std::move(term));
+    }
+  }
+  return sum_of(std::move(terms));
+}
+
+Size operator/(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return checked_div(a.value(), b.value());
+  if (const std::optional<Size> exact = divide_exactly(a, b)) return *exact;
+  if (!b.is_constant() || b.value() < 0) {
+    return make_atom(Kind::kDiv, "", {a, b}, never_negative(a) && never_negative(b));
+  }
+  // Take out every whole multiple of the divisor, so that (n - 1) / 2 + 1 and (n + 1) / 2 agree.
+  Terms multiples = terms_of(a);
+  for (Term& term : multiples) term.coefficient = checked_div(term.coefficient, b.value());
+  const Size whole = sum_of(std::move(multiples));
+  const Size rest = a - whole * b;
+  if (rest.is_constant()) return whole;
+  return whole + make_atom(Kind::kDiv, "", {rest, b}, never_negative(rest));
+}
+
+Size min(const Size& a, const Size& b) {
+  if (surely_at_most(a, b)) return a;
+  if (surely_at_most(b, a)) return b;
+  return make_atom(Kind::kMin, "", operand_set(Kind::kMin, a, b),
+                   never_negative(a) && never_negative(b));
+}
+
+Size max(const Size& a, const Size& b) {
+  if (surely_at_most(a, b)) return b;
+  if (surely_at_most(b, a)) return a;
+  return make_atom(Kind::kMax, "", operand_set(Kind::kMax, a, b),
+                   never_negative(a) || never_negative(b));
+}
+
+Size broadcast(const Size& a, const Size& b) {
+  if (a == 1) return b;
+  if (b == 1 || a == b || a.is_constant() || is_capped(b, a)) return a;
+  if (b.is_constant() || is_capped(a, b)) return b;
+  return make_atom(Kind::kBroadcast, "", operand_set(Kind::kBroadcast, a, b), true);
+}
+
+bool surely_at_most(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
+  if (never_negative(b - a)) return true;
+  const Atom* least = lone_atom(a, Kind::kMin);
+  const Atom* most = lone_atom(b, Kind::kMax);
+  const auto below_b = [&](const Size& size) { return never_negative(b - size); };
+  const auto above_a = [&](const Size& size) { return never_negative(size - a); };
+  return (least != nullptr && std::ranges::any_of(least->operands, below_b)) ||
+         (most != nullptr && std::ranges::any_of(most->operands, above_a));
+}
+
+bool surely_less(const Size& a, const Size& b) {
+  if (a.is_constant() && b.is_constant()) return a.value() < b.value();
+  return surely_at_most(a + 1, b);
+}
+
+bool surely_differ(const Size& a, const Size& b) {
+  return a != b && (surely_less(a, b) || surely_less(b, a));
+}
+
+Size product(std::span<const Size> sizes) {
+  Size result = 1;
+  for (const Size& size : sizes) result = result * size;
+  return result;
+}
+
+Size substitute(const Size& size, const std::function<Size(const std::string&)>& symbol) {
+  const auto rebuild = [&](const Atom& atom) {
+    if (atom.kind == Kind::kSymbol) return symbol(atom.name);
+    Size result = substitute(atom.operands[0], symbol);
+    for (const Size& operand : std::span(atom.operands).subspan(1)) {
+      const Size next = substitute(operand, symbol);
+      if (atom.kind == Kind::kDiv) result = result / next;
+      if (atom.kind == Kind::kMin) result = min(result, next);
+      if (atom.kind == Kind::kMax) result = max(result, next);
+      if (atom.kind == Kind::kBroadcast) result = broadcast(result, next);
+    }
+    return result;
+  };
+  Size sum = 0;
+  for (const Term& term : terms_of(size)) {
+    Size value = term.coefficient;
+    for (const auto& factor : term.factors) value = value * rebuild(*factor);
+    sum = sum + value;
+  }
+  return sum;
+}
+
+std::string to_string(const Size& size) {
+  constexpr int kDepthShown = 4;
+  return print(size, kDepthShown);
+}
+
+}  // namespace spool

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+namespace spool::host {
+
+/// Hands out aligned offsets in a workspace that does not exist yet, and learns its size.
+class Arena {
+ public:
+  /// Takes the tightest gap that fits, or else grows.
+  std::size_t take(std::size_t bytes);
+  void give_back(std::size_t offset, std::size_t bytes);
+
+  std::size_t size() const { return size_; }
+
+ private:
+  std::map<std::size_t, std::size_t> gaps_;  ///< From start to end. No two touch.
+  std::size_t size_ = 0;
+};
+
+}  // namespace spool::host

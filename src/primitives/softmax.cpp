@@ -1,0 +1,130 @@
+// Softmax over the last axis, and the two primitives that are built around one.
+#include "primitives/softmax.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace spool::primitives {
+namespace {
+
+/// Turns scores into the logarithms of their softmax. A row with a NaN or +inf, or of nothing but
+/// -inf, becomes NaN.
+void take_log_softmax(std::vector<double>& scores) {
+  double largest = -std::numeric_limits<double>::infinity();
+  for (const double score : scores) largest = std::max(largest, score);
+  double total = 0;
+  for (const double score : scores) total += std::exp(score - largest);
+  for (double& score : scores) score = score - largest - std::log(total);
+}
+
+std::vector<double> log_softmax_of_row(const TensorRef& x, const Shape& position) {
+  std::vector<double> row;
+  for (std::int64_t i = 0; i < x.shape().back(); ++i) row.push_back(x.real(with_last(position, i)));
+  take_log_softmax(row);
+  return row;
+}
+
+Types infer_softmax(const Infer& op) {
+  op.expect_inputs(1);
+  op.expect_arguments(0);
+  op.expect_floats(1);
+  op.expect_rank(0, 1, kMaxRank);
+  op.attributes.flag("log");
+  return {op[0]};
+}
+
+void run_softmax(const Launch& launch) {
+  const bool log = launch.attributes.flag("log");
+  for_each_position(with_last(launch.inputs[0].shape(), 1), [&](Shape position) {
+    for (const double value : log_softmax_of_row(launch.inputs[0], position)) {
+      launch.results[0].set_real(position, log ? value : std::exp(value));
+      ++position.back();
+    }
+  });
+}
+
+/// (logits [..., class], labels [...]) -> each example's loss.
+Types infer_cross_entropy(const Infer& op) {
+  op.expect_inputs(2);
+  op.expect_arguments(0);
+  op.expect_floats(1);
+  op.expect_indices(1);
+  op.expect_rank(0, 1, kMaxRank);
+  Type loss = op[0];
+  loss.axes.pop_back();
+  op.expect_sizes(1, loss.axes);
+  return {loss};
+}
+
+void run_cross_entropy(const Launch& launch) {
+  const TensorRef& logits = launch.inputs[0];
+  const TensorRef& labels = launch.inputs[1];
+  for_each_position(labels.shape(), [&](const Shape& example) {
+    const std::int64_t label = checked_label(labels.get(example).integer(), logits.shape().back());
+    const std::vector<double> row = log_softmax_of_row(logits, append(example, Shape{0}));
+    launch.results[0].set_real(example, -row[static_cast<std::size_t>(label)]);
+  });
+}
+
+/// (q, k, v, optional bias). All but the bias, and the result, are [batch, position, head, feature],
+/// which is how the projections around an attention have them. The bias broadcasts to
+/// [batch, head, query, key].
+Types infer_attention(const Infer& op) {
+  op.expect_inputs(3, 4);
+  op.expect_arguments(0);
+  op.expect_floats(op.inputs.size());
+  op.attributes.real("scale");
+  for (std::size_t input = 0; input < 3; ++input) {
+    op.expect_rank(input, 4);
+    op.expect_equal({0, 0}, {input, 0});
+    op.expect_equal({0, 2}, {input, 2});
+  }
+  op.expect_equal({0, 3}, {1, 3});
+  op.expect_equal({1, 1}, {2, 1});
+  const std::vector<Axis>& q = op[0].axes;
+  const Type scores{op[0].dtype, {q[0], q[2], q[1], op[{1, 1}]}};
+  if (scores.is_static()) element_count(scores.shape());
+  if (op.inputs.size() == 4) op.expect_broadcasts_to(3, scores.axes);
+  return {{op[0].dtype, {q[0], q[1], q[2], op[{2, 3}]}}};
+}
+
+void run_attention(const Launch& launch) {
+  const TensorRef& q = launch.inputs[0];
+  const TensorRef& k = launch.inputs[1];
+  const TensorRef& v = launch.inputs[2];
+  const double scale = launch.attributes.real("scale");
+  const Shape all_scores{q.size(0), q.size(2), q.size(1), k.size(1)};
+
+  for_each_position(with_last(q.shape(), 1), [&](const Shape& query) {
+    std::vector<double> scores;
+    for (std::int64_t key = 0; key < k.size(1); ++key) {
+      double score = 0;
+      for (std::int64_t i = 0; i < q.size(3); ++i) {
+        score += q.real(with_last(query, i)) * k.real({query[0], key, query[2], i});
+      }
+      score *= scale;
+      if (launch.inputs.size() == 4) {
+        score += launch.inputs[3].broadcast_to(all_scores).real({query[0], query[2], query[1], key});
+      }
+      // Rounded, because a huge bias must swallow the score here as it does in the plain graph.
+      scores.push_back(Scalar::of(q.dtype, score).real());
+    }
+    take_log_softmax(scores);
+    for (std::int64_t i = 0; i < v.size(3); ++i) {
+      double total = 0;
+      for (std::int64_t key = 0; key < k.size(1); ++key) {
+        total += std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, query[2], i});
+      }
+      launch.results[0].set_real(with_last(query, i), total);
+    }
+  });
+}
+
+}  // namespace
+
+const Primitive kSoftmax{"softmax", "log", infer_softmax, run_softmax};
+const Primitive kCrossEntropy{"cross_entropy", "", infer_cross_entropy, run_cross_entropy};
+const Primitive kAttention{"attention", "scale", infer_attention, run_attention};
+
+}  // namespace spool::primitives

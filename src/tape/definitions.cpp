@@ -1,0 +1,88 @@
+#include "tape/definitions.hpp"
+
+#include <map>
+#include <set>
+
+#include "core/memory.hpp"
+
+namespace spool::tape {
+namespace {
+
+/// Bounds the memory of the analysis, which keeps a bit for each register at each jump target.
+constexpr std::size_t kMaxBits = std::size_t{1} << 30;
+
+/// The registers that are surely written: the tensor ones, then the integer ones.
+class Written {
+ public:
+  explicit Written(std::size_t registers) : words_(ceil_div(registers, 64)) {}
+
+  bool has(std::size_t index) const { return (words_[index / 64] >> (index % 64) & 1) != 0; }
+  void add(std::size_t index) { words_[index / 64] |= std::uint64_t{1} << (index % 64); }
+
+  /// Keeps what `other` has too. Returns whether that removed any.
+  bool intersect(const Written& other) {
+    bool changed = false;
+    for (std::size_t i = 0; i < words_.size(); ++i) {
+      changed |= (words_[i] & ~other.words_[i]) != 0;
+      words_[i] &= other.words_[i];
+    }
+    return changed;
+  }
+
+ private:
+  std::vector<std::uint64_t> words_;
+};
+
+void step(const Function& function, std::size_t at, Written& written) {
+  const Instruction& instruction = function.code[at];
+  const std::size_t first_integer = function.registers.size();
+  const auto read = [&](std::size_t bit, char kind, std::size_t index) {
+    if (!written.has(bit)) fail("instruction {} may read {}{} before it is written", at, kind, index);
+  };
+  for (const auto& [place, view] : instruction.tensors) {
+    if (place.space == Place::Space::kRegister) read(place.index, 't', place.index);
+  }
+  for_each_integer(instruction, [&](const Int& integer) {
+    const auto index = static_cast<std::size_t>(integer.value);
+    if (integer.is_register) read(first_integer + index, 'i', index);
+  });
+  for (const Place& place : instruction.tensor_results) {
+    if (place.space == Place::Space::kRegister) written.add(place.index);
+  }
+  for (const std::uint32_t index : instruction.integer_results) written.add(first_integer + index);
+}
+
+}  // namespace
+
+void check_definitions(const Function& function) {
+  const std::size_t registers = function.registers.size() + function.integer_registers;
+  const std::set<std::size_t> targets = jump_targets(function);
+  if (targets.size() * registers > kMaxBits) fail("it has too many jumps and registers to verify");
+
+  // What is written on entry to a target only shrinks, so a bad read found on the way stays bad.
+  std::map<std::size_t, Written> entries;
+  std::set<std::size_t> pending;
+  const auto arrive = [&](std::size_t at, const Written& written) {
+    const auto [entry, is_new] = entries.try_emplace(at, written);
+    if (is_new || entry->second.intersect(written)) pending.insert(at);
+  };
+
+  Written inputs(registers);
+  for (std::size_t i = 0; i < function.signature.inputs.size(); ++i) inputs.add(i);
+  arrive(0, inputs);
+  while (!pending.empty()) {
+    std::size_t at = pending.extract(pending.begin()).value();
+    for (Written written = entries.at(at);;) {
+      step(function, at, written);
+      const Layout& operands = layout(function.code[at].opcode);
+      if (operands.target == Target::kInstruction) arrive(function.code[at].target, written);
+      if (!operands.falls_through) break;
+      if (targets.contains(++at)) {
+        arrive(at, written);
+        break;
+      }
+    }
+  }
+}
+
+}  // namespace spool::tape

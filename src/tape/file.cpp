@@ -1,0 +1,114 @@
+#include "tape/file.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/memory.hpp"
+#include "tape/schema.hpp"
+#include "tape/verify.hpp"
+
+namespace spool::tape {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "Weights are used in place.");
+static_assert(sizeof(Header) == kAlignment);
+
+using Bytes = std::span<const std::byte>;
+
+std::uint64_t checksum(std::span<const Bytes> pieces) {
+  XXH3_state_t state;
+  XXH3_64bits_reset(&state);
+  for (const Bytes piece : pieces) XXH3_64bits_update(&state, piece.data(), piece.size());
+  return XXH3_64bits_digest(&state);
+}
+
+std::uint64_t checksum(Bytes bytes) { return checksum({&bytes, 1}); }
+
+std::uint64_t checksum(const Header& header) {
+  return checksum(std::as_bytes(std::span(&header, 1)).first(offsetof(Header, header_checksum)));
+}
+
+/// Calls `use` with the pieces of the file, which copy no weights.
+template <class Use>
+auto with_pieces(const Program& program, Use use) {
+  static constexpr std::array<std::byte, kAlignment> kZeros{};
+  std::vector<std::byte> schema = write_schema(program);
+  schema.resize(round_up(schema.size(), kAlignment));
+
+  Header header{.program_bytes = schema.size(), .program_checksum = checksum(schema)};
+  std::vector<Bytes> pieces{std::as_bytes(std::span(&header, 1)), schema};
+  for (const auto* list : {&program.constants, &program.globals}) {
+    for (const Stored& stored : *list) {
+      const std::size_t size = stored.elements.byte_size();
+      pieces.emplace_back(stored.elements.bytes(), size);
+      pieces.emplace_back(kZeros.data(), round_up(size, kAlignment) - size);
+      header.weight_bytes += round_up(size, kAlignment);
+    }
+  }
+  header.weight_checksum = checksum(std::span(pieces).subspan(2));
+  header.header_checksum = checksum(header);
+  return use(pieces);
+}
+
+Header read_header(Bytes bytes) {
+  if (bytes.empty()) fail("it is empty");
+  if (!looks_like_tape(bytes)) fail("it is not a tape");
+  if (bytes.size() < sizeof(Header)) fail("it is cut short, at {} bytes", bytes.size());
+  Header header;
+  std::memcpy(&header, bytes.data(), sizeof(header));
+  if (header.version != kFormatVersion) {
+    fail("it has format version {}, and this version of Spool reads format {}", header.version,
+         kFormatVersion);
+  }
+  std::uint64_t size = 0;
+  if (header.header_checksum != checksum(header) || header.program_bytes % kAlignment != 0 ||
+      __builtin_add_overflow(header.program_bytes, header.weight_bytes, &size) ||
+      __builtin_add_overflow(size, sizeof(Header), &size)) {
+    fail("its header is damaged");
+  }
+  if (bytes.size() < size) fail("it is cut short, at {} of {} bytes", bytes.size(), size);
+  if (bytes.size() > size) fail("it has {} bytes after its end", bytes.size() - size);
+  return header;
+}
+
+}  // namespace
+
+bool looks_like_tape(Bytes bytes) {
+  constexpr auto kMagic = Header{}.magic;
+  return !bytes.empty() &&
+         std::memcmp(bytes.data(), kMagic.data(), std::min(bytes.size(), kMagic.size())) == 0;
+}
+
+SharedBytes serialize(const Program& program) {
+  return with_pieces(program, [](std::span<const Bytes> pieces) {
+    std::size_t size = 0;
+    for (const Bytes piece : pieces) size += piece.size();
+    const std::shared_ptr<std::byte> whole = allocate(size);
+    std::byte* end = whole.get();
+    for (const Bytes piece : pieces) end = std::copy(piece.begin(), piece.end(), end);
+    return SharedBytes{whole, {whole.get(), size}};
+  });
+}
+
+void save(const Program& program, const std::filesystem::path& path) {
+  with_pieces(program, [&](std::span<const Bytes> pieces) { write_file(path, pieces); });
+}
+
+File::File(SharedBytes bytes) : bytes_(std::move(bytes)), header_(read_header(bytes_.bytes)) {
+  const Bytes schema = bytes_.bytes.subspan(sizeof(Header), header_.program_bytes);
+  if (checksum(schema) != header_.program_checksum) fail("its program is damaged");
+  program_ = read_schema(schema, {bytes_.owner, bytes_.bytes.last(header_.weight_bytes)});
+  verify(program_);
+}
+
+void File::verify_weights() const {
+  if (checksum(bytes().last(header_.weight_bytes)) != header_.weight_checksum) {
+    fail("its weights are damaged");
+  }
+}
+
+}  // namespace spool::tape

@@ -1,0 +1,206 @@
+#include "tape/verify.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/text.hpp"
+#include "tape/definitions.hpp"
+
+namespace spool::tape {
+namespace {
+
+template <class List>
+void check_index(std::uint64_t index, const List& list, std::string_view what) {
+  if (index >= list.size()) fail("there is no {} {}; there are {}", what, index, list.size());
+}
+
+template <class List, class Name>
+void check_distinct(const List& list, std::string_view what, Name name_of) {
+  std::set<std::string_view> seen;
+  for (const auto& item : list) {
+    const std::string& name = std::invoke(name_of, item);
+    if (!seen.insert(name).second) fail("two {} are called {}", what, quote(name));
+  }
+}
+
+void check_same_type(const Register& actual, const Register& expected) {
+  if (actual.dtype != expected.dtype || actual.rank != expected.rank) {
+    fail("it has {} of rank {} where {} of rank {} belongs", actual.dtype, actual.rank,
+         expected.dtype, expected.rank);
+  }
+}
+
+void check_same_types(const std::vector<Register>& actual, const std::vector<Register>& expected,
+                      std::string_view what) {
+  if (actual.size() != expected.size()) {
+    fail("it has {} {} where {} belong", actual.size(), what, expected.size());
+  }
+  for (std::size_t i = 0; i < actual.size(); ++i) check_same_type(actual[i], expected[i]);
+}
+
+std::vector<Register> declarations(const std::vector<Port>& ports) {
+  std::vector<Register> all;
+  for (const Port& port : ports) all.push_back({port.type.dtype, port.type.rank()});
+  return all;
+}
+
+class FunctionVerifier {
+ public:
+  FunctionVerifier(const Program& program, const Function& function)
+      : program_(program), function_(function) {}
+
+  void run() const {
+    const std::vector<Register> inputs = declarations(function_.signature.inputs);
+    std::vector<Register> receivers = function_.registers;
+    if (receivers.size() > inputs.size()) receivers.resize(inputs.size());
+    check_same_types(receivers, inputs, "registers for its inputs");
+
+    std::size_t integer_writes = 0;
+    for (std::size_t at = 0; at < function_.code.size(); ++at) {
+      const Instruction& instruction = function_.code[at];
+      with_context(
+          [&] { return fmt::format("instruction {} ({})", at, layout(instruction.opcode).name); },
+          [&] {
+            check_ranges(instruction);
+            check_types(instruction);
+          });
+      integer_writes += instruction.integer_results.size();
+    }
+    if (function_.integer_registers > integer_writes) fail("it has integer registers that it never writes");
+    if (function_.code.empty() || layout(function_.code.back().opcode).falls_through) {
+      fail("it runs off its end");
+    }
+    check_definitions(function_);
+  }
+
+ private:
+  void check_place(Place place) const {
+    switch (place.space) {
+      case Place::Space::kRegister: return check_index(place.index, function_.registers, "register");
+      case Place::Space::kConstant: return check_index(place.index, program_.constants, "constant");
+      case Place::Space::kGlobal: return check_index(place.index, program_.globals, "global");
+    }
+  }
+
+  void check_integer_register(std::int64_t index) const {
+    if (index < 0 || index >= function_.integer_registers) {
+      fail("there is no integer register {}; there are {}", index, function_.integer_registers);
+    }
+  }
+
+  void check_target(Target kind, std::uint32_t target) const {
+    switch (kind) {
+      case Target::kNone: return;
+      case Target::kKernel: return check_index(target, program_.kernels, "kernel");
+      case Target::kMessage: return check_index(target, program_.messages, "message");
+      case Target::kInstruction: return check_index(target, function_.code, "instruction");
+      case Target::kFunction: return check_index(target, program_.functions, "function");
+      case Target::kImport: return check_index(target, program_.imports, "import");
+    }
+  }
+
+  void check_ranges(const Instruction& instruction) const {
+    check_target(layout(instruction.opcode).target, instruction.target);
+    for (const TensorOperand& tensor : instruction.tensors) {
+      check_place(tensor.place);
+      if (tensor.view && instruction.opcode != Opcode::kLaunch) fail("only a launch takes views");
+    }
+    for (const Place& result : instruction.tensor_results) {
+      check_place(result);
+      if (result.space == Place::Space::kConstant) fail("it writes to a constant");
+    }
+    for_each_integer(instruction, [&](const Int& integer) {
+      if (integer.is_register) check_integer_register(integer.value);
+    });
+    for (const std::uint32_t result : instruction.integer_results) check_integer_register(result);
+  }
+
+  void check_types(const Instruction& instruction) const {
+    std::vector<Register> operands;
+    for (const TensorOperand& tensor : instruction.tensors) {
+      operands.push_back(program_.declared(function_, tensor.place));
+      if (tensor.view) operands.back().rank = tensor.view->sizes.size();
+    }
+    std::vector<Register> results;
+    for (const Place& place : instruction.tensor_results) {
+      results.push_back(program_.declared(function_, place));
+    }
+    const auto check_call = [&](const Signature& callee) {
+      check_same_types(operands, declarations(callee.inputs), "arguments");
+      check_same_types(results, declarations(callee.outputs), "results");
+    };
+
+    switch (instruction.opcode) {
+      case Opcode::kLaunch:
+        return check_same_types(results, launch_results(instruction, operands), "results");
+      case Opcode::kMove:
+        if (instruction.integers.size() != instruction.integer_results.size()) {
+          fail("it moves {} integers to {} registers", instruction.integers.size(),
+               instruction.integer_results.size());
+        }
+        return check_same_types(results, operands, "results");
+      case Opcode::kSize:
+        if (instruction.integers[0].is_register ||
+            static_cast<std::uint64_t>(instruction.integers[0].value) >= operands[0].rank) {
+          fail("the axis must be a number below the rank, {}", operands[0].rank);
+        }
+        return;
+      case Opcode::kRead:
+        if (is_float(operands[0].dtype)) fail("it reads {} as an integer", operands[0].dtype);
+        return;
+      case Opcode::kCall: return check_call(program_.functions[instruction.target].signature);
+      case Opcode::kCallImport: return check_call(program_.imports[instruction.target]);
+      case Opcode::kReturn:
+        return check_same_types(operands, declarations(function_.signature.outputs), "results");
+      default: return;
+    }
+  }
+
+  /// Runs the primitive's shape rule with every size unknown, which checks all but the sizes.
+  std::vector<Register> launch_results(const Instruction& launch,
+                                       const std::vector<Register>& operands) const {
+    std::size_t symbols = 0;
+    const auto unknown = [&] { return Size::symbol(fmt::format("n{}", symbols++)); };
+    Types inputs;
+    for (const Register& operand : operands) {
+      Type& type = inputs.emplace_back(Type{operand.dtype, {}});
+      while (type.rank() < operand.rank) type.axes.push_back({unknown()});
+    }
+    Sizes arguments(launch.integers.size());
+    std::ranges::generate(arguments, unknown);
+
+    const Kernel& kernel = program_.kernels[launch.target];
+    const Infer op{kernel.attributes, inputs, arguments,
+                   [&](std::size_t input) { return operands[input].name; }};
+    std::vector<Register> results;
+    for (const Type& type : op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
+      results.push_back({type.dtype, type.rank()});
+    }
+    return results;
+  }
+
+  const Program& program_;
+  const Function& function_;
+};
+
+}  // namespace
+
+void verify(const Program& program) {
+  check_distinct(program.globals, "globals", &Stored::name);
+  check_distinct(program.imports, "imports", &Signature::name);
+  check_distinct(program.functions, "functions",
+                 [](const Function& function) -> auto& { return function.signature.name; });
+  for (const Kernel& kernel : program.kernels) {
+    with_context([&] { return describe(kernel.primitive->name, kernel.source); },
+                 [&] { check_attribute_names(kernel); });
+  }
+  for (const Function& function : program.functions) {
+    with_context([&] { return "function " + quote(function.signature.name); },
+                 [&] {
+                   check_distinct(function.signature.inputs, "inputs", &Port::name);
+                   FunctionVerifier(program, function).run();
+                 });
+  }
+}
+
+}  // namespace spool::tape

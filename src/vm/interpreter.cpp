@@ -1,0 +1,158 @@
+#include "vm/interpreter.hpp"
+
+#include <algorithm>
+
+#include "core/checked.hpp"
+#include "vm/signature.hpp"
+
+namespace spool::vm {
+
+using tape::Instruction;
+using tape::Opcode;
+
+void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
+  // From here on, `values` carries tensors from one place or frame to another.
+  push(function, values);
+  for (std::uint64_t steps = 0;; ++steps) {
+    if (steps >= state_.limits.steps) fail("the call passed max_steps, {}", state_.limits.steps);
+    Frame& frame = top();
+    const Instruction& instruction = current();
+    switch (instruction.opcode) {
+      case Opcode::kLaunch: {
+        const LaunchRun& run = state_.module->run_at(frame.function, frame.at);
+        launcher_.execute(run, frame);
+        frame.at += run.launches.size();
+        steps += run.launches.size() - 1;
+        continue;
+      }
+      case Opcode::kJump:
+        frame.at = instruction.target;
+        continue;
+      case Opcode::kBranch:
+        frame.at = frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1;
+        continue;
+      case Opcode::kCall:
+        read_tensors(instruction, values);
+        push(instruction.target, values);
+        continue;
+      case Opcode::kReturn:
+        read_tensors(instruction, values);
+        pop();
+        if (depth_ == 0) return;
+        write_tensors(current(), values);
+        break;
+      case Opcode::kCallImport:
+        read_tensors(instruction, values);
+        call_import(instruction.target, values);
+        write_tensors(instruction, values);
+        break;
+      case Opcode::kMove:
+        read_tensors(instruction, values);
+        write_tensors(instruction, values);
+        move_integers(instruction);
+        break;
+      case Opcode::kCheck:
+        if (frame[instruction.integers[0]] != frame[instruction.integers[1]]) {
+          fail("{} ({} is not {})", printable(state_.module->program().messages[instruction.target]),
+               frame[instruction.integers[0]], frame[instruction.integers[1]]);
+        }
+        break;
+      default: frame.integers[instruction.integer_results[0]] = compute_integer(instruction);
+    }
+    ++top().at;
+  }
+}
+
+const Instruction& Interpreter::current() {
+  return state_.module->program().functions[top().function].code[top().at];
+}
+
+void Interpreter::push(std::size_t function, std::vector<DeviceTensor>& arguments) {
+  if (depth_ >= state_.limits.call_depth) {
+    fail("the calls passed max_call_depth, {}", state_.limits.call_depth);
+  }
+  if (depth_ == frames_.size()) frames_.emplace_back();
+  Frame& frame = frames_[depth_++];
+  const tape::Function& callee = state_.module->program().functions[function];
+  frame.function = function;
+  frame.at = 0;
+  frame.tensors.resize(callee.registers.size());
+  frame.integers.resize(callee.integer_registers);
+  std::ranges::move(arguments, frame.tensors.begin());
+}
+
+void Interpreter::pop() {
+  for (DeviceTensor& tensor : top().tensors) tensor.buffer = nullptr;
+  --depth_;
+}
+
+void Interpreter::read_tensors(const Instruction& instruction, std::vector<DeviceTensor>& values) {
+  values.clear();
+  for (const tape::TensorOperand& operand : instruction.tensors) {
+    values.push_back(tensor_at(state_, top(), operand.place));
+  }
+}
+
+void Interpreter::write_tensors(const Instruction& instruction, std::vector<DeviceTensor>& values) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const tape::Place place = instruction.tensor_results[i];
+    // A global outlives the call, and the caller's inputs, which have no owner here, do not.
+    if (place.space == tape::Place::Space::kGlobal && values[i].buffer.use_count() == 0) {
+      values[i] = state_.device->clone(values[i]);
+    }
+    tensor_at(state_, top(), place) = std::move(values[i]);
+  }
+}
+
+void Interpreter::move_integers(const Instruction& instruction) {
+  moving_.clear();
+  for (const tape::Int& integer : instruction.integers) moving_.push_back(top()[integer]);
+  for (std::size_t i = 0; i < moving_.size(); ++i) {
+    top().integers[instruction.integer_results[i]] = moving_[i];
+  }
+}
+
+std::int64_t Interpreter::compute_integer(const Instruction& instruction) {
+  Frame& frame = top();
+  if (!instruction.tensors.empty()) {
+    const DeviceTensor& tensor = tensor_at(state_, frame, instruction.tensors[0].place);
+    if (instruction.opcode == Opcode::kSize) {
+      return tensor.shape[static_cast<std::size_t>(instruction.integers[0].value)];
+    }
+    const Tensor host = state_.device->download(tensor);
+    if (host.count() != 1) fail("{} is read as one integer", host);
+    const std::int64_t value = load(host.dtype(), host.bytes(), 0).integer();
+    if (host.dtype() == DType::kU64 && value < 0) fail("an integer that is read overflows 64 bits");
+    return value;
+  }
+  const std::int64_t a = frame[instruction.integers[0]];
+  const std::int64_t b = frame[instruction.integers[1]];
+  switch (instruction.opcode) {
+    case Opcode::kAdd: return checked_add(a, b);
+    case Opcode::kSub: return checked_sub(a, b);
+    case Opcode::kMul: return checked_mul(a, b);
+    case Opcode::kDiv: return checked_div(a, b);
+    case Opcode::kMin: return std::min(a, b);
+    case Opcode::kMax: return std::max(a, b);
+    case Opcode::kBroadcast: return a == 1 ? b : a;
+    case Opcode::kLess: return a < b ? 1 : 0;
+    case Opcode::kEqual: return a == b ? 1 : 0;
+    default: __builtin_unreachable();
+  }
+}
+
+void Interpreter::call_import(std::size_t import, std::vector<DeviceTensor>& values) {
+  const tape::Signature& signature = state_.module->program().imports[import];
+  std::vector<Tensor> tensors;
+  for (const DeviceTensor& value : values) tensors.push_back(state_.device->download(value));
+  with_context([&] { return "import " + quote(signature.name); },
+               [&] {
+                 check_ports(signature.inputs, tensors, "input");
+                 tensors = state_.imports[import](tensors);
+                 check_ports(signature.outputs, tensors, "result");
+               });
+  values.clear();
+  for (const Tensor& tensor : tensors) values.push_back(state_.device->upload(tensor));
+}
+
+}  // namespace spool::vm

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+
+#include "vm/launcher.hpp"
+
+namespace spool::vm {
+
+/// Runs the functions of a verified tape, for one caller at a time. Its stack is explicit, so the
+/// depth of a tape's calls is bounded by a limit and not by the host's stack.
+class Interpreter {
+ public:
+  explicit Interpreter(State& state) : state_(state), launcher_(state) {}
+
+  /// Replaces the arguments in `values`, which must fit the function's signature, by its results.
+  /// Keeps no reference to either. An interpreter whose call has failed must not be used again.
+  void call(std::size_t function, std::vector<DeviceTensor>& values);
+
+  std::size_t workspace_bytes() const { return launcher_.workspace_bytes(); }
+
+ private:
+  void push(std::size_t function, std::vector<DeviceTensor>& arguments);
+  void pop();
+  Frame& top() { return frames_[depth_ - 1]; }
+  const tape::Instruction& current();
+
+  void read_tensors(const tape::Instruction& instruction, std::vector<DeviceTensor>& values);
+  void write_tensors(const tape::Instruction& instruction, std::vector<DeviceTensor>& values);
+  void move_integers(const tape::Instruction& instruction);
+  std::int64_t compute_integer(const tape::Instruction& instruction);
+  void call_import(std::size_t import, std::vector<DeviceTensor>& values);
+
+  State& state_;
+  Launcher launcher_;
+  std::deque<Frame> frames_;  ///< Those from `depth_` on are kept for their capacity.
+  std::size_t depth_ = 0;
+  Ints moving_;
+};
+
+}  // namespace spool::vm

@@ -1,0 +1,158 @@
+#include "vm/launcher.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace spool::vm {
+namespace {
+
+using tape::Place;
+using Role = Slot::Role;
+
+constexpr std::size_t kPlansPerRun = 16;
+
+/// Settles the shapes of a run: bounds every view, and runs every shape rule on numbers.
+class Settler {
+ public:
+  Settler(State& state, Frame& frame, const LaunchRun& source)
+      : state_(state), frame_(frame), source_(source) {}
+
+  Run settle() && {
+    for (const auto& [place, is_last_use] : source_.inputs) {
+      const DeviceTensor& tensor = tensor_at(state_, frame_, place);
+      add(place, {is_last_use ? Role::kLastInput : Role::kInput, tensor.dtype, tensor.shape, nullptr,
+                  run_.slots.size()});
+    }
+    run_.launches.reserve(source_.launches.size());
+    for (const tape::Instruction& launch : source_.launches) settle(launch);
+    return std::move(run_);
+  }
+
+ private:
+  std::size_t add(Place place, const Slot& slot) {
+    run_.slots.push_back(slot);
+    return slots_[place] = run_.slots.size() - 1;
+  }
+
+  SlotView read(const tape::TensorOperand& operand) {
+    if (!slots_.contains(operand.place)) {
+      const DeviceTensor& tensor = state_.constants[operand.place.index];
+      add(operand.place, {Role::kConstant, tensor.dtype, tensor.shape, tensor.buffer.get()});
+    }
+    const std::size_t slot = slots_[operand.place];
+    const Shape& shape = run_.slots[slot].shape;
+    if (!operand.view) return {slot, View::dense(shape)};
+
+    View view{frame_[operand.view->offset], {}, {}};
+    for (const tape::Int& size : operand.view->sizes) view.sizes.push_back(frame_[size]);
+    for (const tape::Int& stride : operand.view->strides) view.strides.push_back(frame_[stride]);
+    return {slot, bounded(view, element_count(shape))};
+  }
+
+  void settle(const tape::Instruction& instruction) {
+    const tape::Program& program = state_.module->program();
+    const Kernel& kernel = program.kernels[instruction.target];
+    const auto context = [&] { return describe(kernel.primitive->name, kernel.source); };
+    RunLaunch launch{&kernel, {}, {}, {}};
+
+    Types inputs;
+    for (const tape::TensorOperand& operand : instruction.tensors) {
+      launch.inputs.push_back(with_context(context, [&] { return read(operand); }));
+      const auto& [slot, view] = launch.inputs.back();
+      inputs.push_back(Type::of(run_.slots[slot].dtype, view.sizes));
+    }
+    for (const tape::Int& integer : instruction.integers) launch.arguments.push_back(frame_[integer]);
+    const Sizes arguments(launch.arguments.begin(), launch.arguments.end());
+    const Infer op{kernel.attributes, inputs, arguments, [&](std::size_t input) {
+                     return program.declared(*source_.function, instruction.tensors[input].place).name;
+                   }};
+
+    for (const Type& type : op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
+      Slot slot{Role::kTemporary, type.dtype, type.shape()};
+      with_context(context, [&] { state_.limits.check_memory(slot.bytes(), "its result"); });
+      if (outputs_ < source_.outputs.size() && source_.outputs[outputs_].result == results_) {
+        slot.role = Role::kOutput;
+        slot.port = source_.inputs.size() + outputs_++;
+      }
+      ++results_;
+      launch.results.push_back(add(instruction.tensor_results[launch.results.size()], slot));
+    }
+    run_.launches.push_back(std::move(launch));
+  }
+
+  State& state_;
+  Frame& frame_;
+  const LaunchRun& source_;
+  Run run_;
+  std::map<Place, std::size_t> slots_;  ///< The slot that each place holds by now.
+  std::size_t results_ = 0;
+  std::size_t outputs_ = 0;
+};
+
+}  // namespace
+
+Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
+  key_.clear();
+  for (const LaunchRun::Input& input : run.inputs) {
+    const Shape& shape = tensor_at(state_, frame, input.place).shape;
+    key_.insert(key_.end(), shape.begin(), shape.end());
+  }
+  for (const std::uint32_t index : run.integer_registers) key_.push_back(frame.integers[index]);
+
+  std::list<Planned>& plans = plans_[run.id];
+  if (const auto found = std::ranges::find(plans, key_, &Planned::key); found != plans.end()) {
+    plans.splice(plans.begin(), plans, found);
+    return plans.front();
+  }
+
+  Run settled = Settler(state_, frame, run).settle();
+  Planned planned{key_, nullptr, {}, {}};
+  std::ranges::copy_if(settled.slots, std::back_inserter(planned.outputs),
+                       [](const Slot& slot) { return slot.role == Role::kOutput; });
+  planned.plan = state_.device->plan(std::move(settled));
+  for (const Slot& output : planned.outputs) {
+    planned.overwritten.push_back(planned.plan->overwritten_by(output.port));
+  }
+  if (plans.size() == kPlansPerRun) plans.pop_back();
+  return plans.emplace_front(std::move(planned));
+}
+
+void Launcher::reserve_workspace(std::size_t bytes) {
+  if (bytes <= workspace_bytes_) return;
+  state_.limits.check_memory(bytes, "the workspace");
+  workspace_ = nullptr;
+  workspace_bytes_ = 0;
+  workspace_ = state_.device->allocate(bytes);
+  workspace_bytes_ = bytes;
+}
+
+void Launcher::execute(const LaunchRun& run, Frame& frame) {
+  const Planned& planned = find_plan(run, frame);
+  reserve_workspace(planned.plan->workspace_bytes());
+
+  outputs_.clear();
+  for (std::size_t i = 0; i < planned.outputs.size(); ++i) {
+    if (const std::optional<std::size_t> input = planned.overwritten[i]) {
+      // Only a sole owner is overwritten. A global starts out shared with the tape, for one.
+      DeviceTensor& old = tensor_at(state_, frame, run.inputs[*input].place);
+      if (old.buffer.use_count() != 1) old = state_.device->clone(old);
+      outputs_.push_back(old.buffer);
+    } else {
+      outputs_.push_back(state_.device->allocate(planned.outputs[i].bytes()));
+    }
+  }
+  ports_.clear();
+  for (const LaunchRun::Input& input : run.inputs) {
+    ports_.push_back(tensor_at(state_, frame, input.place).buffer.get());
+  }
+  for (const Buffer& output : outputs_) ports_.push_back(output.get());
+
+  planned.plan->execute(ports_, workspace_.get());
+
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const Slot& slot = planned.outputs[i];
+    tensor_at(state_, frame, run.outputs[i].place) = {slot.dtype, slot.shape, std::move(outputs_[i])};
+  }
+}
+
+}  // namespace spool::vm

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <list>
+
+#include "vm/state.hpp"
+
+namespace spool::vm {
+
+/// Executes runs of launches for one caller. It owns that caller's workspace and its plans, so a
+/// run whose shapes it has seen lately costs no shape work and allocates only its outputs.
+class Launcher {
+ public:
+  explicit Launcher(State& state) : state_(state), plans_(state.module->run_count()) {}
+
+  void execute(const LaunchRun& run, Frame& frame);
+
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  struct Planned {
+    Ints key;  ///< The sizes of the run's inputs, and the integers that it reads.
+    std::unique_ptr<Plan> plan;
+    std::vector<Slot> outputs;
+    std::vector<std::optional<std::size_t>> overwritten;  ///< The input that each output takes over.
+  };
+
+  Planned& find_plan(const LaunchRun& run, Frame& frame);
+  void reserve_workspace(std::size_t bytes);
+
+  State& state_;
+  std::vector<std::list<Planned>> plans_;  ///< For each run, the most recently used first.
+  Buffer workspace_;
+  std::size_t workspace_bytes_ = 0;
+  // Kept between calls for their capacity.
+  Ints key_;
+  std::vector<const void*> ports_;
+  std::vector<Buffer> outputs_;
+};
+
+}  // namespace spool::vm

@@ -1,0 +1,121 @@
+#include "vm/machine.hpp"
+
+#include <algorithm>
+
+#include "vm/signature.hpp"
+
+namespace spool::vm {
+namespace {
+
+template <class Named>
+std::size_t index_of(const std::vector<Named>& list, std::string_view name, std::string_view kind) {
+  const auto found = std::ranges::find(list, name, &Named::name);
+  if (found == list.end()) {
+    fail("the tape has no {} {}; it has {}", kind, quote(name), quote_names(list));
+  }
+  return static_cast<std::size_t>(found - list.begin());
+}
+
+}  // namespace
+
+Machine::Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> device,
+                 const Limits& limits)
+    : state_{std::move(module), std::move(device), limits} {
+  std::size_t splat_bytes = 0;
+  const auto upload = [&](const tape::Stored& stored) {
+    if (stored.is_splat()) splat_bytes += byte_size(stored.dtype(), stored.shape);
+    limits.check_memory(splat_bytes, "the tape's tensors");
+    return state_.device->upload(stored.tensor());
+  };
+  const tape::Program& program = state_.module->program();
+  std::ranges::transform(program.constants, std::back_inserter(state_.constants), upload);
+  std::ranges::transform(program.globals, std::back_inserter(state_.globals), upload);
+  state_.imports.resize(program.imports.size());
+}
+
+void Machine::bind(std::string_view import, Import function) {
+  const std::unique_lock lock(state_mutex_);
+  state_.imports[index_of(module().program().imports, import, "import")] = std::move(function);
+}
+
+std::vector<Tensor> Machine::call(std::size_t function, std::span<const Tensor> inputs) {
+  check_ports(module().program().functions[function].signature.inputs, inputs, "input");
+
+  std::unique_lock alone(state_mutex_, std::defer_lock);
+  std::shared_lock together(state_mutex_, std::defer_lock);
+  module().assigns_globals(function) ? alone.lock() : together.lock();
+
+  std::list<Context> mine;
+  if (const std::lock_guard lock(idle_mutex_); !idle_.empty()) {
+    mine.splice(mine.begin(), idle_, idle_.begin());
+  }
+  if (mine.empty()) mine.emplace_back(state_);
+  // After a failure the context is dropped; the next call makes another.
+  std::vector<Tensor> results = call_in(mine.front(), function, inputs);
+  const std::lock_guard lock(idle_mutex_);
+  idle_.splice(idle_.begin(), mine);
+  return results;
+}
+
+std::vector<Tensor> Machine::call_in(Context& context, std::size_t function,
+                                     std::span<const Tensor> inputs) {
+  const tape::Program& program = module().program();
+  for (std::size_t import = 0; import < state_.imports.size(); ++import) {
+    if (!state_.imports[import]) fail("import {} is not bound", quote(program.imports[import].name));
+  }
+  for (const Tensor& input : inputs) {
+    context.values.push_back(
+        state_.device->upload(Tensor::borrow(input.dtype(), input.shape(), input.bytes())));
+  }
+
+  context.interpreter.call(function, context.values);
+
+  std::vector<Tensor> results;
+  results.reserve(context.values.size());
+  for (DeviceTensor& value : context.values) {
+    Tensor result = state_.device->download(value);
+    value.buffer = nullptr;
+    results.push_back(result.storage().use_count() == 1 ? std::move(result) : result.clone());
+  }
+  context.values.clear();
+  check_ports(program.functions[function].signature.outputs, results, "result");
+  return results;
+}
+
+DeviceTensor& Machine::find_global(std::string_view name) {
+  return state_.globals[index_of(module().program().globals, name, "global")];
+}
+
+Tensor Machine::global(std::string_view name) {
+  const std::shared_lock lock(state_mutex_);
+  return state_.device->download(find_global(name)).clone();
+}
+
+void Machine::set_global(std::string_view name, const Tensor& value) {
+  const std::unique_lock lock(state_mutex_);
+  DeviceTensor& global = find_global(name);
+  const tape::Port port{std::string(name), Type::of(global.dtype, global.shape)};
+  check_ports({&port, 1}, {&value, 1}, "global");
+  global = state_.device->upload(value.clone());
+}
+
+void Machine::save(const std::filesystem::path& path) {
+  // Otherwise damage would be given a fresh checksum.
+  with_context("cannot save the tape", [&] { module().file().verify_weights(); });
+  const std::shared_lock lock(state_mutex_);
+  tape::Program program = module().program();
+  for (std::size_t i = 0; i < program.globals.size(); ++i) {
+    program.globals[i] =
+        tape::Stored::of(program.globals[i].name, state_.device->download(state_.globals[i]));
+  }
+  tape::save(program, path);
+}
+
+std::size_t Machine::workspace_bytes() {
+  const std::lock_guard lock(idle_mutex_);
+  std::size_t bytes = 0;
+  for (const Context& context : idle_) bytes += context.interpreter.workspace_bytes();
+  return bytes;
+}
+
+}  // namespace spool::vm

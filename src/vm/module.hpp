@@ -1,0 +1,62 @@
+#pragma once
+
+#include "tape/file.hpp"
+
+namespace spool::vm {
+
+/// A straight run of `launch` instructions, which a device gets as one piece.
+struct LaunchRun {
+  struct Input {
+    tape::Place place;
+    bool is_last_use;  ///< The run also writes this place, so its old value is not needed after.
+  };
+
+  struct Output {
+    tape::Place place;
+    std::size_t result;  ///< Which of the run's results, counted through all its launches.
+  };
+
+  const tape::Function* function;
+  std::span<const tape::Instruction> launches;
+  std::size_t id;  ///< Among all the runs of the tape.
+  /// The registers and globals that it reads before it writes them.
+  std::vector<Input> inputs{};
+  std::vector<std::uint32_t> integer_registers{};
+  /// What it writes that is needed afterwards, in order of `result`.
+  std::vector<Output> outputs{};
+};
+
+/// A verified tape, with what the interpreter needs to know about it beforehand. Immutable.
+class Module {
+ public:
+  /// Refuses bytes that are not a valid tape.
+  explicit Module(SharedBytes bytes);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  const tape::File& file() const { return file_; }
+  const tape::Program& program() const { return file_.program(); }
+
+  /// The index of an exported function. Refuses an unknown name, and lists those there are.
+  std::size_t find_function(std::string_view name) const;
+
+  /// Whether the function, or any that it calls, assigns a global.
+  bool assigns_globals(std::size_t function) const { return assigns_globals_[function]; }
+
+  /// The run that starts at this instruction. Control reaches a `launch` only at the start of one.
+  const LaunchRun& run_at(std::size_t function, std::size_t instruction) const {
+    return runs_[run_ids_[function][instruction]];
+  }
+  std::size_t run_count() const { return runs_.size(); }
+
+ private:
+  void find_runs(const tape::Function& function);
+  void find_assignments();
+
+  tape::File file_;
+  std::vector<LaunchRun> runs_;
+  std::vector<std::vector<std::size_t>> run_ids_;
+  std::vector<bool> assigns_globals_;
+};
+
+}  // namespace spool::vm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "devices/device.hpp"
+#include "vm/limits.hpp"
+#include "vm/module.hpp"
+
+namespace spool::vm {
+
+/// The host's side of an import. What it returns must own its memory.
+using Import = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
+
+/// What all the calls of one session share.
+struct State {
+  std::shared_ptr<const Module> module;
+  std::unique_ptr<Device> device;
+  Limits limits;
+  std::vector<DeviceTensor> constants{};
+  std::vector<DeviceTensor> globals{};
+  std::vector<Import> imports{};
+};
+
+/// The registers of one running function.
+struct Frame {
+  std::size_t function = 0;
+  std::size_t at = 0;  ///< The instruction that is running.
+  std::vector<DeviceTensor> tensors;
+  std::vector<std::int64_t> integers;
+
+  std::int64_t operator[](const tape::Int& integer) const {
+    return integer.is_register ? integers[static_cast<std::size_t>(integer.value)] : integer.value;
+  }
+};
+
+inline DeviceTensor& tensor_at(State& state, Frame& frame, tape::Place place) {
+  if (place.space == tape::Place::Space::kRegister) return frame.tensors[place.index];
+  return (place.space == tape::Place::Space::kConstant ? state.constants : state.globals)[place.index];
+}
+
+}  // namespace spool::vm
