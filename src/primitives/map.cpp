@@ -137,6 +137,10 @@ Shape domain_of(const Attributes& attributes, std::span<const std::int64_t> argu
   return Shape(arguments.first(static_cast<std::size_t>(attributes.integer("rank"))));
 }
 
+std::span<const std::int64_t> body_arguments(const Kernel& kernel, std::span<const std::int64_t> arguments) {
+  return arguments.subspan(domain_of(kernel.attributes, arguments).size() * (kernel.primitive == &kReduce ? 2 : 1));
+}
+
 Types infer_epilogue(const Infer& op, const Type& product, std::size_t operands) {
   if (!op.attributes.has("epilogue")) {
     op.expect_inputs(operands);

@@ -18,6 +18,9 @@ Scalar identity(Fold fold, DType dtype);
 /// The sizes over which `map` or `reduce` runs its expression: its first "rank" arguments.
 Shape domain_of(const Attributes& attributes, std::span<const std::int64_t> arguments);
 
+/// The arguments that the expression of a `map` or `reduce` reads: those after the sizes.
+std::span<const std::int64_t> body_arguments(const Kernel& kernel, std::span<const std::int64_t> arguments);
+
 /// The result types of an operation that computes `product` from its first `operands` inputs. If it
 /// has an "epilogue", that reads the product as input 0, and then the operation's other inputs,
 /// which broadcast to the product.

@@ -61,8 +61,7 @@ Window::Window(const Attributes& attributes, std::span<const std::int64_t> argum
 std::optional<Shape> Window::source(const Shape& position, const Shape& tap) const {
   Shape place = position;
   for (std::size_t axis = 0; axis < input.size(); ++axis) {
-    const std::int64_t at =
-        position[axis + 1] * strides[axis] + tap[axis] * dilations[axis] - before[axis];
+    const std::int64_t at = coordinate(axis, position[axis + 1], tap[axis]);
     if (at < 0 || at >= input[axis]) return std::nullopt;
     place[axis + 1] = at;
   }

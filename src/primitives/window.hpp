@@ -22,6 +22,11 @@ struct Window {
   Window(const Attributes& attributes, std::span<const std::int64_t> arguments, const Shape& image,
          const Shape& kernel_sizes);
 
+  /// Where a tap falls along one spatial axis. In the padding, that is outside the image.
+  std::int64_t coordinate(std::size_t axis, std::int64_t position, std::int64_t tap) const {
+    return position * strides[axis] + tap * dilations[axis] - before[axis];
+  }
+
   /// The position in the image under `tap`, when the window is at `position` of the result; none
   /// if that is padding. Both positions have the batch and channel axes, which are carried over.
   std::optional<Shape> source(const Shape& position, const Shape& tap) const;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graph/node.hpp"
+#include "tape/program.hpp"
+
+namespace spool {
+
+struct NamedGraph {
+  std::string name;
+  Graph graph;  ///< Of leaves, views and primitives only.
+  /// The graph before the passes, whose outputs give the signature their axis names; or null.
+  const Graph* original = nullptr;
+};
+
+/// One function for each graph. Its integer arithmetic comes first, so that its launches form one
+/// run. Functions share their globals by name, and constants that are equal.
+tape::Program generate(std::span<const NamedGraph> functions);
+
+}  // namespace spool

@@ -1,0 +1,48 @@
+// The passes. Each is a pure function from graph to graph, with one idea, in a file of passes/.
+#pragma once
+
+#include <map>
+
+#include "graph/rewrite.hpp"
+
+namespace spool::passes {
+
+/// Gives free sizes their values. Refuses a name that no input has.
+[[nodiscard]] Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes);
+
+/// Drops operations that change nothing, and makes one node of equal ones.
+[[nodiscard]] Graph simplify(const Graph& graph);
+
+/// Computes what depends only on constants, unless the result would be far larger than they are.
+[[nodiscard]] Graph fold_constants(const Graph& graph);
+/// Only the constants of a few elements, so that patterns can see them and no weight is copied.
+[[nodiscard]] Graph fold_small_constants(const Graph& graph);
+
+/// Each finds the forms in which exporters spell out one operation.
+[[nodiscard]] Graph recognize_layer_norm(const Graph& graph);
+[[nodiscard]] Graph recognize_gelu(const Graph& graph);
+[[nodiscard]] Graph recognize_attention(const Graph& graph);
+
+/// Moves transpositions toward the outputs, where they cancel. Images then stay channels last.
+[[nodiscard]] Graph sink_transposes(const Graph& graph);
+
+/// Puts a batch norm into the constant weights and bias of the product before it.
+[[nodiscard]] Graph fold_batch_norm(const Graph& graph);
+
+/// Replaces composite operations by their expansions: all, or those that have no gradient rule.
+[[nodiscard]] Graph expand(const Graph& graph);
+[[nodiscard]] Graph expand_for_autodiff(const Graph& graph);
+
+/// Stores the constant weights of products as panels.
+[[nodiscard]] Graph pack_weights(const Graph& graph);
+
+/// Turns each scalar operator into a `map`, with constants of one element inside it.
+[[nodiscard]] Graph lower_elementwise(const Graph& graph);
+
+/// Computes maps inside the maps and reductions that read them.
+[[nodiscard]] Graph fuse_maps(const Graph& graph);
+
+/// Makes a map the epilogue of a product that only it reads.
+[[nodiscard]] Graph fuse_epilogues(const Graph& graph);
+
+}  // namespace spool::passes

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/evaluate.hpp"
+#include "compiler/passes.hpp"
+#include "ops/views.hpp"
+#include "primitives/matmul.hpp"
+
+namespace spool::passes {
+namespace {
+
+/// The elements of a constant that is small enough to copy without a thought.
+constexpr std::int64_t kSmall = 64;
+
+std::int64_t largest_result(const Node& node) {
+  std::int64_t largest = 0;
+  for (const Type& type : node.types) largest = std::max(largest, type.count().value());
+  return largest;
+}
+
+/// Folds each constant node that `is_worthwhile`, if its inputs are folded.
+Graph fold(const Graph& graph, bool (*is_worthwhile)(const Node&)) {
+  const Readers readers(graph);
+  const Nodes nodes = in_order(graph);
+  std::unordered_set<const Node*> known;
+  const auto is_known = [&](const Node* node) { return known.contains(node); };
+  for (const Node* node : nodes) {
+    if (node->is_constant && is_worthwhile(*node) &&
+        std::ranges::all_of(node->inputs, [&](const Value& input) { return is_known(&input.node()); })) {
+      known.insert(node);
+    }
+  }
+
+  Values frontier;
+  for (const Node* node : nodes) {
+    const Values results = node->results();
+    const auto is_needed = [&](const Value& result) {
+      return !std::ranges::all_of(readers.of(result), is_known);
+    };
+    if (is_known(node) && !node->is_literal() && std::ranges::any_of(results, is_needed)) {
+      frontier.insert(frontier.end(), results.begin(), results.end());
+    }
+  }
+  if (frontier.empty()) return graph;
+
+  std::unordered_map<const Node*, Values> folded;
+  const std::vector<Tensor> tensors = evaluate(frontier);
+  for (std::size_t i = 0; i < frontier.size(); ++i) {
+    folded[&frontier[i].node()].push_back(constant(tensors[i]));
+  }
+  return Rewriter().run(graph, [&](const Node& old, const Rewriter&) -> Replacement {
+    return folded.contains(&old) ? folded.at(&old) : Values{};
+  });
+}
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) {
+  return fold(graph, [](const Node& node) {
+    if (node.is_literal() || largest_result(node) <= kSmall) return true;
+    if (node.is(ops::kBroadcast)) return false;  // It costs nothing as it is.
+    std::int64_t inputs = 0;
+    for (const Value& input : node.inputs) inputs += input.type().count().value();
+    return largest_result(node) / primitives::kPanel <= inputs;  // Packing may grow that much.
+  });
+}
+
+Graph fold_small_constants(const Graph& graph) {
+  return fold(graph, [](const Node& node) {
+    return largest_result(node) <= kSmall && !node.is(ops::kBroadcast);
+  });
+}
+
+}  // namespace spool::passes

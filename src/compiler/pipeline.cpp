@@ -1,0 +1,72 @@
+#include "compiler/pipeline.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "compiler/passes.hpp"
+#include "vm/handles.hpp"
+
+namespace spool {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Graph (*run)(const Graph&);
+  bool is_required = false;
+};
+
+constexpr Pass kCanonicalize[] = {
+    {"fold_small_constants", passes::fold_small_constants},
+    {"simplify", passes::simplify},
+    {"recognize_layer_norm", passes::recognize_layer_norm},
+    {"recognize_gelu", passes::recognize_gelu},
+    {"recognize_attention", passes::recognize_attention},
+    {"sink_transposes", passes::sink_transposes},
+    {"fold_batch_norm", passes::fold_batch_norm},
+    {"expand_for_autodiff", passes::expand_for_autodiff, true},
+};
+
+constexpr Pass kLower[] = {
+    {"expand", passes::expand, true},
+    {"simplify", passes::simplify},
+    {"pack_weights", passes::pack_weights},
+    {"fold_constants", passes::fold_constants},
+    {"lower_elementwise", passes::lower_elementwise, true},
+    {"fuse_maps", passes::fuse_maps},
+    {"fuse_epilogues", passes::fuse_epilogues},
+};
+
+/// With SPOOL_PRINT_PASSES set, prints the graph to standard error after each pass.
+Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options) {
+  const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
+  for (const Pass& pass : pipeline) {
+    if (!pass.is_required && !options.optimize) continue;
+    graph = pass.run(graph);
+    if (print) fmt::print(stderr, "# After {}\n{}\n", pass.name, to_string(graph));
+  }
+  return graph;
+}
+
+}  // namespace
+
+Graph canonicalize(Graph graph, const CompileOptions& options) {
+  return run(kCanonicalize, std::move(graph), options);
+}
+
+Graph lower(Graph graph, const CompileOptions& options) { return run(kLower, std::move(graph), options); }
+
+Tape make_tape(const tape::Program& program) {
+  return adopt_tape(tape::serialize(program), "the compiled tape");
+}
+
+Tape adopt_tape(SharedBytes bytes, std::string label) {
+  return Tape(new spool_tape(std::move(bytes), std::move(label)));
+}
+
+Tape compile(const Graph& graph, const CompileOptions& options) {
+  const Graph sized = passes::fix_sizes(graph, options.dims);
+  const NamedGraph predict{"predict", lower(canonicalize(sized, options), options), &sized};
+  return make_tape(generate({&predict, 1}));
+}
+
+}  // namespace spool

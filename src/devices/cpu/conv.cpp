@@ -1,0 +1,103 @@
+// A convolution is a product whose left operand is the padded image, read in place as its patches.
+#include "devices/cpu/product.hpp"
+#include "devices/cpu/window_rows.hpp"
+#include "primitives/matmul.hpp"
+
+namespace spool::cpu {
+namespace {
+
+using primitives::Window;
+
+/// Element (pixel, tap) of the patches is at the sum of their offsets in the padded image.
+struct Patches {
+  View pixels;  ///< [batch, space...]
+  View taps;    ///< [kernel..., channel of the first group]
+  View groups;
+};
+
+Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
+  Shape padded = p.shape(0);
+  for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
+    padded[axis + 1] += window.before[axis] + window.after[axis];
+  }
+  p.pad(0, append(append({0}, window.before), Shape{0}), padded);
+
+  const View image = View::dense(padded);
+  const std::int64_t groups = p.attributes().integer("groups");
+  const std::int64_t channels = padded.back() / groups;
+  Patches patches{image.axes(0, image.rank() - 1), image.axes(1, image.rank()), {0, {groups}, {channels}}};
+  patches.pixels.sizes = part(result, 0, result.size() - 1);
+  patches.taps.sizes = append(window.kernel, Shape{channels});
+  for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
+    patches.pixels.strides[axis + 1] *= patches.pixels.sizes[axis + 1] > 1 ? window.strides[axis] : 0;
+    patches.taps.strides[axis] *= window.kernel[axis] > 1 ? window.dilations[axis] : 0;
+  }
+  return patches;
+}
+
+/// The product that has a row for each of `rows`, and sums over `terms`. Its B is dense, with the
+/// columns of all groups side by side.
+Product grouped_product(const View& rows, const View& terms, const View& groups, std::int64_t outputs) {
+  const View merged = terms.merged().as_matrices();
+  const std::int64_t columns = outputs / groups.count();
+  return {.rows = rows,
+          .segments = merged.axes(0, merged.rank() - 1),
+          .run = merged.sizes.back(),
+          .step = merged.strides.back(),
+          .columns = columns,
+          .b_row = outputs,
+          .b_column = 1,
+          .a_stack = groups,
+          .b_stack = {0, groups.sizes, {columns}},
+          .side_by_side = true};
+}
+
+Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue) {
+  p.make_dense(0);
+  const WindowRows rows(window, p.shape(0), p.result().shape);
+  return [&engine = p.engine, rows, epilogue](const Buffers& buffers) {
+    engine.pool.split(rows.count(), rows.cost(), [&](Range range) {
+      for (std::int64_t number = range.begin; number < range.end; ++number) {
+        const simd::WindowRow row = rows.row(number);
+        const std::int64_t offset = number * rows.length();
+        engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1), buffers.result(0) + offset,
+                                      epilogue.finish(buffers).at(0, offset));
+        epilogue.run_rest(buffers, {{number * row.result_width, (number + 1) * row.result_width}, {0, row.channels}});
+      }
+    });
+  };
+}
+
+}  // namespace
+
+Body plan_conv(Planning& p) {
+  const std::optional<Epilogue> epilogue = Epilogue::plan(p);
+  const Shape result = p.result().shape;
+  const bool is_packed = p.attributes().has("packed");
+  const std::int64_t groups = p.attributes().integer("groups");
+  const bool panels_straddle_groups = is_packed && groups > 1 && result.back() / groups % primitives::kPanel != 0;
+  if (!epilogue || panels_straddle_groups) return {};
+
+  p.make_dense(1);
+  const Shape weights = p.shape(1);
+  const Window window(p.attributes(), p.arguments(), p.shape(0), part(weights, is_packed ? 1 : 0, weights.size() - 2));
+  if (!is_packed && groups > 1 && groups == result.back() && groups == p.shape(0).back()) {
+    return plan_depthwise(p, window, *epilogue);
+  }
+
+  const Patches patches = pad_to_patches(p, window, result);
+  Product product = grouped_product(patches.pixels, patches.taps, patches.groups, result.back());
+  product.is_packed = is_packed;
+  if (is_packed) product.b_stack.strides[0] *= product.depth();
+  return product_body(p.engine, product, *epilogue);
+}
+
+/// The transposed patches, by dy.
+Body plan_conv_weight_grad(Planning& p) {
+  p.make_dense(1);
+  const Window window(p.attributes(), p.arguments(), p.shape(0), Shape(p.attributes().integers("kernel")));
+  const Patches patches = pad_to_patches(p, window, p.shape(1));
+  return product_body(p.engine, grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back()), {});
+}
+
+}  // namespace spool::cpu

@@ -1,0 +1,37 @@
+#include "devices/cpu/planning.hpp"
+
+#include "devices/cpu/strided_copy.hpp"
+
+namespace spool::cpu {
+
+View Planning::view(std::size_t input) const {
+  View seen = step.launch.inputs[input].view;
+  seen.offset = 0;
+  return seen;
+}
+
+void Planning::make_dense(std::size_t input) {
+  if (view(input).is_dense()) {
+    step.launch.inputs[input].view.strides = View::dense(shape(input)).strides;
+  } else {
+    replace(input, shape(input), copy_body(engine, slot(input).dtype, view(input)));
+  }
+}
+
+void Planning::pad(std::size_t input, const Shape& before, const Shape& padded) {
+  if (padded == shape(input)) return make_dense(input);
+  View interior = View::dense(padded);
+  interior.offset = interior.at(before);
+  interior.sizes = shape(input);
+  replace(input, padded, pad_body(engine, slot(input).dtype, view(input), padded, interior, Scalar()));
+}
+
+void Planning::replace(std::size_t input, const Shape& new_shape, Body body) {
+  const Slot made{Slot::Role::kTemporary, slot(input).dtype, new_shape};
+  slots_.push_back(made);
+  SlotView& operand = step.launch.inputs[input];
+  steps_.push_back({{step.launch.kernel, {operand}, {}, {slots_.size() - 1}}, std::move(body)});
+  operand = {slots_.size() - 1, View::dense(new_shape)};
+}
+
+}  // namespace spool::cpu

@@ -1,0 +1,70 @@
+// Planning one launch: all that can be decided from its shapes is decided here, once, and the body
+// that results only computes.
+#pragma once
+
+#include "devices/cpu/simd/kernels.hpp"
+#include "devices/cpu/thread_pool.hpp"
+#include "devices/host/host_device.hpp"
+
+namespace spool::cpu {
+
+using host::Body;
+using host::Buffers;
+
+/// What kernels run on. It outlives every body.
+struct Engine {
+  ThreadPool& pool;
+  simd::Kernels simd{};
+};
+
+class Planning {
+ public:
+  Planning(const Engine& engine_used, std::vector<Slot>& slots, std::vector<host::Step>& steps, RunLaunch launch)
+      : engine(engine_used), step{std::move(launch)}, slots_(slots), steps_(steps) {}
+
+  const Attributes& attributes() const { return step.launch.kernel->attributes; }
+  const Ints& arguments() const { return step.launch.arguments; }
+  std::size_t input_count() const { return step.launch.inputs.size(); }
+  const Slot& slot(std::size_t input) const { return slots_[step.launch.inputs[input].slot]; }
+  const Slot& result(std::size_t number = 0) const { return slots_[step.launch.results[number]]; }
+  /// The body gets a pointer to the first element, so the offset here is 0.
+  View view(std::size_t input) const;
+  Shape shape(std::size_t input) const { return step.launch.inputs[input].view.sizes; }
+
+  // Each of these adds a step before this one, whose result takes the place of an input.
+  /// Unless it is dense already.
+  void make_dense(std::size_t input);
+  /// Dense, with zeros around it: `before` of them on each axis, to make up `shape`.
+  void pad(std::size_t input, const Shape& before, const Shape& shape);
+
+  const Engine& engine;
+  host::Step step;
+
+ private:
+  void replace(std::size_t input, const Shape& shape, Body body);
+
+  std::vector<Slot>& slots_;
+  std::vector<host::Step>& steps_;
+};
+
+// One for each primitive. None is called for a launch with an empty operand or result. An empty
+// body means that the launch has no fast path.
+Body plan_map(Planning& p);
+Body plan_reduce(Planning& p);
+Body plan_copy(Planning& p);
+Body plan_concat(Planning& p);
+Body plan_pad(Planning& p);
+Body plan_gather(Planning& p);
+Body plan_scatter_add(Planning& p);
+Body plan_matmul(Planning& p);
+Body plan_conv(Planning& p);
+Body plan_conv_weight_grad(Planning& p);
+Body plan_pool(Planning& p);
+Body plan_pool_grad(Planning& p);
+Body plan_softmax(Planning& p);
+Body plan_cross_entropy(Planning& p);
+Body plan_normalize(Planning& p);
+Body plan_attention(Planning& p);
+Body plan_adam(Planning& p);
+
+}  // namespace spool::cpu

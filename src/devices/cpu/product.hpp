@@ -1,0 +1,38 @@
+// Blocking and threading around the product kernel. No division of the work changes the order of a
+// sum: each runs from its first term to its last.
+#pragma once
+
+#include "devices/cpu/epilogue.hpp"
+
+namespace spool::cpu {
+
+/// A stack of products C = A B, with A addressed as in `simd::Block`. The operands are inputs 0 and
+/// 1 of the launch, and C is its dense result.
+struct Product {
+  View rows;      ///< Where each row of A starts.
+  View segments;  ///< Where each segment of a row starts.
+  std::int64_t run;
+  std::int64_t step;
+  std::int64_t columns;
+
+  /// B is in panels already, or else is a matrix with these strides, and is packed piece by piece.
+  bool is_packed = false;
+  std::int64_t b_row = 0;
+  std::int64_t b_column = 0;
+
+  /// Where each product of the stack starts in A and in B.
+  View a_stack{};
+  View b_stack{};
+  /// Whether the products lie side by side in C, as groups of channels do, or one after another.
+  bool side_by_side = false;
+
+  std::int64_t depth() const { return segments.count() * run; }
+};
+
+Body product_body(const Engine& engine, const Product& product, const Epilogue& epilogue);
+
+/// Copies a matrix into panels that are `depth` long, and pads the last with zeros.
+void pack_panels(const Engine& engine, float* panels, simd::Strided<const float> matrix,
+                 std::int64_t depth, std::int64_t columns);
+
+}  // namespace spool::cpu

@@ -1,0 +1,141 @@
+// The inner loops. Each file of this folder is compiled once for each SIMD target, and knows nothing
+// of tensors, threads or plans. Sizes and strides count elements.
+//
+// No result depends on where an element falls within a vector, a tile or a task.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "core/expression.hpp"
+#include "primitives/map.hpp"
+
+namespace spool::cpu::simd {
+
+/// A strided matrix.
+template <class T>
+struct Strided {
+  T* data;
+  std::int64_t row;
+  std::int64_t column;
+};
+
+struct CopyKernels {
+  /// Copies elements of 1, 2, 4 or 8 bytes.
+  void (*copy)(Strided<void> to, Strided<const void> from, std::int64_t rows, std::int64_t columns,
+               std::size_t element_bytes);
+};
+
+struct ElementKernels {
+  /// One step of an expression on `count` elements. The result may be one of the operands.
+  using Step = void (*)(void* result, const void* a, const void* b, const void* c, std::int64_t count);
+
+  /// Null if the operator has no fast loop on these types.
+  Step (*find_step)(ScalarOp op, DType operand, DType result);
+  /// Folds the rows of a dense matrix into `totals`, which has one for each column.
+  void (*fold_columns)(primitives::Fold fold, float* totals, const float* x, std::int64_t rows,
+                       std::int64_t columns);
+  float (*fold_row)(primitives::Fold fold, float total, const float* x, std::int64_t count);
+
+  struct Adam {
+    float beta1, rest1, beta2, rest2, epsilon, keep, rate, correction;
+  };
+  /// (weight, mean, square) from (weight, mean, square, gradient).
+  void (*adam)(const Adam& factors, float* const* results, const float* const* inputs, std::int64_t count);
+};
+
+/// The part of an epilogue that is applied in registers: clamp(x + bias + residual).
+struct Finish {
+  const float* bias = nullptr;      ///< One for each column.
+  const float* residual = nullptr;  ///< Laid out like the result.
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  /// For the part of the result that starts at this column, `offset` elements in.
+  Finish at(std::int64_t column, std::int64_t offset) const {
+    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + offset : nullptr, low, high};
+  }
+};
+
+/// C = A B, where B is in panels and element (row, segment * run + k) of A is
+/// a[rows[row] + segments[segment] + k * step]. That one form reads a matrix, its transpose, the
+/// patches of an image, and their transpose, all in place.
+struct Block {
+  const float* a;
+  std::span<const std::int64_t> rows;
+  std::span<const std::int64_t> segments;
+  std::int64_t run;
+  std::int64_t step;
+  const float* panels;
+  std::int64_t panel_stride;
+  std::int64_t columns;
+  float* c;
+  std::int64_t c_stride;
+  bool accumulate = false;  ///< Continue the sums that are in C.
+  Finish finish{};
+};
+
+struct ProductKernels {
+  std::int64_t tile_rows;
+  void (*multiply)(const Block& block);
+};
+
+/// One row of the result of a window that keeps channels apart: a pool or a depthwise convolution.
+struct WindowRow {
+  /// A row of the window that is inside the image.
+  struct Line {
+    std::int64_t image;    ///< The offset of that row of the image.
+    std::int64_t weights;  ///< The offset of that row of the kernel.
+  };
+
+  std::span<const Line> lines;
+  std::int64_t channels;
+  std::int64_t width;  ///< Of the image; the rest are along the same axis.
+  std::int64_t result_width;
+  std::int64_t kernel;
+  std::int64_t stride;
+  std::int64_t dilation;
+  std::int64_t before;
+};
+
+struct WindowKernels {
+  void (*depthwise)(const WindowRow& row, const float* x, const float* weights, float* y, const Finish& finish);
+  void (*max_pool)(const WindowRow& row, const float* x, float* y);
+  /// Without a `divisor`, each window is divided by its number of elements inside the image.
+  void (*average_pool)(const WindowRow& row, float divisor, const float* x, float* y);
+  /// These add to `dx`.
+  void (*max_pool_grad)(const WindowRow& row, const float* x, const float* dy, float* dx);
+  void (*average_pool_grad)(const WindowRow& row, float divisor, const float* dy, float* dx);
+};
+
+/// Each works on one row, whose result may be its input.
+struct RowKernels {
+  /// Of x * scale + bias, where the bias may be null.
+  void (*softmax)(float* y, const float* x, std::int64_t count, float scale, const float* bias);
+  /// log(softmax(x)) is (x - largest) - log_total.
+  struct LogSum {
+    float largest;
+    float log_total;
+  };
+  LogSum (*log_sum)(const float* x, std::int64_t count);
+  void (*log_softmax)(float* y, const float* x, std::int64_t count);
+  void (*normalize)(float* y, const float* x, std::int64_t count, const float* scale, const float* bias,
+                    float epsilon);
+};
+
+/// Each is for the best target that the processor has and Highway is allowed.
+CopyKernels copy_kernels();
+ElementKernels element_kernels();
+ProductKernels product_kernels();
+WindowKernels window_kernels();
+RowKernels row_kernels();
+
+struct Kernels {
+  CopyKernels copies = copy_kernels();
+  ElementKernels elements = element_kernels();
+  ProductKernels products = product_kernels();
+  WindowKernels windows = window_kernels();
+  RowKernels rows = row_kernels();
+};
+
+}  // namespace spool::cpu::simd

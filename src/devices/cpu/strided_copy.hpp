@@ -1,0 +1,29 @@
+#pragma once
+
+#include "devices/cpu/planning.hpp"
+
+namespace spool::cpu {
+
+/// Copies between two views of equal sizes, as a stack of matrices, on all the threads.
+class StridedCopy {
+ public:
+  StridedCopy(const Engine& engine, DType dtype, const View& to, const View& from);
+
+  void operator()(void* to, const void* from) const;
+
+ private:
+  const Engine& engine_;
+  std::int64_t element_bytes_;
+  std::array<View, 2> views_;  ///< To and from, each with at least two axes.
+  std::int64_t block_rows_ = 1;
+  std::int64_t block_columns_ = 1;
+};
+
+/// Copies input 0, which has this view, to a dense result.
+Body copy_body(const Engine& engine, DType dtype, const View& from);
+
+/// Copies input 0 to `interior`, a view of a dense result of this shape, and fills the rest.
+Body pad_body(const Engine& engine, DType dtype, const View& from, const Shape& shape,
+              const View& interior, Scalar fill);
+
+}  // namespace spool::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/memory.hpp"
+
+namespace spool::cpu {
+
+/// Aligned memory that stays with a thread, and so with its cache. Declare one `thread_local` for
+/// each use.
+class ThreadScratch {
+ public:
+  /// Uninitialised, and valid until the next call.
+  template <class T = float>
+  T* get(std::int64_t count) {
+    const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(T);
+    if (bytes > bytes_) {
+      memory_ = allocate(bytes);
+      bytes_ = bytes;
+    }
+    return reinterpret_cast<T*>(memory_.get());
+  }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace spool::cpu

@@ -1,0 +1,180 @@
+#include "devices/cpu/tile_program.hpp"
+
+#include <map>
+
+#include "devices/cpu/thread_scratch.hpp"
+
+namespace spool::cpu {
+namespace {
+
+/// An index is read like an input whose elements are their own offsets.
+View index_view(const Shape& domain, std::size_t axis) {
+  return {0, domain, with(Shape::filled(domain.size(), 0), axis, 1)};
+}
+
+View reordered(const View& view, const Ints& order) {
+  View result;
+  for (const std::int64_t axis : order) {
+    result.sizes.push_back(view.sizes[static_cast<std::size_t>(axis)]);
+    result.strides.push_back(view.strides[static_cast<std::size_t>(axis)]);
+  }
+  return result;
+}
+
+}  // namespace
+
+TileProgram::TileProgram(const Engine& engine, const Expression& expression, std::span<const View> inputs,
+                         std::span<const std::int64_t> arguments, const View& layout, const Ints& order)
+    : engine_(engine), results_(expression.results), views_{View().broadcast_to(layout.sizes)} {
+  for (const Step& step : expression.steps) {
+    Compiled& compiled = steps_.emplace_back(Compiled{step.op, step.dtype, step.dtype, {}, nullptr, 0, 0, 0, 0});
+    if (step.op == ScalarOp::kInput || step.op == ScalarOp::kIndex) {
+      compiled.input = step.which();
+      compiled.view = views_.size();
+      views_.push_back(step.op == ScalarOp::kInput ? inputs[step.which()] : index_view(layout.sizes, step.which()));
+    } else if (step.op == ScalarOp::kConstant) {
+      alignas(8) std::array<std::byte, 8> element{};
+      spool::store(step.dtype, element.data(), 0, step.immediate);
+      compiled.bits = std::bit_cast<std::int64_t>(element);
+    } else if (step.op == ScalarOp::kArgument) {
+      compiled.bits = arguments[step.which()];
+    } else {
+      compiled.operands.fill(step.operands[0]);
+      std::ranges::copy(step.used(), compiled.operands.begin());
+      compiled.operand_dtype = expression.operand_dtype(step);
+      compiled.loop = engine.simd.elements.find_step(step.op, compiled.operand_dtype, step.dtype);
+    }
+  }
+  assign_buffers(expression);
+
+  views_.push_back(layout);
+  for (View& view : views_) view = order.empty() ? view : reordered(view, order);
+  merge_axes(views_);
+  for (View& view : views_) view = view.as_matrices();
+  rows_ = layout.count() / columns();
+}
+
+/// A leaf keeps its buffer, whose contents may serve many tiles. The other steps reuse theirs.
+void TileProgram::assign_buffers(const Expression& expression) {
+  std::vector<std::size_t> last_use(steps_.size());
+  for (std::size_t at = 0; at < steps_.size(); ++at) {
+    for (const std::uint16_t operand : expression.steps[at].used()) last_use[operand] = at;
+  }
+  for (const std::uint16_t result : results_) last_use[result] = SIZE_MAX;
+
+  std::map<std::size_t, std::vector<std::size_t>> unused;  // By the size of an element.
+  for (std::size_t at = 0; at < steps_.size(); ++at) {
+    const std::span<const std::uint16_t> operands = expression.steps[at].used();
+    const std::size_t element = byte_size(steps_[at].dtype);
+    if (operands.empty() || unused[element].empty()) {
+      steps_[at].buffer = buffer_bytes_;
+      buffer_bytes_ += kTile * element + kAlignment;  // The odd line keeps them off one cache set.
+    } else {
+      steps_[at].buffer = unused[element].back();
+      unused[element].pop_back();
+    }
+    for (const std::uint16_t operand : operands) {
+      if (last_use[operand] != at || expression.steps[operand].used().empty()) continue;
+      unused[byte_size(steps_[operand].dtype)].push_back(steps_[operand].buffer);
+      last_use[operand] = SIZE_MAX;
+    }
+  }
+}
+
+TileProgram::Runner::Runner(const TileProgram& program, std::span<const void* const> inputs)
+    : program_(program), inputs_(inputs) {
+  thread_local ThreadScratch buffers;
+  thread_local ThreadScratch values;
+  buffers_ = buffers.get<std::byte>(static_cast<std::int64_t>(program.buffer_bytes_));
+  values_ = values.get<Held>(std::ssize(program.steps_));
+  std::fill_n(values_, program.steps_.size(), Held{});
+}
+
+/// Points to a leaf's elements where they lie, or else gathers them, unless its buffer has them.
+void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shape& corner) {
+  const Compiled& step = program_.steps_[number];
+  const View& view = program_.views_[step.view];
+  const std::int64_t offset = view.at(corner);
+  const std::int64_t row_stride = view.strides[view.rank() - 2];
+  const std::int64_t column_stride = view.strides.back();
+  const std::int64_t rows = tile.rows.size();
+  const std::int64_t columns = tile.columns.size();
+  const std::size_t element = byte_size(step.dtype);
+  Held& held = values_[number];
+
+  const void* source = &step.bits;
+  if (step.op == ScalarOp::kInput) {
+    source = static_cast<const std::byte*>(inputs_[step.input]) + offset * static_cast<std::int64_t>(element);
+    if ((column_stride == 1 || columns == 1) && (row_stride == columns || rows == 1)) {
+      held.data = source;
+      return;
+    }
+  }
+  void* buffer = buffers_ + step.buffer;
+  held.data = buffer;
+  if (held.offset == offset && held.columns == columns && held.rows >= rows) return;
+  held = {buffer, offset, rows, columns};
+  if (step.op != ScalarOp::kIndex) {
+    return program_.engine_.simd.copies.copy({buffer, columns, 1}, {source, row_stride, column_stride}, rows, columns, element);
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      static_cast<std::int64_t*>(buffer)[row * columns + column] = offset + row * row_stride + column * column_stride;
+    }
+  }
+}
+
+void TileProgram::Runner::compute(const Tile& tile, void* last) {
+  const std::vector<Compiled>& steps = program_.steps_;
+  Shape corner = position_at(tile.rows.begin, with_last(program_.layout().sizes, 1));
+  corner.back() = tile.columns.begin;
+  const std::int64_t count = tile.count();
+
+  for (std::size_t at = 0; at < steps.size(); ++at) {
+    const Compiled& step = steps[at];
+    if (step.op <= ScalarOp::kArgument) {
+      fetch(at, tile, corner);
+      continue;
+    }
+    void* result = last != nullptr && at + 1 == steps.size() ? last : buffers_ + step.buffer;
+    values_[at].data = result;
+    const auto [a, b, c] = step.operands;
+    if (step.loop != nullptr) {
+      step.loop(result, values_[a].data, values_[b].data, values_[c].data, count);
+      continue;
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto operand = [&](std::uint16_t from) { return load(steps[from].dtype, values_[from].data, i); };
+      spool::store(step.dtype, result, i,
+                   evaluate(step.op, step.operand_dtype, step.dtype, operand(step.operands[0]),
+                            operand(step.operands[1]), operand(step.operands[2])));
+    }
+  }
+}
+
+void TileProgram::Runner::store(const Tile& area, std::span<void* const> results) {
+  const std::int64_t width = program_.columns();
+  for_each_tile(area, [&](const Tile& tile) {
+    const auto element = [&](std::size_t number) { return byte_size(program_.steps_[program_.results_[number]].dtype); };
+    const auto place = [&](std::size_t number) -> void* {
+      return static_cast<std::byte*>(results[number]) +
+             static_cast<std::size_t>(tile.rows.begin * width + tile.columns.begin) * element(number);
+    };
+    const bool is_direct = program_.results_[0] + 1U == program_.steps_.size() &&
+                           (tile.rows.size() == 1 || tile.columns.size() == width);
+    compute(tile, is_direct ? place(0) : nullptr);
+    for (std::size_t number = 0; number < results.size(); ++number) {
+      if (result(number) == place(number)) continue;
+      program_.engine_.simd.copies.copy({place(number), width, 1}, {result(number), tile.columns.size(), 1},
+                                        tile.rows.size(), tile.columns.size(), element(number));
+    }
+  });
+}
+
+std::vector<View> broadcast_inputs(const Planning& p, std::size_t first, const Shape& domain) {
+  std::vector<View> views;
+  for (std::size_t input = first; input < p.input_count(); ++input) views.push_back(p.view(input).broadcast_to(domain));
+  return views;
+}
+
+}  // namespace spool::cpu

@@ -1,0 +1,123 @@
+#include "graph/node.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/text.hpp"
+
+namespace spool {
+namespace {
+
+thread_local std::string current_source;
+
+Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor) {
+  auto node = std::make_shared<Node>();
+  node->op = &op;
+  node->types = {std::move(type)};
+  node->names = {std::move(name)};
+  node->tensor = tensor.storage().use_count() == 0 && tensor.count() > 0 ? tensor.clone() : tensor;
+  node->is_constant = node->is_literal();
+  return node->result();
+}
+
+Value stored_leaf(const Op& op, std::string name, const Tensor& tensor) {
+  return leaf(op, std::move(name), Type::of(tensor.dtype(), tensor.shape()), tensor);
+}
+
+void check_input_type(const Type& type) {
+  if (type.rank() > kMaxRank) fail("a tensor may have at most {} axes", kMaxRank);
+  for (const Axis& axis : type.axes) {
+    if (axis.size.is_constant() ? axis.size.value() < 0 : !axis.size.symbol_name()) {
+      fail("a size must be a number that is not negative, or one symbol, not {}", axis.size);
+    }
+    if (!axis.name.empty() && std::ranges::count(type.axes, axis.name, &Axis::name) > 1) {
+      fail("two axes are called {}", quote(axis.name));
+    }
+  }
+}
+
+}  // namespace
+
+const Op kInput{"input"};
+const Op kConstant{"constant"};
+const Op kWeight{"weight"};
+const Op kGlobal{"global"};
+
+Node::~Node() {
+  // A long chain would overflow the stack if each node destroyed the one before it.
+  Values orphans = std::move(inputs);
+  while (!orphans.empty()) {
+    const std::shared_ptr<const Node> node = std::move(orphans.back().node_);
+    orphans.pop_back();
+    if (node.use_count() != 1) continue;
+    for (Value& input : const_cast<Node&>(*node).inputs) orphans.push_back(std::move(input));
+  }
+}
+
+Values Node::results() const {
+  Values all;
+  for (std::size_t index = 0; index < types.size(); ++index) all.push_back(result(index));
+  return all;
+}
+
+const Node& Value::node() const {
+  if (node_ == nullptr) fail("an operand has no value");
+  return *node_;
+}
+
+const Type& Value::type() const { return node().types[index_]; }
+
+const std::string& Value::name() const { return node().names[index_]; }
+
+const Value& Value::named(std::string name) const {
+  if (node().names[index_].empty()) node_->names[index_] = std::move(name);
+  return *this;
+}
+
+Value input(std::string name, Type type) {
+  with_context([&] { return "input " + quote(name); }, [&] { check_input_type(type); });
+  return leaf(kInput, std::move(name), std::move(type), {});
+}
+
+Value constant(const Tensor& tensor) { return stored_leaf(kConstant, "", tensor); }
+
+Value weight(std::string name, const Tensor& initial) {
+  return stored_leaf(kWeight, std::move(name), initial);
+}
+
+Value global(std::string name, const Tensor& initial) {
+  return stored_leaf(kGlobal, std::move(name), initial);
+}
+
+Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) {
+  Types input_types;
+  for (const Value& value : inputs) input_types.push_back(value.type());
+  const Infer infer{attributes, input_types, arguments,
+                    [&](std::size_t number) { return inputs[number].name(); }};
+
+  auto node = std::make_shared<Node>();
+  node->op = &op;
+  node->types = infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name, current_source);
+  node->names.resize(node->types.size());
+  node->source = current_source;
+  node->is_constant =
+      std::ranges::all_of(inputs, [](const Value& value) { return value.node().is_constant; }) &&
+      std::ranges::all_of(arguments, &Size::is_constant);
+  node->inputs = std::move(inputs);
+  node->attributes = std::move(attributes);
+  node->arguments = std::move(arguments);
+  return node->result();
+}
+
+Value remake(const Node& node, Values inputs) {
+  return make(*node.op, std::move(inputs), node.attributes, node.arguments);
+}
+
+SourceScope::SourceScope(std::string source)
+    : outer_(std::exchange(current_source, std::move(source))) {}
+
+SourceScope::~SourceScope() { current_source = std::move(outer_); }
+
+const std::string& SourceScope::current() { return current_source; }
+
+}  // namespace spool

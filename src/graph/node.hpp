@@ -1,0 +1,117 @@
+// A graph is nodes that point to their inputs. Nodes are immutable, so a pass makes new ones.
+#pragma once
+
+#include <spool/graph.hpp>
+
+#include <optional>
+
+#include "graph/symbolic_view.hpp"
+#include "primitives/primitive.hpp"
+
+namespace spool {
+
+/// What a gradient rule is given.
+struct Backward {
+  const Node& node;
+  Values gradients;          ///< Of each result; none where nothing depends on it.
+  std::vector<bool> wanted;  ///< For each input. A rule may skip the others.
+
+  const Value& dy() const { return gradients[0]; }
+  const Value& input(std::size_t number) const;
+  Value output() const;
+};
+
+/// Two sizes that must be equal, where the compiler cannot prove it and no launch would notice.
+struct Requirement {
+  Size actual;
+  Size expected;
+  std::string message;
+};
+
+/// An operation, defined once. Passes ask for these traits, not for names. Except for a leaf, an
+/// operation reaches the tape in one of four ways: as a primitive, a scalar operator, a view, or an
+/// expansion.
+struct Op {
+  std::string_view name;
+  ShapeRule infer = nullptr;  ///< A primitive brings its own.
+
+  const Primitive* primitive = nullptr;
+  std::optional<ScalarOp> scalar = std::nullopt;
+  /// The result as a view of the input's buffer, if the input's strides allow it. Dense ones do.
+  std::optional<SymbolicView> (*view)(const Node&, const SymbolicView&) = nullptr;
+  Values (*expand)(const Node&) = nullptr;
+
+  /// The gradient of each input, as more graph. Without it, the expansion is differentiated.
+  Values (*grad)(const Backward&) = nullptr;
+  std::vector<Requirement> (*requirements)(const Node&) = nullptr;
+  /// The results of `node` on `inputs`, where axis `order[i]` of those is the node's axis i.
+  Value (*transposed)(const Node& node, const Values& inputs, const Ints& order) = nullptr;
+
+  /// The inputs that are running statistics, which no optimiser may touch.
+  std::span<const std::size_t> statistics{};
+  /// For an operation that differs in training: what it becomes in inference. Its results after the
+  /// first are the next values of its statistics.
+  Values (*inference)(const Node&) = nullptr;
+};
+
+/// The leaves. A weight is a constant that training may turn into a global.
+extern const Op kInput, kConstant, kWeight, kGlobal;
+
+struct Node : std::enable_shared_from_this<Node> {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  const Op* op = nullptr;
+  Values inputs;
+  Attributes attributes;
+  Sizes arguments;
+  Types types;         ///< Of each result.
+  std::string source;  ///< The node of the user's model that this came from; may be empty.
+  Tensor tensor;       ///< A constant's elements, or those with which a global starts.
+  /// Whether the results can be computed at compile time.
+  bool is_constant = false;
+  /// Of each result. The one thing that may be set later, and only once.
+  mutable std::vector<std::string> names;
+
+  bool is(const Op& other) const { return op == &other; }
+  /// Whether `tensor` is the result.
+  bool is_literal() const { return is(kConstant) || is(kWeight); }
+  Value result(std::size_t index = 0) const { return {shared_from_this(), index}; }
+  Values results() const;
+};
+
+inline const Value& Backward::input(std::size_t number) const { return node.inputs[number]; }
+inline Value Backward::output() const { return node.result(); }
+
+/// Makes a node and returns its first result. Refuses operands that the shape rule refuses.
+Value make(const Op& op, Values inputs, Attributes attributes = {}, Sizes arguments = {});
+
+/// `node` on other inputs.
+Value remake(const Node& node, Values inputs);
+
+/// A mutable tensor of the session. One name is one global, in all the functions of a tape.
+Value global(std::string name, const Tensor& initial);
+
+/// While one lives, the nodes that this thread makes have it as their source.
+class SourceScope {
+ public:
+  explicit SourceScope(std::string source);
+  SourceScope(const SourceScope&) = delete;
+  SourceScope& operator=(const SourceScope&) = delete;
+  ~SourceScope();
+
+  /// Runs the checks of an operation that is not a single node, and names it in their refusal.
+  template <class Body>
+  static decltype(auto) check(std::string_view operation, Body&& body) {
+    return with_context([&] { return describe(operation, current()); }, std::forward<Body>(body));
+  }
+
+  static const std::string& current();
+
+ private:
+  std::string outer_;
+};
+
+}  // namespace spool

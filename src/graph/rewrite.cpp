@@ -1,0 +1,92 @@
+#include "graph/rewrite.hpp"
+
+#include <unordered_set>
+
+namespace spool {
+namespace {
+
+Values results_of(const Graph& graph) {
+  Values results;
+  for (const NamedValue& output : graph.outputs) results.push_back(output.value);
+  for (const NamedValue& assignment : graph.assignments) results.push_back(assignment.value);
+  return results;
+}
+
+}  // namespace
+
+Nodes in_order(const Values& roots) {
+  Nodes order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<const Node*, std::size_t>> path;  // Each with its next input.
+  const auto enter = [&](const Value& value) {
+    if (seen.insert(&value.node()).second) path.emplace_back(&value.node(), 0);
+  };
+  for (const Value& root : roots) {
+    for (enter(root); !path.empty();) {
+      auto& [node, next] = path.back();
+      if (next < node->inputs.size()) {
+        enter(node->inputs[next++]);
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+Nodes in_order(const Graph& graph) {
+  Values roots = results_of(graph);
+  roots.insert(roots.begin(), graph.inputs.begin(), graph.inputs.end());
+  return in_order(roots);
+}
+
+Readers::Readers(const Graph& graph) {
+  const auto add = [&](const Value& value, const Node* reader) {
+    Nodes& readers = readers_[value];
+    if (readers.empty() || readers.back() != reader) readers.push_back(reader);
+  };
+  for (const Node* node : in_order(graph)) {
+    for (const Value& input : node->inputs) add(input, node);
+  }
+  for (const Value& result : results_of(graph)) add(result, nullptr);
+}
+
+const Nodes& Readers::of(const Value& value) const {
+  static const Nodes kNone;
+  const auto found = readers_.find(value);
+  return found != readers_.end() ? found->second : kNone;
+}
+
+Value Rewriter::rebuilt(const Node& old) const {
+  Values inputs;
+  for (const Value& input : old.inputs) inputs.push_back((*this)[input]);
+  return inputs == old.inputs ? old.result() : remake(old, std::move(inputs));
+}
+
+Graph Rewriter::run(const Graph& graph, const Rule& rule) {
+  for (const Node* old : in_order(graph)) {
+    const SourceScope scope(old->source);
+    Values values = rule(*old, *this).values;
+    if (values.empty()) values = rebuilt(*old).node().results();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!old->names[i].empty()) values[i].named(old->names[i]);
+    }
+    done_[old] = std::move(values);
+  }
+  Graph result = graph;
+  for (Value& input : result.inputs) input = (*this)[input];
+  for (NamedValue& output : result.outputs) output.value = (*this)[output.value];
+  for (NamedValue& assignment : result.assignments) assignment.value = (*this)[assignment.value];
+  return result;
+}
+
+Graph rewrite(const Graph& graph, const std::function<Replacement(const Node&)>& rule) {
+  return Rewriter().run(graph, [&](const Node& old, const Rewriter& rewriter) {
+    const Value rebuilt = rewriter.rebuilt(old);
+    Replacement replacement = rule(rebuilt.node());
+    return replacement.values.empty() ? rebuilt.node().results() : std::move(replacement.values);
+  });
+}
+
+}  // namespace spool

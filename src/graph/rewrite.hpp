@@ -1,0 +1,71 @@
+// Walking and rebuilding graphs. None of this recurses, so a graph may be of any depth.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "core/hash.hpp"
+#include "graph/node.hpp"
+
+template <>
+struct std::hash<spool::Value> {
+  std::size_t operator()(const spool::Value& value) const {
+    return spool::mix(reinterpret_cast<std::uintptr_t>(&value.node()), value.index());
+  }
+};
+
+namespace spool {
+
+using Nodes = std::vector<const Node*>;
+
+/// Every node that the roots need, each after its inputs. The roots keep them alive.
+Nodes in_order(const Values& roots);
+/// The inputs first, then what the outputs need, then what the assignments need.
+Nodes in_order(const Graph& graph);
+
+/// Who reads each value of a graph.
+class Readers {
+ public:
+  explicit Readers(const Graph& graph);
+
+  /// Each reader once, in order. Null stands for the graph's outputs and assignments.
+  const Nodes& of(const Value& value) const;
+  bool is_sole(const Value& value) const { return of(value).size() == 1; }
+
+ private:
+  std::unordered_map<Value, Nodes> readers_;
+};
+
+/// What a rule puts in the place of a node's results: nothing, one value, or one for each.
+struct Replacement {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Replacement() = default;
+  Replacement(const Value& value) : values(value ? Values{value} : Values{}) {}
+  Replacement(Values all) : values(std::move(all)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  Values values;
+};
+
+/// Rebuilds a graph from its leaves up. The nodes that a rule makes get the source of the node that
+/// they replace, and the values get its names.
+class Rewriter {
+ public:
+  /// Given a node of the old graph, whose inputs have been rewritten.
+  using Rule = std::function<Replacement(const Node& old, const Rewriter&)>;
+
+  Graph run(const Graph& graph, const Rule& rule);
+
+  /// What has become of a value of the old graph.
+  Value operator[](const Value& old) const { return done_.at(&old.node())[old.index()]; }
+  /// The node on its rewritten inputs: the same node if they have not changed.
+  Value rebuilt(const Node& old) const;
+
+ private:
+  std::unordered_map<const Node*, Values> done_;
+};
+
+/// For a rule that needs nothing of the old graph: it is given each node already rebuilt.
+[[nodiscard]] Graph rewrite(const Graph& graph, const std::function<Replacement(const Node&)>& rule);
+
+}  // namespace spool

@@ -1,0 +1,40 @@
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool {
+namespace {
+
+Values grad_of_cross_entropy(const Backward& b) {
+  const Value& logits = b.input(0);
+  const Value& labels = b.input(1);
+  const Value classes = iota(Type::with_sizes(labels.dtype(), logits.sizes()), -1);
+  const Value chances = softmax(logits);
+  const Value errors = where(equal(classes, expand_dims(labels, {-1})), chances - 1, chances);
+  return {errors * expand_dims(b.dy(), {-1}), {}};
+}
+
+const Op kCrossEntropy{.name = "cross_entropy",
+                       .primitive = &primitives::kCrossEntropy,
+                       .grad = grad_of_cross_entropy};
+
+}  // namespace
+
+Value cross_entropy(const Value& logits, const Value& labels) {
+  return mean(make(kCrossEntropy, {logits, labels}));
+}
+
+Value mse(const Value& prediction, const Value& target) {
+  // A target of [n] for a prediction of [n, 1] would broadcast to [n, n], and train on nonsense.
+  SourceScope::check("mse", [&] {
+    bool differ = prediction.rank() != target.rank();
+    for (std::size_t axis = 0; !differ && axis < target.rank(); ++axis) {
+      differ = surely_differ(prediction.type().axes[axis].size, target.type().axes[axis].size);
+    }
+    if (differ) fail("the prediction is {} and the target {}", prediction.type(), target.type());
+  });
+  const Value difference = prediction - reshape(target, prediction.sizes());
+  return mean(difference * difference);
+}
+
+}  // namespace spool

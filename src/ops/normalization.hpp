@@ -1,0 +1,25 @@
+#pragma once
+
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool::ops {
+
+/// (x, scale, bias), over the last axis.
+extern const Op kLayerNorm;
+
+/// (x, scale, bias, mean, variance), with the channels last and the running statistics.
+extern const Op kBatchNorm;
+
+/// A `kBatchNorm` is x * factor + shift.
+struct Affine {
+  Value factor;
+  Value shift;
+};
+Affine batch_norm_affine(const Node& node);
+
+/// The result, and in training the new running mean and variance.
+Values batch_norm_results(const Values& inputs, const BatchNormOptions& options);
+
+}  // namespace spool::ops

@@ -1,0 +1,17 @@
+// Matrix products and convolutions. In both, the second input has the result's last axis as its own.
+#pragma once
+
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool::ops {
+
+extern const Op kMatmul, kConv;
+
+/// Whether the node is a product that has no epilogue yet.
+inline bool is_bare_product(const Node& node) {
+  return (node.is(kMatmul) || node.is(kConv)) && !node.attributes.has("epilogue");
+}
+
+}  // namespace spool::ops

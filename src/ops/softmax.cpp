@@ -1,0 +1,71 @@
+// Softmax and attention.
+#include "ops/softmax.hpp"
+
+#include "ops/reduce.hpp"
+#include "ops/views.hpp"
+
+namespace spool {
+namespace {
+
+Value row_sums(const Value& x) { return sum(x, Ints{-1}, true); }
+
+Value softmax_gradient(const Value& y, const Value& dy) { return y * (dy - row_sums(dy * y)); }
+
+Values grad_of_softmax(const Backward& b) {
+  if (b.node.attributes.flag("log")) return {b.dy() - exp(b.output()) * row_sums(b.dy())};
+  return {softmax_gradient(b.output(), b.dy())};
+}
+
+Value softmax_along(const Value& x, std::int64_t axis, Attributes attributes) {
+  const Value rows = SourceScope::check("softmax", [&] { return ops::move_axis(x, axis, -1); });
+  return ops::move_axis(make(ops::kSoftmax, {rows}, std::move(attributes)), -1, axis);
+}
+
+/// Between the user's [batch, head, position, feature] and the primitive's order, either way.
+Value swap_heads(const Value& x) { return transpose(x, {0, 2, 1, 3}).named(x.name()); }
+
+/// The weights are computed again, so the forward pass need not keep them.
+Values grad_of_attention(const Backward& b) {
+  using ops::transpose_matrices;
+  const Value q = swap_heads(b.input(0));
+  const Value k = swap_heads(b.input(1));
+  const Value v = swap_heads(b.input(2));
+  const Value dy = swap_heads(b.dy());
+  const double scale = b.node.attributes.real("scale");
+  const bool has_bias = b.node.inputs.size() == 4;
+
+  const Value scaled = matmul(q, transpose_matrices(k)) * scale;
+  const Value weights = softmax(has_bias ? scaled + b.input(3) : scaled);
+  const Value d_scores = softmax_gradient(weights, matmul(dy, transpose_matrices(v)));
+  Values gradients{swap_heads(matmul(d_scores, k) * scale),
+                   swap_heads(matmul(transpose_matrices(d_scores), q) * scale),
+                   swap_heads(matmul(transpose_matrices(weights), dy))};
+  if (has_bias) gradients.push_back(ops::sum_to(d_scores, b.input(3).sizes()));
+  return gradients;
+}
+
+const Op kAttention{.name = "attention", .primitive = &primitives::kAttention, .grad = grad_of_attention};
+
+}  // namespace
+
+const Op ops::kSoftmax{.name = "softmax", .primitive = &primitives::kSoftmax, .grad = grad_of_softmax};
+
+Value softmax(const Value& x, std::int64_t axis) { return softmax_along(x, axis, {}); }
+
+Value log_softmax(const Value& x, std::int64_t axis) {
+  return softmax_along(x, axis, {{"log", std::int64_t{1}}});
+}
+
+Value attention(const Value& q, const Value& k, const Value& v, const Value& bias, double scale) {
+  Values inputs;
+  for (const Value& operand : {q, k, v}) {
+    SourceScope::check("attention", [&] {
+      if (operand.rank() != 4) fail("it takes [batch, head, position, feature], not {}", operand.type());
+    });
+    inputs.push_back(swap_heads(operand));
+  }
+  if (bias) inputs.push_back(bias);
+  return swap_heads(make(kAttention, inputs, {{"scale", scale}}));
+}
+
+}  // namespace spool

@@ -1,0 +1,308 @@
+#include "ops/views.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/movement.hpp"
+#include "ops/reduce.hpp"
+
+namespace spool {
+namespace {
+
+using Viewed = std::optional<SymbolicView>;
+using Requirements = std::vector<Requirement>;
+
+/// Axes keep their names for as long as they keep their sizes, from either end.
+Types infer_reshape(const Infer& op) {
+  const std::vector<Axis>& from = op[0].axes;
+  Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
+  if (surely_differ(result.count(), op[0].count())) {
+    fail("{} has {} elements, and {} has {}", op.describe(0), op[0].count(), result, result.count());
+  }
+  std::vector<Axis>& to = result.axes;
+  const std::size_t shorter = std::min(from.size(), to.size());
+  std::size_t kept = 0;
+  for (; kept < shorter && from[kept].size == to[kept].size; ++kept) to[kept] = from[kept];
+  for (std::size_t i = 1; kept + i <= shorter; ++i) {
+    if (from[from.size() - i].size != to[to.size() - i].size) break;
+    to[to.size() - i] = from[from.size() - i];
+  }
+  return {result};
+}
+
+Types infer_transpose(const Infer& op) {
+  return {{op[0].dtype, ops::permuted<Axis>(op[0].axes, op.attributes.integers("order"))}};
+}
+
+Types infer_broadcast(const Infer& op) {
+  Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
+  op.expect_broadcasts_to(0, result.axes);
+  for (std::size_t axis = 0; axis < op[0].rank(); ++axis) {
+    result.axes[result.rank() - op[0].rank() + axis].name = op[0].axes[axis].name;
+  }
+  return {result};
+}
+
+Viewed view_broadcast(const Node& node, const SymbolicView& from) {
+  SymbolicView view{from.offset, node.arguments, Sizes(node.arguments.size(), 0)};
+  const std::size_t added = view.sizes.size() - from.sizes.size();
+  for (std::size_t axis = 0; axis < from.sizes.size(); ++axis) {
+    const Size& size = from.sizes[axis];
+    const Size unless_one = size == view.sizes[added + axis] ? 1 : min(max(size - 1, 0), 1);
+    view.strides[added + axis] = from.strides[axis] * unless_one;
+  }
+  return view;
+}
+
+Requirements require_broadcast(const Node& node) {
+  const Type& from = node.inputs[0].type();
+  Requirements all;
+  for (std::size_t axis = 0; axis < from.rank(); ++axis) {
+    const Size& size = from.axes[axis].size;
+    const Size& target = node.arguments[node.arguments.size() - from.rank() + axis];
+    if (size == 1 || size == target) continue;
+    // Not `broadcast(size, target)`, which takes for granted what is to be checked here.
+    const Size differs_from_one = min(max(size - 1, 1 - size), 1);
+    all.push_back({target + (size - target) * differs_from_one, target,
+                   fmt::format("axis {} of {} does not stretch to {}", axis, from, node.types[0])});
+  }
+  return all;
+}
+
+/// The arguments are the start and the count.
+struct Slice {
+  Slice(const Attributes& attributes, std::span<const Size> arguments)
+      : axis(static_cast<std::size_t>(attributes.integer("axis"))),
+        step(attributes.integer("step")),
+        start(arguments[0]),
+        count(arguments[1]) {}
+
+  Size last() const { return start + (count - 1) * step; }
+  Size lowest() const { return step > 0 ? start : last(); }
+  /// How far it reaches outside an axis of this size.
+  Size overhang(const Size& size) const {
+    const Size highest = step > 0 ? last() : start;
+    return min(count, 1) * (max(0 - lowest(), 0) + max(highest + 1 - size, 0));
+  }
+
+  std::size_t axis;
+  std::int64_t step;
+  Size start;
+  Size count;
+};
+
+Types infer_slice(const Infer& op) {
+  const Slice slice(op.attributes, op.arguments);
+  if (slice.step == 0) fail("the step is 0");
+  Type result = op[0];
+  result.axes[slice.axis].size = op.argument_axes(1, 2)[0].size;
+  if (surely_differ(slice.overhang(op[0].axes[slice.axis].size), 0)) {
+    fail("elements {} to {} are not all on {}", slice.start, slice.last(),
+         op.describe({0, op.attributes.integer("axis")}));
+  }
+  return {result};
+}
+
+Viewed view_slice(const Node& node, const SymbolicView& from) {
+  const Slice slice(node.attributes, node.arguments);
+  SymbolicView view = from;
+  view.offset = from.offset + slice.start * from.strides[slice.axis];
+  view.sizes[slice.axis] = slice.count;
+  view.strides[slice.axis] = from.strides[slice.axis] * slice.step;
+  return view;
+}
+
+Requirements require_slice(const Node& node) {
+  const Slice slice(node.attributes, node.arguments);
+  const Type& from = node.inputs[0].type();
+  return {{slice.overhang(from.axes[slice.axis].size), 0,
+           fmt::format("it reaches outside axis {} of {}", slice.axis, from)}};
+}
+
+Values grad_of_slice(const Backward& b) {
+  const Slice slice(b.node.attributes, b.node.arguments);
+  Sizes before(b.dy().rank(), 0);
+  Ints steps(b.dy().rank(), 1);
+  before[slice.axis] = max(slice.lowest(), 0);
+  steps[slice.axis] = std::abs(slice.step);
+  const Value forward = slice.step > 0 ? b.dy() : ops::reverse(b.dy(), b.node.attributes.integer("axis"));
+  return {ops::spread(forward, before, steps, b.input(0).sizes())};
+}
+
+/// `sizes`, with a -1 among them worked out.
+Sizes complete(const Type& from, Sizes sizes) {
+  if (std::ranges::count(sizes, Size(-1)) > 1) fail("only one size may be -1");
+  const auto rest = std::ranges::find(sizes, Size(-1));
+  if (rest == sizes.end()) return sizes;
+  // Cancel equal sizes first: the quotient of two products may be beyond `Size` to simplify.
+  Sizes unmatched = from.sizes();
+  Size divisor = 1;
+  for (const Size& size : sizes) {
+    const auto same = std::ranges::find(unmatched, size);
+    if (same != unmatched.end()) {
+      unmatched.erase(same);
+    } else if (size != -1) {
+      divisor = divisor * size;
+    }
+  }
+  if (divisor == 0) fail("-1 is ambiguous beside a size of 0");
+  *rest = product(unmatched) / divisor;
+  return sizes;
+}
+
+}  // namespace
+
+namespace ops {
+
+const Op kReshape{
+    .name = "reshape",
+    .infer = infer_reshape,
+    .view = [](const Node& node, const SymbolicView& from) { return from.reshaped(node.arguments); },
+    .grad = [](const Backward& b) { return Values{reshape(b.dy(), b.input(0).sizes())}; },
+    .requirements =
+        [](const Node& node) {
+          const Type& from = node.inputs[0].type();
+          return Requirements{{from.count(), node.types[0].count(),
+                               fmt::format("{} and {} differ in their number of elements", from,
+                                           node.types[0])}};
+        },
+};
+
+const Op kTranspose{
+    .name = "transpose",
+    .infer = infer_transpose,
+    .view = [](const Node& node, const SymbolicView& from) -> Viewed {
+      const Ints& order = node.attributes.integers("order");
+      return {{from.offset, permuted<Size>(from.sizes, order), permuted<Size>(from.strides, order)}};
+    },
+    .grad =
+        [](const Backward& b) {
+          return Values{transpose(b.dy(), inverse(b.node.attributes.integers("order")))};
+        },
+};
+
+const Op kBroadcast{
+    .name = "broadcast_to",
+    .infer = infer_broadcast,
+    .view = view_broadcast,
+    .grad = [](const Backward& b) { return Values{sum_to(b.dy(), b.input(0).sizes())}; },
+    .requirements = require_broadcast,
+};
+
+const Op kSlice{
+    .name = "slice",
+    .infer = infer_slice,
+    .view = view_slice,
+    .grad = grad_of_slice,
+    .requirements = require_slice,
+    .transposed = remake_along_axis,
+};
+
+Ints all_axes(std::size_t rank) {
+  Ints axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Ints inverse(const Ints& order) {
+  Ints undone(order.size());
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    undone[static_cast<std::size_t>(order[axis])] = static_cast<std::int64_t>(axis);
+  }
+  return undone;
+}
+
+std::vector<bool> axis_set(const Ints& axes, std::size_t rank) {
+  std::vector<bool> listed(rank);
+  for (const std::int64_t axis : axes) {
+    if (listed[resolve_axis(axis, rank)]) fail("axis {} is listed twice", axis);
+    listed[resolve_axis(axis, rank)] = true;
+  }
+  return listed;
+}
+
+Value move_axis(const Value& x, std::int64_t from, std::int64_t to) {
+  const auto moved = static_cast<std::int64_t>(resolve_axis(from, x.rank()));
+  Ints order = all_axes(x.rank());
+  order.erase(order.begin() + moved);
+  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, x.rank())), moved);
+  return transpose(x, order);
+}
+
+Value transpose_matrices(const Value& x) { return move_axis(x, -1, -2); }
+
+Value with_rank(const Value& x, std::size_t rank) { return expand_dims(x, all_axes(rank - x.rank())); }
+
+Value reverse(const Value& x, std::int64_t axis) {
+  return slice(x, axis, x.size(axis) - 1, x.size(axis), -1);
+}
+
+}  // namespace ops
+
+Value reshape(const Value& x, const Sizes& sizes) {
+  Sizes target = SourceScope::check("reshape", [&] { return complete(x.type(), sizes); });
+  return target == x.sizes() ? x : make(ops::kReshape, {x}, {}, std::move(target));
+}
+
+Value flatten(const Value& x, std::int64_t start) {
+  if (x.rank() == 0) return reshape(x, {1});
+  Sizes sizes = x.sizes();
+  sizes.resize(SourceScope::check("flatten", [&] { return resolve_axis(start, x.rank()); }));
+  sizes.emplace_back(-1);
+  return reshape(x, sizes);
+}
+
+Value transpose(const Value& x, const Ints& order) {
+  Ints resolved;
+  SourceScope::check("transpose", [&] {
+    if (order.size() != x.rank()) fail("it lists {} axes, and {} has {}", order.size(), x.type(), x.rank());
+    ops::axis_set(order, x.rank());
+    for (const std::int64_t axis : order) {
+      resolved.push_back(static_cast<std::int64_t>(resolve_axis(axis, x.rank())));
+    }
+  });
+  if (std::ranges::is_sorted(resolved)) return x;
+  if (x.node().is(ops::kTranspose)) {
+    return transpose(x.node().inputs[0],
+                     ops::permuted<std::int64_t>(x.node().attributes.integers("order"), resolved));
+  }
+  return make(ops::kTranspose, {x}, {{"order", resolved}});
+}
+
+Value expand_dims(const Value& x, const Ints& axes) {
+  Sizes sizes;
+  std::int64_t next = 0;
+  for (const bool is_new : SourceScope::check(
+           "expand_dims", [&] { return ops::axis_set(axes, x.rank() + axes.size()); })) {
+    sizes.push_back(is_new ? 1 : x.size(next++));
+  }
+  return reshape(x, sizes);
+}
+
+Value squeeze(const Value& x, const Ints& axes) {
+  Sizes sizes;
+  SourceScope::check("squeeze", [&] {
+    const std::vector<bool> dropped = ops::axis_set(axes, x.rank());
+    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+      const Size& size = x.type().axes[axis].size;
+      if (!dropped[axis]) sizes.push_back(size);
+      if (dropped[axis] && surely_differ(size, 1)) fail("axis {} of {} is not 1", axis, x.type());
+    }
+  });
+  return reshape(x, sizes);
+}
+
+Value broadcast_to(const Value& x, const Sizes& sizes) {
+  return sizes == x.sizes() ? x : make(ops::kBroadcast, {x}, {}, sizes);
+}
+
+Value slice(const Value& x, std::int64_t axis, const Size& start, const Size& count,
+            std::int64_t step) {
+  const auto along = static_cast<std::int64_t>(
+      SourceScope::check("slice", [&] { return resolve_axis(axis, x.rank()); }));
+  if (count == 1 && step != 0) step = 1;
+  if (start == 0 && step == 1 && count == x.size(along)) return x;
+  return make(ops::kSlice, {x}, {{"axis", along}, {"step", step}}, {start, count});
+}
+
+}  // namespace spool

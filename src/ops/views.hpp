@@ -1,0 +1,38 @@
+// Operations that move no elements: each gives its reader other strides on the same buffer.
+#pragma once
+
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool::ops {
+
+extern const Op kReshape, kTranspose, kBroadcast, kSlice;
+
+/// 0, 1, ..., rank - 1.
+Ints all_axes(std::size_t rank);
+/// The order that undoes a transposition.
+Ints inverse(const Ints& order);
+/// For each axis of a tensor, whether it is listed. Refuses one out of range or listed twice.
+std::vector<bool> axis_set(const Ints& axes, std::size_t rank);
+
+Value move_axis(const Value& x, std::int64_t from, std::int64_t to);
+/// Swaps the last two axes.
+Value transpose_matrices(const Value& x);
+/// Adds leading axes of size 1.
+Value with_rank(const Value& x, std::size_t rank);
+Value reverse(const Value& x, std::int64_t axis);
+
+/// Between [batch, channel, space...] and [batch, space..., channel].
+inline Value channels_last(const Value& x) { return move_axis(x, 1, -1); }
+inline Value channels_first(const Value& x) { return move_axis(x, -1, 1); }
+
+/// Item i is `items[order[i]]`.
+template <class T>
+std::vector<T> permuted(std::span<const T> items, const Ints& order) {
+  std::vector<T> result;
+  for (const std::int64_t from : order) result.push_back(items[static_cast<std::size_t>(from)]);
+  return result;
+}
+
+}  // namespace spool::ops

@@ -1,0 +1,32 @@
+// Which of a model's weights train, and how they are stored while they do.
+#pragma once
+
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool::train {
+
+/// Turns the trainable weights into globals, and the running statistics that training updates.
+/// Returns the names of the former, in the order of their use.
+std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns);
+
+struct Parameter {
+  Value stored;  ///< A global.
+  Ints order;    ///< The transposition from that to the model's own layout.
+
+  /// The stored tensor, or its gradient, as the model has it.
+  NamedValue in_model_layout(const Value& value) const { return {stored.name(), transpose(value, order)}; }
+};
+
+/// Stores each parameter that is only ever read through one transposition already transposed, so
+/// that no step has to do it.
+std::vector<Parameter> store_parameters(Graph& graph, const std::vector<std::string>& names);
+
+/// The assignments that keep the running statistics up to date.
+std::vector<NamedValue> statistics_updates(const Graph& graph);
+
+/// The graph with every operation as it is in inference.
+[[nodiscard]] Graph for_inference(const Graph& graph);
+
+}  // namespace spool::train

@@ -1,0 +1,163 @@
+// The table that the harness walks. A new test is a new row.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "graph/node.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/views.hpp"
+#include "support/tensors.hpp"
+
+namespace spool::testing {
+
+struct Case {
+  std::string name;
+  /// "float" stands for f32, and for f64 while the gradient is checked. A free size is 3.
+  std::vector<std::string> inputs;
+  Value (*build)(const Values& x);
+  double tolerance = 4e-6;  ///< Of one launch, as a share of its largest result.
+
+  friend std::ostream& operator<<(std::ostream& out, const Case& row) { return out << row.name; }
+};
+
+/// A constant, which the compiler packs if it is a product's weights.
+inline Value fixed(const Value& like, const Shape& shape) { return random_weight("w" + to_string(shape), shape, like.dtype()); }
+
+inline Value positive(const Value& x) { return x * x + 0.5; }
+
+/// x, but for a NaN and both infinities among its first elements.
+inline Value spoiled(const Value& x) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Value at = reshape(iota(Type::with_sizes(DType::kI64, {x.type().count()}), 0), x.sizes());
+  return where(equal(at, 1), std::nan(""), where(equal(at, 12), kInfinity, where(equal(at, 23), -kInfinity, x)));
+}
+
+inline WindowOptions window(std::int64_t stride, std::int64_t padding, std::int64_t dilation = 1) {
+  return {{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}};
+}
+
+inline Value biased(const Value& image, const Value& bias) { return ops::channels_first(ops::channels_last(image) + bias); }
+
+#define OF(expression) [](const Values& x) -> Value { return expression; }
+
+// clang-format off
+inline const std::vector<Case> kCases = {
+  // Element by element.
+  {"empty", {"float[0, 3]", "float[3]"}, OF(x[0] + x[1])},
+  {"scalars", {"float[]", "float[]"}, OF(x[0] * x[1] - x[0])},
+  {"partial_vector", {"float[67]"}, OF(-abs(x[0]) + relu(x[0]) + floor(x[0] * 3))},
+  {"roots", {"float[37]"}, OF(sqrt(positive(x[0])) + rsqrt(positive(x[0])))},
+  {"exp_log", {"float[37]"}, OF(exp(x[0] * 4) * log(positive(x[0])))},
+  {"activations", {"float[99]"}, OF(erf(x[0] * 5) + tanh(x[0] * 4) + sigmoid(x[0] * 9) + gelu(x[0] * 6))},
+  {"div_pow", {"float[5, 9]", "float[9]"}, OF(x[0] / positive(x[1]) + pow(positive(x[0]), x[1]))},
+  {"extremes", {"float[5, 1]", "float[9]"}, OF(maximum(x[0], x[1]) * minimum(x[1], x[0]) + clip(x[1], -0.5, 0.25))},
+  {"logic", {"float[35]", "bool[35]"},
+   OF(where(logical_or(logical_and(less(x[0], 0), x[1]), logical_not(less_equal(x[0], 0.5))), x[0], 2))},
+  {"integers", {"i32[40]", "i32[40]"}, OF(ops::div_truncating(x[0] * -7, x[1]) + pow(x[0], x[1]) - maximum(x[0], x[1]))},
+  {"casts", {"u8[33]", "i64[33]", "bool[33]", "i32[33]"},
+   OF(cast(x[0], DType::kF32) + cast(x[1], DType::kF32) + cast(x[2], DType::kF32) + cast(x[3], DType::kF32))},
+  {"float_cast", {"float[33]"}, OF(cast(x[0], DType::kF64) * 3)},
+  {"narrow_floats", {"f16[19]", "bf16[19]"}, OF(cast(x[0] * x[0] + 0.1, DType::kBF16) / x[1])},
+  {"broadcast_everywhere", {"float[4, 1, 6, 1]", "float[3, 1, 7]"}, OF(x[0] * x[1])},
+  {"long_rows", {"float[3, 40000]", "float[3, 1]"}, OF(x[0] * x[1] + 1)},
+  {"short_rows", {"float[9000, 5]", "float[5]"}, OF(x[0] - x[1])},
+  {"free_sizes", {"float[row=n, 4]", "float[row=m, 4]"}, OF(x[0] * x[1] / to_value(x[0].size(0) + 2, x[0].dtype()))},
+  {"index", {"float[3, 5, 7]"}, OF(x[0] * iota(x[0].type(), 1) + iota(x[0].type(), 2))},
+  {"not_finite", {"f32[5, 9]"}, OF(relu(spoiled(x[0])) + maximum(x[0], spoiled(x[0])) + minimum(spoiled(x[0]), 0))},
+
+  // Reductions.
+  {"sum_all", {"float[70001]"}, OF(sum(x[0] * x[0]))},
+  {"sum_rows", {"float[301, 131]"}, OF(sum(x[0], Ints{1}))},
+  {"sum_columns", {"float[2500, 19]"}, OF(mean(x[0] * x[0], Ints{0}))},
+  {"sum_wide_columns", {"float[40, 1100]"}, OF(sum(x[0], Ints{0}))},
+  {"sum_middle", {"float[3, 4, 50, 6, 7]"}, OF(sum(x[0], Ints{2}, true))},
+  {"sum_apart", {"float[40, 3, 30, 21]"}, OF(sum(x[0], Ints{0, 2, 3}))},
+  {"sum_alternate", {"float[4, 3, 5, 2, 1]"}, OF(sum(x[0], Ints{0, 2}))},
+  {"sum_nothing", {"float[2, 0]"}, OF(sum(x[0], Ints{1}) + 1)},
+  {"sum_one", {"float[n, 1]"}, OF(sum(exp(x[0]), Ints{1}))},
+  {"sum_integers", {"i64[7, 5]"}, OF(sum(x[0], Ints{0}) + amax(x[0]))},
+  {"max_min", {"float[6, 45]"}, OF(amax(x[0], Ints{1}, true) * amin(x[0], Ints{0}))},
+  {"max_not_finite", {"f32[5, 9]"}, OF(concatenate({amax(spoiled(x[0]), Ints{1}), amin(spoiled(x[0]), Ints{0})}, 0))},
+
+  // Movement.
+  {"transpose", {"float[3, 70, 141]"}, OF(transpose(x[0], {0, 2, 1}))},
+  {"transpose_bytes", {"u8[5, 3, 2, 40]"}, OF(transpose(x[0], {3, 1, 0, 2}))},
+  {"transpose_wide", {"i64[9, 7]"}, OF(transpose(x[0], {1, 0}))},
+  {"transpose_narrow", {"f16[9, 7]"}, OF(transpose(x[0], {1, 0}))},
+  {"reshape_strided", {"float[n, 4, 6]"}, OF(reshape(transpose(x[0], {1, 0, 2}), {2, -1, 3}))},
+  {"slices", {"float[9, 11]"}, OF(slice(slice(x[0], 0, 1, 3, 3), 1, 9, 4, -2))},
+  {"broadcast", {"float[n, 1]"}, OF(broadcast_to(x[0], {2, 3, 5}))},
+  {"concatenate", {"float[2, 3, 5]", "float[2, 0, 5]", "float[2, 5, 4]"},
+   OF(concatenate({x[0], x[1], transpose(x[2], {0, 2, 1})}, 1))},
+  {"pad", {"float[3, 4, 5]"}, OF(pad(x[0], {1, 0, 2}, {0, 3, 1}, 7))},
+  {"spread", {"float[3, 4]"}, OF(ops::spread(x[0], {1, 0}, {2, 3}, {7, 10}))},
+  {"gather", {"float[4, 3, 9]", "i64[2, 5]"}, OF(gather(x[0], x[1] - 1, 1))},
+  {"gather_many", {"float[3, 700]", "i32[90]"}, OF(gather(x[0], x[1]))},
+
+  // Products.
+  {"matmul_ragged", {"float[13, 7]", "float[7, 21]"}, OF(matmul(x[0], x[1]))},
+  {"matmul_batches", {"float[5, 1, 3, 9]", "float[4, 9, 2]"}, OF(matmul(x[0], x[1]))},
+  {"matmul_shared", {"float[n, 5, 9]", "float[9, 18]"}, OF(matmul(x[0], x[1]))},
+  {"matmul_vectors", {"float[9]", "float[9, 4]", "float[4]"}, OF(matmul(matmul(x[0], x[1]), x[2]))},
+  {"matmul_deep", {"float[7, 1100]", "float[35, 1100]", "float[35]"}, OF(relu(matmul(x[0], transpose(x[1], {1, 0})) + x[2]))},
+  {"matmul_one_row", {"float[1, 300]"}, OF(matmul(x[0], fixed(x[0], {300, 150})) + fixed(x[0], {150}))},
+  {"matmul_tall", {"float[250, 20]", "float[250, 33]"},
+   OF(clip(matmul(x[0], fixed(x[0], {20, 33})) + fixed(x[0], {33}) + x[1], -1, 2))},
+  {"matmul_gelu", {"float[20, 12]", "float[20, 1]"}, OF(gelu(matmul(x[0], fixed(x[0], {12, 300})) + fixed(x[0], {300})) * x[1])},
+  {"matmul_one_column", {"float[4, 30, 12]", "float[4, 1, 1]"}, OF(tanh(matmul(x[0], fixed(x[0], {12, 1})) * x[1]))},
+  {"matmul_nothing", {"float[3, 0]", "float[0, 4]"}, OF(matmul(x[0], x[1]) + 1)},
+  {"matmul_integers", {"i32[3, 4]", "i32[4, 2]"}, OF(matmul(x[0], x[1]))},
+  {"matmul_not_finite", {"f32[5, 9]"}, OF(relu(matmul(spoiled(x[0]), fixed(x[0], {9, 17}))))},
+
+  // Windows.
+  {"conv", {"float[2, 5, 9, 8]", "float[7, 5, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
+  {"conv_stem", {"float[1, 3, 21, 20]"}, OF(relu(biased(conv(x[0], fixed(x[0], {20, 3, 7, 7}), window(2, 3)), fixed(x[0], {20}))))},
+  {"conv_pointwise", {"float[n, 6, 7, 6]", "float[4, 6, 1, 1]"}, OF(conv(x[0], x[1], window(2, 0)))},
+  {"conv_overpadded", {"float[1, 2, 4, 5]", "float[3, 2, 2, 1]"}, OF(conv(x[0], x[1], {{2, 1}, {}, {3, 1}, {0, 2}}))},
+  {"conv_dilated", {"float[1, 3, 11, 12]", "float[2, 3, 3, 2]"}, OF(conv(x[0], x[1], window(3, 2, 2)))},
+  {"conv_free", {"float[1, 2, h, w]", "float[3, 2, 3, 3]"}, OF(conv(x[0], x[1], window(2, 1)))},
+  {"conv_groups", {"float[2, 6, 5, 5]", "float[9, 2, 3, 3]"}, OF(sigmoid(conv(x[0], x[1], window(1, 1), 3)))},
+  {"conv_packed_groups", {"float[1, 4, 5, 5]"}, OF(biased(conv(x[0], fixed(x[0], {32, 2, 3, 3}), {}, 2), fixed(x[0], {32})))},
+  {"conv_1d", {"float[2, 3, 17]", "float[4, 3, 5]"}, OF(conv(x[0], x[1], {{2}, {}, {1}, {2}}))},
+  {"conv_3d", {"float[1, 2, 4, 5, 6]", "float[3, 2, 2, 3, 2]"}, OF(conv(x[0], x[1], {{1, 2, 1}, {}, {0, 1, 1}, {1, 0, 1}}))},
+  {"conv_many_pixels", {"float[3, 2, 16, 15]", "float[18, 2, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
+  {"depthwise", {"float[1, 19, 9, 23]", "float[19, 1, 3, 3]", "float[19]"},
+   OF(clip(biased(conv(x[0], x[1], window(1, 1), 19), x[2]), 0, 1))},
+  {"depthwise_strided", {"float[2, 8, 7, 33]", "float[8, 1, 3, 3]"}, OF(tanh(conv(x[0], x[1], window(2, 1), 8)))},
+  {"depthwise_dilated", {"float[1, 5, 9, 8]", "float[5, 1, 5, 5]"}, OF(conv(x[0], x[1], window(1, 4, 2), 5) + x[0])},
+  {"max_pool", {"float[3, 19, 21, 20]"}, OF(max_pool(x[0], {3, 3}, window(2, 1)))},
+  {"max_pool_dilated", {"float[1, 3, 9, 8]"}, OF(max_pool(x[0], {2, 3}, window(1, 1, 2)))},
+  {"max_pool_not_finite", {"f32[1, 2, 6, 6]"}, OF(max_pool(spoiled(x[0]), {2, 2}, window(2, 0)))},
+  {"max_pool_ties", {"float[1, 9, 4, 4]"}, OF(max_pool(relu(x[0]), {2, 2}, window(2, 0)))},
+  {"average_pool", {"float[2, 9, 7, 6]"}, OF(average_pool(x[0], {3, 2}, window(2, 1)))},
+  {"average_pool_inside", {"float[1, 3, 4, 5, 6]"}, OF(average_pool(x[0], {2, 3, 3}, {{}, {}, {1, 1, 1}, {0, 1, 2}}, false))},
+
+  // Rows.
+  {"softmax", {"float[70, 131]"}, OF(softmax(x[0] * 5))},
+  {"softmax_first_axis", {"float[5, 3]"}, OF(log_softmax(x[0] * 30, 0))},
+  {"softmax_not_finite", {"f32[5, 9]"}, OF(softmax(spoiled(x[0])))},
+  {"layer_norm", {"float[150, 45]", "float[45]", "float[45]"}, OF(layer_norm(x[0], x[1], x[2]))},
+  {"layer_norm_large_mean", {"f32[4, 250]", "f32[250]"}, OF(layer_norm(x[0] + 40000, x[1], x[1]))},
+  {"batch_norm", {"float[3, 5, 4]", "float[5]", "float[5]"}, OF(batch_norm(x[0], x[1], x[2], x[1], positive(x[2])))},
+  {"batch_norm_training", {"float[n, 9, 4, 5]", "float[9]", "float[9]"},
+   OF(batch_norm(x[0], x[1], x[2], fixed(x[0], {9}), fixed(x[0], {9}), {.training = true}))},
+  {"attention", {"float[2, 3, 29, 9]", "float[2, 3, 19, 9]", "float[2, 3, 19, 5]", "float[2, 1, 1, 19]"},
+   OF(attention(x[0], x[1], x[2], x[3], 0.7))},
+  {"attention_one_head", {"float[1, 1, 60, 16]", "float[60, 60]"}, OF(attention(x[0], x[0], x[0], transpose(x[1], {1, 0}), 0.25))},
+  {"attention_unbiased", {"float[1, 2, 1, 8]", "float[1, 2, 5, 8]"}, OF(attention(x[0], x[1], x[1], {}, 1))},
+  {"cross_entropy", {"float[n, 5, 11]", "i64[n, 5]"}, OF(cross_entropy(x[0] * 6, x[1]))},
+  {"mse", {"float[n, 4]", "float[n, 4]"}, OF(mse(x[0], x[1]))},
+  {"adam", {"f32[9001]", "f32[9001]", "f32[9001]", "i64[]"}, [](const Values& x) {
+     static const Op kAdam{.name = "adam", .primitive = &primitives::kAdam};
+     const Value updated = make(kAdam, {x[0], x[1], positive(x[1]), x[2], ops::scalar(DType::kF32, 0.1), x[3] + 1},
+                                {{"beta1", 0.9}, {"beta2", 0.99}, {"epsilon", 1e-3}, {"decay", 0.5}});
+     return concatenate(updated.node().results(), 0);
+   }},
+};
+// clang-format on
+
+#undef OF
+
+}  // namespace spool::testing
