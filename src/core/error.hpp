@@ -13,9 +13,9 @@ namespace spool {
 
 /// The types that fmt prints through their `to_string`.
 template <class T>
-concept Printable = std::is_same_v<T, DType> || std::is_same_v<T, Shape> ||
-    std::is_same_v<T, Size> || std::is_same_v<T, Axis> || std::is_same_v<T, Type> ||
-    std::is_same_v<T, Tensor>;
+concept Printable =
+    std::is_same_v<T, DType> || std::is_same_v<T, Shape> || std::is_same_v<T, Size> ||
+    std::is_same_v<T, Axis> || std::is_same_v<T, Type> || std::is_same_v<T, Tensor>;
 
 [[noreturn]] void throw_formatted(fmt::string_view format, fmt::format_args arguments);
 

@@ -115,7 +115,8 @@ void Expression::check(std::span<const DType> inputs, std::size_t rank,
       if (info(step.op).typing == Typing::kLeaf) return check_leaf(step, inputs, rank, arguments);
       std::array<DType, 3> operands{};
       for (std::size_t i = 0; i < step.used().size(); ++i) {
-        if (step.operands[i] >= number) fail("it reads step {}, not an earlier one", step.operands[i]);
+        if (step.operands[i] >= number)
+          fail("it reads step {}, not an earlier one", step.operands[i]);
         operands[i] = steps[step.operands[i]].dtype;
       }
       if (step.op == kCast) return;

@@ -60,7 +60,7 @@ inline constexpr std::size_t kMaxSteps = 256;
 
 struct Step {
   ScalarOp op = ScalarOp::kConstant;
-  DType dtype = DType::kF32;  ///< Of the result, which is rounded to it.
+  DType dtype = DType::kF32;                ///< Of the result, which is rounded to it.
   std::array<std::uint16_t, 3> operands{};  ///< Earlier steps.
   /// A constant's value; or which tensor (kInput), axis (kIndex) or integer (kArgument) is read.
   Scalar immediate{};
@@ -98,8 +98,8 @@ struct Expression {
   bool operator==(const Expression&) const = default;
 };
 
-/// "{relu(add(x0, x1))}". A step with several readers is named first: "{s1 = neg(x0); mul(s1, s1)}".
-/// Only for an expression that has passed `check`.
+/// "{relu(add(x0, x1))}". A step with several readers is named first: "{s1 = neg(x0); mul(s1,
+/// s1)}". Only for an expression that has passed `check`.
 std::string to_string(const Expression& expression);
 
 }  // namespace spool

@@ -35,8 +35,8 @@ class Scalar {
   std::int64_t bits_ = 0;
 };
 
-/// To a float: nearest, ties to even. To bool: not zero. To an integer: toward zero, keeping the low
-/// bits; NaN gives 0 and an infinity the nearest end of the range.
+/// To a float: nearest, ties to even. To bool: not zero. To an integer: toward zero, keeping the
+/// low bits; NaN gives 0 and an infinity the nearest end of the range.
 Scalar convert(Scalar value, DType from, DType to);
 
 /// Element `index` of an array of `dtype`.

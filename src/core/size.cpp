@@ -59,7 +59,8 @@ Size make_atom(Kind kind, std::string name, Sizes operands, bool never_negative)
 const Atom* lone_atom(const Size& size, Kind kind) {
   if (size.is_constant()) return nullptr;
   const Terms& terms = size.polynomial()->terms;
-  if (terms.size() != 1 || terms[0].coefficient != 1 || terms[0].factors.size() != 1) return nullptr;
+  if (terms.size() != 1 || terms[0].coefficient != 1 || terms[0].factors.size() != 1)
+    return nullptr;
   return terms[0].factors[0]->kind == kind ? terms[0].factors[0].get() : nullptr;
 }
 

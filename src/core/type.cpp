@@ -81,7 +81,8 @@ Type Type::with_sizes(DType dtype, const Sizes& sizes) {
 }
 
 Type Type::parse(std::string_view text) {
-  return with_context([&] { return "type " + quote(text); }, [&] { return parse_type(trim(text)); });
+  return with_context([&] { return "type " + quote(text); },
+                      [&] { return parse_type(trim(text)); });
 }
 
 const Size& Type::size(std::int64_t axis) const { return axes[resolve_axis(axis, rank())].size; }

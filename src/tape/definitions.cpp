@@ -37,7 +37,8 @@ void step(const Function& function, std::size_t at, Written& written) {
   const Instruction& instruction = function.code[at];
   const std::size_t first_integer = function.registers.size();
   const auto read = [&](std::size_t bit, char kind, std::size_t index) {
-    if (!written.has(bit)) fail("instruction {} may read {}{} before it is written", at, kind, index);
+    if (!written.has(bit))
+      fail("instruction {} may read {}{} before it is written", at, kind, index);
   };
   for (const auto& [place, view] : instruction.tensors) {
     if (place.space == Place::Space::kRegister) read(place.index, 't', place.index);

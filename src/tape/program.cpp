@@ -6,9 +6,8 @@ namespace spool::tape {
 
 Stored Stored::of(std::string name, const Tensor& tensor) {
   const std::size_t element = byte_size(tensor.dtype());
-  const bool uniform =
-      tensor.count() > 1 &&
-      std::memcmp(tensor.bytes(), tensor.bytes() + element, tensor.byte_size() - element) == 0;
+  const bool uniform = tensor.count() > 1 && std::memcmp(tensor.bytes(), tensor.bytes() + element,
+                                                         tensor.byte_size() - element) == 0;
   return {std::move(name), tensor.shape(),
           uniform ? Tensor(tensor.dtype(), {}, tensor.storage()) : tensor};
 }
@@ -34,7 +33,8 @@ std::set<std::size_t> jump_targets(const Function& function) {
 
 Register Program::declared(const Function& function, Place place) const {
   if (place.space == Place::Space::kRegister) return function.registers[place.index];
-  const Stored& stored = (place.space == Place::Space::kConstant ? constants : globals)[place.index];
+  const Stored& stored =
+      (place.space == Place::Space::kConstant ? constants : globals)[place.index];
   return {stored.dtype(), stored.shape.size(), stored.name};
 }
 

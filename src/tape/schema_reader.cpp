@@ -8,7 +8,9 @@
 namespace spool::tape {
 namespace {
 
-std::string read_text(const flatbuffers::String* text) { return text != nullptr ? text->str() : ""; }
+std::string read_text(const flatbuffers::String* text) {
+  return text != nullptr ? text->str() : "";
+}
 
 /// FlatBuffers does not check that the elements of a vector are aligned.
 template <class T>
@@ -58,21 +60,21 @@ Signature read_signature(const schema::Signature* signature) {
 
 Stored read_stored(const schema::Stored* stored, const SharedBytes& weights) {
   const std::string name = stored->name()->str();
-  return with_context([&] { return "tensor " + quote(name); },
-                      [&]() -> Stored {
-                        const DType dtype = read_dtype(stored->dtype());
-                        const Shape shape(read_numbers(stored->shape()));
-                        element_count(shape);
-                        const Shape held = stored->splat() ? Shape() : shape;
-                        const std::uint64_t offset = stored->offset();
-                        if (offset % kAlignment != 0) fail("it is not aligned");
-                        if (offset > weights.bytes.size() ||
-                            byte_size(dtype, held) > weights.bytes.size() - offset) {
-                          fail("it lies outside the weights");
-                        }
-                        return {name, shape,
-                                Tensor(dtype, held, {weights.owner, weights.bytes.data() + offset})};
-                      });
+  return with_context(
+      [&] { return "tensor " + quote(name); },
+      [&]() -> Stored {
+        const DType dtype = read_dtype(stored->dtype());
+        const Shape shape(read_numbers(stored->shape()));
+        element_count(shape);
+        const Shape held = stored->splat() ? Shape() : shape;
+        const std::uint64_t offset = stored->offset();
+        if (offset % kAlignment != 0) fail("it is not aligned");
+        if (offset > weights.bytes.size() ||
+            byte_size(dtype, held) > weights.bytes.size() - offset) {
+          fail("it lies outside the weights");
+        }
+        return {name, shape, Tensor(dtype, held, {weights.owner, weights.bytes.data() + offset})};
+      });
 }
 
 Step read_step(const schema::Step* stored) {
@@ -135,9 +137,11 @@ Program read_schema(std::span<const std::byte> bytes, const SharedBytes& weights
   if (!schema::VerifyProgramBuffer(verifier)) fail("the program is malformed");
 
   const schema::Program* root = schema::GetProgram(bytes.data());
-  const auto read_tensor = [&](const schema::Stored* stored) { return read_stored(stored, weights); };
-  return {read_list(root->constants(), read_tensor), read_list(root->globals(), read_tensor),
-          read_list(root->kernels(), read_kernel),   read_list(root->messages(), read_text),
+  const auto read_tensor = [&](const schema::Stored* stored) {
+    return read_stored(stored, weights);
+  };
+  return {read_list(root->constants(), read_tensor),  read_list(root->globals(), read_tensor),
+          read_list(root->kernels(), read_kernel),    read_list(root->messages(), read_text),
           read_list(root->imports(), read_signature), read_list(root->functions(), read_function)};
 }
 

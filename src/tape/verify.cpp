@@ -66,7 +66,8 @@ class FunctionVerifier {
           });
       integer_writes += instruction.integer_results.size();
     }
-    if (function_.integer_registers > integer_writes) fail("it has integer registers that it never writes");
+    if (function_.integer_registers > integer_writes)
+      fail("it has integer registers that it never writes");
     if (function_.code.empty() || layout(function_.code.back().opcode).falls_through) {
       fail("it runs off its end");
     }
@@ -76,7 +77,8 @@ class FunctionVerifier {
  private:
   void check_place(Place place) const {
     switch (place.space) {
-      case Place::Space::kRegister: return check_index(place.index, function_.registers, "register");
+      case Place::Space::kRegister:
+        return check_index(place.index, function_.registers, "register");
       case Place::Space::kConstant: return check_index(place.index, program_.constants, "constant");
       case Place::Space::kGlobal: return check_index(place.index, program_.globals, "global");
     }
@@ -173,7 +175,8 @@ class FunctionVerifier {
     const Infer op{kernel.attributes, inputs, arguments,
                    [&](std::size_t input) { return operands[input].name; }};
     std::vector<Register> results;
-    for (const Type& type : op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
+    for (const Type& type :
+         op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
       results.push_back({type.dtype, type.rank()});
     }
     return results;
@@ -188,8 +191,9 @@ class FunctionVerifier {
 void verify(const Program& program) {
   check_distinct(program.globals, "globals", &Stored::name);
   check_distinct(program.imports, "imports", &Signature::name);
-  check_distinct(program.functions, "functions",
-                 [](const Function& function) -> auto& { return function.signature.name; });
+  check_distinct(
+      program.functions, "functions",
+      [](const Function& function) -> auto& { return function.signature.name; });
   for (const Kernel& kernel : program.kernels) {
     with_context([&] { return describe(kernel.primitive->name, kernel.source); },
                  [&] { check_attribute_names(kernel); });

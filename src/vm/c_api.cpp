@@ -156,7 +156,8 @@ spool_status spool_tape_verify(const spool_tape* tape) {
 
 spool_status spool_tape_save(const spool_tape* tape, const char* path) {
   return guarded([&] {
-    spool::write_file(required(path, "the path"), required(tape, "the tape")->module->file().bytes());
+    spool::write_file(required(path, "the path"),
+                      required(tape, "the tape")->module->file().bytes());
   });
 }
 
@@ -244,7 +245,8 @@ spool_status spool_session_bind(spool_session* session, const char* import,
     required(function, "the function");
     const auto call_host = [function, context](std::span<const Tensor> inputs) {
       std::vector<spool_tensor> described;
-      for (const Tensor& input : inputs) described.push_back(spool::detail::describe(nullptr, input));
+      for (const Tensor& input : inputs)
+        described.push_back(spool::detail::describe(nullptr, input));
       spool_import_call call;
       if (const char* message = function(context, described.data(), described.size(), &call)) {
         throw spool::Error(message);
@@ -272,5 +274,6 @@ spool_status spool_session_set_global(spool_session* session, const spool_tensor
 }
 
 spool_status spool_session_save(spool_session* session, const char* path) {
-  return guarded([&] { required(session, "the session")->machine.save(required(path, "the path")); });
+  return guarded(
+      [&] { required(session, "the session")->machine.save(required(path, "the path")); });
 }

@@ -25,8 +25,12 @@ spool_port spool_tape::describe(const std::string& name, const spool::Type& type
     arrays.size_names[i] = arrays.symbols[i].c_str();
     arrays.axis_names[i] = axis.name.empty() ? "" : axis.name.c_str();
   }
-  return {name.c_str(),        static_cast<spool_dtype>(type.dtype), type.rank(),
-          arrays.shape.data(), arrays.size_names.data(),             arrays.axis_names.data()};
+  return {name.c_str(),
+          static_cast<spool_dtype>(type.dtype),
+          type.rank(),
+          arrays.shape.data(),
+          arrays.size_names.data(),
+          arrays.axis_names.data()};
 }
 
 const spool_port* spool_tape::describe(const std::vector<spool::tape::Port>& ports) {

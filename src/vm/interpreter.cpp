@@ -25,9 +25,7 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
         steps += run.launches.size() - 1;
         continue;
       }
-      case Opcode::kJump:
-        frame.at = instruction.target;
-        continue;
+      case Opcode::kJump: frame.at = instruction.target; continue;
       case Opcode::kBranch:
         frame.at = frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1;
         continue;
@@ -53,7 +51,8 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
         break;
       case Opcode::kCheck:
         if (frame[instruction.integers[0]] != frame[instruction.integers[1]]) {
-          fail("{} ({} is not {})", printable(state_.module->program().messages[instruction.target]),
+          fail("{} ({} is not {})",
+               printable(state_.module->program().messages[instruction.target]),
                frame[instruction.integers[0]], frame[instruction.integers[1]]);
         }
         break;

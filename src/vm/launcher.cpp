@@ -20,8 +20,8 @@ class Settler {
   Run settle() && {
     for (const auto& [place, is_last_use] : source_.inputs) {
       const DeviceTensor& tensor = tensor_at(state_, frame_, place);
-      add(place, {is_last_use ? Role::kLastInput : Role::kInput, tensor.dtype, tensor.shape, nullptr,
-                  run_.slots.size()});
+      add(place, {is_last_use ? Role::kLastInput : Role::kInput, tensor.dtype, tensor.shape,
+                  nullptr, run_.slots.size()});
     }
     run_.launches.reserve(source_.launches.size());
     for (const tape::Instruction& launch : source_.launches) settle(launch);
@@ -61,13 +61,16 @@ class Settler {
       const auto& [slot, view] = launch.inputs.back();
       inputs.push_back(Type::of(run_.slots[slot].dtype, view.sizes));
     }
-    for (const tape::Int& integer : instruction.integers) launch.arguments.push_back(frame_[integer]);
+    for (const tape::Int& integer : instruction.integers)
+      launch.arguments.push_back(frame_[integer]);
     const Sizes arguments(launch.arguments.begin(), launch.arguments.end());
-    const Infer op{kernel.attributes, inputs, arguments, [&](std::size_t input) {
-                     return program.declared(*source_.function, instruction.tensors[input].place).name;
-                   }};
+    const Infer op{
+        kernel.attributes, inputs, arguments, [&](std::size_t input) {
+          return program.declared(*source_.function, instruction.tensors[input].place).name;
+        }};
 
-    for (const Type& type : op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
+    for (const Type& type :
+         op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
       Slot slot{Role::kTemporary, type.dtype, type.shape()};
       with_context(context, [&] { state_.limits.check_memory(slot.bytes(), "its result"); });
       if (outputs_ < source_.outputs.size() && source_.outputs[outputs_].result == results_) {
@@ -151,7 +154,8 @@ void Launcher::execute(const LaunchRun& run, Frame& frame) {
 
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const Slot& slot = planned.outputs[i];
-    tensor_at(state_, frame, run.outputs[i].place) = {slot.dtype, slot.shape, std::move(outputs_[i])};
+    tensor_at(state_, frame, run.outputs[i].place) = {slot.dtype, slot.shape,
+                                                      std::move(outputs_[i])};
   }
 }
 

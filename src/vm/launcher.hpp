@@ -21,7 +21,8 @@ class Launcher {
     Ints key;  ///< The sizes of the run's inputs, and the integers that it reads.
     std::unique_ptr<Plan> plan;
     std::vector<Slot> outputs;
-    std::vector<std::optional<std::size_t>> overwritten;  ///< The input that each output takes over.
+    std::vector<std::optional<std::size_t>>
+        overwritten;  ///< The input that each output takes over.
   };
 
   Planned& find_plan(const LaunchRun& run, Frame& frame);

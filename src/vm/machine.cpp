@@ -61,7 +61,8 @@ std::vector<Tensor> Machine::call_in(Context& context, std::size_t function,
                                      std::span<const Tensor> inputs) {
   const tape::Program& program = module().program();
   for (std::size_t import = 0; import < state_.imports.size(); ++import) {
-    if (!state_.imports[import]) fail("import {} is not bound", quote(program.imports[import].name));
+    if (!state_.imports[import])
+      fail("import {} is not bound", quote(program.imports[import].name));
   }
   for (const Tensor& input : inputs) {
     context.values.push_back(

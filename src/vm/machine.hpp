@@ -41,7 +41,8 @@ class Machine {
     std::vector<DeviceTensor> values;
   };
 
-  std::vector<Tensor> call_in(Context& context, std::size_t function, std::span<const Tensor> inputs);
+  std::vector<Tensor> call_in(Context& context, std::size_t function,
+                              std::span<const Tensor> inputs);
   DeviceTensor& find_global(std::string_view name);
 
   State state_;

@@ -73,7 +73,8 @@ void Module::find_assignments() {
   for (std::size_t function = 0; function < functions.size(); ++function) {
     for (const Instruction& instruction : functions[function].code) {
       if (instruction.opcode == Opcode::kCall) callers[instruction.target].push_back(function);
-      if (std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) > 0) {
+      if (std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) >
+          0) {
         pending.push_back(function);
       }
     }

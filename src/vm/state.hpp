@@ -35,7 +35,8 @@ struct Frame {
 
 inline DeviceTensor& tensor_at(State& state, Frame& frame, tape::Place place) {
   if (place.space == tape::Place::Space::kRegister) return frame.tensors[place.index];
-  return (place.space == tape::Place::Space::kConstant ? state.constants : state.globals)[place.index];
+  return (place.space == tape::Place::Space::kConstant ? state.constants
+                                                       : state.globals)[place.index];
 }
 
 }  // namespace spool::vm
