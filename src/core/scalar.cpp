@@ -69,11 +69,23 @@ std::int64_t truncate(double value, DType to) {
   if (std::isnan(value)) return 0;
   if (std::isinf(value)) {
     if (info(to).kind == DTypeKind::kUnsigned) return value > 0 ? -1 : 0;
-    const std::int64_t highest = std::numeric_limits<std::int64_t>::max() >> (64 - 8 * byte_size(to));
+    const std::int64_t highest =
+        std::numeric_limits<std::int64_t>::max() >> (64 - 8 * byte_size(to));
     return value > 0 ? highest : -highest - 1;
   }
   const auto magnitude = static_cast<std::uint64_t>(std::fmod(std::abs(value), 0x1p64));
   return static_cast<std::int64_t>(value < 0 ? 0 - magnitude : magnitude);
+}
+
+/// The nearest value of a float type. Bits that a double would round away are first gathered into
+/// one that it keeps, so that a narrower type is rounded to only once.
+Scalar nearest(DType dtype, std::uint64_t magnitude, bool negative) {
+  constexpr std::uint64_t kLost = 0x7ff;
+  if (dtype != DType::kF64 && magnitude >> 53 != 0 && (magnitude & kLost) != 0) {
+    magnitude = (magnitude & ~kLost) | (kLost + 1);
+  }
+  const auto value = static_cast<double>(magnitude);
+  return Scalar::of(dtype, negative ? -value : value);
 }
 
 }  // namespace
@@ -86,8 +98,9 @@ Scalar Scalar::of(DType dtype, double value) {
 }
 
 Scalar Scalar::of_integer(DType dtype, std::int64_t value) {
-  if (dtype == DType::kF32) return spool::real(static_cast<float>(value));  // Rounds only once.
-  return is_float(dtype) ? of(dtype, static_cast<double>(value)) : narrow(dtype, Scalar(value));
+  if (!is_float(dtype)) return narrow(dtype, Scalar(value));
+  const auto bits = static_cast<std::uint64_t>(value);
+  return nearest(dtype, value < 0 ? 0 - bits : bits, value < 0);
 }
 
 double Scalar::to_double(DType dtype) const {
@@ -97,8 +110,9 @@ double Scalar::to_double(DType dtype) const {
 }
 
 Scalar convert(Scalar value, DType from, DType to) {
-  if (is_float(from) || (from == DType::kU64 && is_float(to))) {
-    return Scalar::of(to, value.to_double(from));
+  if (is_float(from)) return Scalar::of(to, value.real());
+  if (from == DType::kU64 && is_float(to)) {
+    return nearest(to, static_cast<std::uint64_t>(value.integer()), false);
   }
   return Scalar::of_integer(to, value.integer());
 }
