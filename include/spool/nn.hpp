@@ -7,7 +7,8 @@
 
 namespace spool::nn {
 
-/// Seeds the initial weights of the layers that this thread makes from now on. The seed starts at 0.
+/// Seeds the initial weights of the layers that this thread makes from now on. The seed starts at
+/// 0.
 SPOOL_API void manual_seed(std::uint64_t seed);
 
 /// A layer or a model: weights, and a function that uses them. A member is made with its owner and

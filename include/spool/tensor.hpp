@@ -29,10 +29,10 @@ class Tensor {
 
   static Tensor uninitialized(DType dtype, const Shape& shape) {
     constexpr std::align_val_t kAligned{kAlignment};
-    return {dtype,
-            shape,
-            {::operator new(spool::byte_size(dtype, shape), kAligned),
-             [](void* data) { ::operator delete(data, kAligned); }}};
+    return {
+        dtype, shape, {::operator new(spool::byte_size(dtype, shape), kAligned), [](void* data) {
+                         ::operator delete(data, kAligned);
+                       }}};
   }
 
   static Tensor zeros(DType dtype, const Shape& shape) {
@@ -142,7 +142,8 @@ class NamedTensors : public std::vector<NamedTensor> {
   const Tensor& get(std::string_view name) const {
     if (const Tensor* tensor = find(name)) return *tensor;
     std::string names;
-    for (const NamedTensor& entry : *this) names += (names.empty() ? "'" : ", '") + entry.name + "'";
+    for (const NamedTensor& entry : *this)
+      names += (names.empty() ? "'" : ", '") + entry.name + "'";
     throw Error("there is no tensor '" + std::string(name) + "' among " + names);
   }
 };

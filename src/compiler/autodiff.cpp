@@ -1,4 +1,5 @@
-// Reverse-mode differentiation: each node's rule turns the gradients of its results into more graph.
+// Reverse-mode differentiation: each node's rule turns the gradients of its results into more
+// graph.
 #include <spool/compile.hpp>
 
 #include <algorithm>
@@ -17,7 +18,8 @@ using Gradients = std::unordered_map<Value, Value>;
 std::unordered_set<Value> dependents(const Nodes& nodes, const Values& xs) {
   std::unordered_set<Value> varying(xs.begin(), xs.end());
   for (const Node* node : nodes) {
-    if (std::ranges::none_of(node->inputs, [&](const Value& input) { return varying.contains(input); })) {
+    if (std::ranges::none_of(node->inputs,
+                             [&](const Value& input) { return varying.contains(input); })) {
       continue;
     }
     for (const Value& result : node->results()) {
@@ -43,7 +45,8 @@ void propagate(const Node& node, const std::unordered_set<Value>& varying, Gradi
   });
   for (std::size_t i = 0; i < shares.size(); ++i) {
     if (!backward.wanted[i] || !shares[i]) continue;
-    const Value share = node.op->scalar ? ops::sum_to(shares[i], node.inputs[i].sizes()) : shares[i];
+    const Value share =
+        node.op->scalar ? ops::sum_to(shares[i], node.inputs[i].sizes()) : shares[i];
     Value& total = gradients[node.inputs[i]];
     total = total ? total + share : share;
   }
@@ -52,9 +55,11 @@ void propagate(const Node& node, const std::unordered_set<Value>& varying, Gradi
 }  // namespace
 
 Values grad(const Value& y, const Values& xs) {
-  if (!is_float(y.dtype()) || y.rank() != 0) fail("grad: it takes a float of rank 0, not {}", y.type());
+  if (!is_float(y.dtype()) || y.rank() != 0)
+    fail("grad: it takes a float of rank 0, not {}", y.type());
   for (const Value& x : xs) {
-    if (!is_float(x.dtype())) fail("grad: there is none with respect to {}, which is not a float", x.type());
+    if (!is_float(x.dtype()))
+      fail("grad: there is none with respect to {}, which is not a float", x.type());
   }
   // As the inputs of a graph, `xs` are followed through the expansion.
   const Graph forward = passes::expand_for_autodiff({xs, {{"", y}}});
@@ -63,10 +68,12 @@ Values grad(const Value& y, const Values& xs) {
   const std::unordered_set<Value> varying = dependents(nodes, forward.inputs);
 
   Gradients gradients{{result, ops::scalar(y.dtype(), 1)}};
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) propagate(**node, varying, gradients);
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
+    propagate(**node, varying, gradients);
 
   Values wanted;
-  for (const Value& x : forward.inputs) wanted.push_back(gradients[x] ? gradients[x] : full(x.type(), 0));
+  for (const Value& x : forward.inputs)
+    wanted.push_back(gradients[x] ? gradients[x] : full(x.type(), 0));
   return wanted;
 }
 

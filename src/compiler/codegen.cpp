@@ -34,7 +34,8 @@ class Store {
 
   Place global(const Node& node) {
     const auto [entry, is_new] = globals_.try_emplace(node.names[0]);
-    if (is_new) entry->second = append(program_.globals, tape::Stored::of(node.names[0], node.tensor));
+    if (is_new)
+      entry->second = append(program_.globals, tape::Stored::of(node.names[0], node.tensor));
     return {Space::kGlobal, entry->second};
   }
 
@@ -52,7 +53,8 @@ class Store {
 /// In a signature, a size that is an expression becomes a symbol that reads like it.
 tape::Port port(const std::string& name, Type type) {
   for (Axis& axis : type.axes) {
-    if (!axis.size.is_constant() && !axis.size.symbol_name()) axis.size = Size::symbol(to_string(axis.size));
+    if (!axis.size.is_constant() && !axis.size.symbol_name())
+      axis.size = Size::symbol(to_string(axis.size));
   }
   return {name, std::move(type)};
 }
@@ -91,7 +93,8 @@ class FunctionCodegen {
     tape::Instruction finish{.opcode = Opcode::kReturn};
     for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
       const auto& [name, value] = graph.outputs[i];
-      const Value& declared = source_.original != nullptr ? source_.original->outputs[i].value : value;
+      const Value& declared =
+          source_.original != nullptr ? source_.original->outputs[i].value : value;
       function_.signature.outputs.push_back(port(name, declared.type()));
       Place place = dense(value).place;
       if (std::ranges::count(assign.tensor_results, place) > 0) {  // The old value is wanted.
@@ -118,7 +121,8 @@ class FunctionCodegen {
   };
 
   Place new_register(const Value& value) {
-    return {Space::kRegister, append(function_.registers, {value.dtype(), value.rank(), value.name()})};
+    return {Space::kRegister,
+            append(function_.registers, {value.dtype(), value.rank(), value.name()})};
   }
 
   void hold(const Value& value, Place place) {
@@ -137,7 +141,8 @@ class FunctionCodegen {
       located.view = node.op->view(node, located.view).value();
       located_[node.result()] = std::move(located);
     } else if (node.op->primitive != nullptr) {
-      launch({node.op->primitive, node.attributes, node.source}, node.inputs, node.arguments, node.results());
+      launch({node.op->primitive, node.attributes, node.source}, node.inputs, node.arguments,
+             node.results());
     }
   }
 
@@ -146,7 +151,8 @@ class FunctionCodegen {
       if (actual == expected) continue;
       tape::Instruction instruction{
           .opcode = Opcode::kCheck,
-          .target = append(program_.messages, describe(node.op->name, node.source) + ": " + message),
+          .target =
+              append(program_.messages, describe(node.op->name, node.source) + ": " + message),
           .integers = integer_(Sizes{actual, expected})};
       function_.code.push_back(std::move(instruction));
     }
@@ -158,15 +164,16 @@ class FunctionCodegen {
                                   .integers = integer_(arguments)};
     for (const Value& input : inputs) {
       const Located& at = located_.at(input);
-      tape::TensorOperand& operand = instruction.tensors.emplace_back(tape::TensorOperand{at.place});
+      tape::TensorOperand& operand =
+          instruction.tensors.emplace_back(tape::TensorOperand{at.place});
       if (at.is_whole()) continue;
       operand.view = {integer_(at.view.offset), integer_(at.view.sizes), integer_(at.view.strides)};
     }
     for (const Value& result : results) {
       const auto assigned = schedule_.direct_assignments.find(result);
       const bool is_direct = assigned != schedule_.direct_assignments.end();
-      hold(result, instruction.tensor_results.emplace_back(is_direct ? store_.global(assigned->second)
-                                                                     : new_register(result)));
+      hold(result, instruction.tensor_results.emplace_back(
+                       is_direct ? store_.global(assigned->second) : new_register(result)));
     }
     launches_.push_back(std::move(instruction));
   }

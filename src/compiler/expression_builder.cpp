@@ -31,7 +31,8 @@ std::vector<std::uint16_t> ExpressionBuilder::append(
       const Size& argument = node.arguments[shape_arguments(node).size() + step.which()];
       renumbered.push_back(body.add_leaf(step.op, step.dtype, find_or_append(arguments, argument)));
     } else {
-      for (std::size_t i = 0; i < step.used().size(); ++i) step.operands[i] = renumbered[step.operands[i]];
+      for (std::size_t i = 0; i < step.used().size(); ++i)
+        step.operands[i] = renumbered[step.operands[i]];
       renumbered.push_back(body.add(std::move(step)));
     }
   }

@@ -11,7 +11,8 @@ inline Value operand(const Value& value, ScalarOp op, std::size_t input = 0) {
   return value && ops::is(value, op) ? value.node().inputs[input] : Value();
 }
 
-/// The first answer of `match(a, b)` for the two operands of a commutative operator, in either order.
+/// The first answer of `match(a, b)` for the two operands of a commutative operator, in either
+/// order.
 template <class Match>
 Value either_order(const Value& value, ScalarOp op, Match match) {
   if (!value || !ops::is(value, op)) return {};

@@ -53,7 +53,9 @@ Graph canonicalize(Graph graph, const CompileOptions& options) {
   return run(kCanonicalize, std::move(graph), options);
 }
 
-Graph lower(Graph graph, const CompileOptions& options) { return run(kLower, std::move(graph), options); }
+Graph lower(Graph graph, const CompileOptions& options) {
+  return run(kLower, std::move(graph), options);
+}
 
 Tape make_tape(const tape::Program& program) {
   return adopt_tape(tape::serialize(program), "the compiled tape");

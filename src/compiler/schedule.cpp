@@ -56,7 +56,8 @@ Nodes place_updates(const Graph& graph) {
     if (!updates.contains(&value.node())) continue;
     std::size_t& earliest = after[&value.node()];
     earliest = std::max({earliest, outputs_done, last_read[name]});
-    for (const Value& input : value.node().inputs) earliest = std::max(earliest, position[&input.node()]);
+    for (const Value& input : value.node().inputs)
+      earliest = std::max(earliest, position[&input.node()]);
   }
   std::ranges::stable_sort(nodes, {}, [&](const Node* node) {
     return updates.contains(node) ? 2 * after[node] + 1 : 2 * position[node];

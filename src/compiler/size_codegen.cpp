@@ -39,7 +39,8 @@ Int SizeCodegen::generate(const Atom& atom) {
     for (std::uint32_t input = 0; input < inputs_.size(); ++input) {
       for (std::int64_t axis = 0; axis < std::ssize(inputs_[input].type().axes); ++axis) {
         if (inputs_[input].size(axis).symbol_name() != atom.name) continue;
-        return emit({.opcode = Opcode::kSize, .tensors = {{{.index = input}}}, .integers = {{axis}}});
+        return emit(
+            {.opcode = Opcode::kSize, .tensors = {{{.index = input}}}, .integers = {{axis}}});
       }
     }
     fail("no input has the free size {}", quote(atom.name));
@@ -50,7 +51,8 @@ Int SizeCodegen::generate(const Atom& atom) {
                                                      {Atom::Kind::kBroadcast, Opcode::kBroadcast}};
   const std::vector<Int> operands = (*this)(atom.operands);
   Int result = operands[0];
-  for (const Int& next : std::span(operands).subspan(1)) result = compute(kOpcodes.at(atom.kind), result, next);
+  for (const Int& next : std::span(operands).subspan(1))
+    result = compute(kOpcodes.at(atom.kind), result, next);
   return result;
 }
 

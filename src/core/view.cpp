@@ -45,6 +45,10 @@ View View::merged() const {
   return view;
 }
 
+View View::as_matrices() const {
+  return rank() >= 2 ? *this : broadcast_to({1, rank() == 1 ? sizes[0] : 1});
+}
+
 View bounded(View view, std::int64_t capacity) {
   if (view.count() == 0) return View::dense(view.sizes);
   std::int64_t lowest = view.offset;

@@ -35,6 +35,8 @@ struct View {
   View axes(std::size_t begin, std::size_t end) const;
   /// The same elements in the same order, under as few axes as possible.
   View merged() const;
+  /// With leading axes of size 1, if it has fewer than two.
+  View as_matrices() const;
 
   bool operator==(const View&) const = default;
 };

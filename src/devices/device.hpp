@@ -27,7 +27,7 @@ struct DeviceTensor {
 /// A tensor that a run reads or makes. Each is written at most once.
 struct Slot {
   enum class Role : std::uint8_t {
-    kConstant,   ///< The same buffer, with the same contents, for as long as the device lives.
+    kConstant,  ///< The same buffer, with the same contents, for as long as the device lives.
     kInput,
     kLastInput,  ///< An input that nothing needs afterwards: an output may take its buffer.
     kTemporary,

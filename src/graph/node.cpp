@@ -97,7 +97,8 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
 
   auto node = std::make_shared<Node>();
   node->op = &op;
-  node->types = infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name, current_source);
+  node->types =
+      infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name, current_source);
   node->names.resize(node->types.size());
   node->source = current_source;
   node->is_constant =

@@ -23,7 +23,8 @@ std::string to_string(const Graph& graph) {
     if (!node->inputs.empty()) text += " " + join(node->inputs, label);
     if (node->inputs.empty() && !node->names[0].empty()) text += " " + quote(node->names[0]);
     if (!node->arguments.empty()) {
-      text += fmt::format(" ({})", join(node->arguments, [](const Size& size) { return to_string(size); }));
+      text += fmt::format(" ({})",
+                          join(node->arguments, [](const Size& size) { return to_string(size); }));
     }
     text += to_string(node->attributes) + "\n";
   }

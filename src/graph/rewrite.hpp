@@ -66,6 +66,7 @@ class Rewriter {
 };
 
 /// For a rule that needs nothing of the old graph: it is given each node already rebuilt.
-[[nodiscard]] Graph rewrite(const Graph& graph, const std::function<Replacement(const Node&)>& rule);
+[[nodiscard]] Graph rewrite(const Graph& graph,
+                            const std::function<Replacement(const Node&)>& rule);
 
 }  // namespace spool

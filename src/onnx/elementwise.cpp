@@ -77,10 +77,16 @@ constexpr Operator kOperators[] = {
     {"Gelu", convert_gelu},
     {"Greater", binary<greater>},
     {"GreaterOrEqual", binary<greater_equal>},
-    {"HardSigmoid", [](Call& c) -> Replacement { return clip(c[0] * c.real("alpha", 0.2F) + c.real("beta", 0.5F), 0, 1); }},
+    {"HardSigmoid",
+     [](Call& c) -> Replacement {
+       return clip(c[0] * c.real("alpha", 0.2F) + c.real("beta", 0.5F), 0, 1);
+     }},
     {"HardSwish", [](Call& c) -> Replacement { return c[0] * clip(c[0] * (1.0 / 6) + 0.5, 0, 1); }},
     {"Identity", [](Call& c) -> Replacement { return c[0]; }},
-    {"LeakyRelu", [](Call& c) -> Replacement { return where(greater(c[0], 0), c[0], c[0] * c.real("alpha", 0.01F)); }},
+    {"LeakyRelu",
+     [](Call& c) -> Replacement {
+       return where(greater(c[0], 0), c[0], c[0] * c.real("alpha", 0.01F));
+     }},
     {"Less", binary<less>},
     {"LessOrEqual", binary<less_equal>},
     {"Log", unary<log>},

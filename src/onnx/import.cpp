@@ -18,22 +18,33 @@ void refuse_unsupported_operators(const Model& model) {
   std::map<std::string, std::vector<std::string>> nodes;
   for (const NodeProto& node : model.nodes) {
     if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
-    nodes[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(name_of(node));
+    nodes[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(
+        name_of(node));
   }
   if (nodes.empty()) return;
   std::string list;
   for (const auto& [op_type, names] : nodes) {
     const std::size_t shown = std::min(names.size(), kNodesShown);
-    list += fmt::format("\n  {}, in {}", printable(op_type), join(std::span(names).first(shown), quote));
+    list += fmt::format("\n  {}, in {}", printable(op_type),
+                        join(std::span(names).first(shown), quote));
     if (shown < names.size()) list += fmt::format(" and {} more", names.size() - shown);
   }
   fail("it has operators that are not supported:{}", list);
 }
 
+/// Names the node once, and by its own operator, though the operation that failed has named it too.
+[[noreturn]] void refuse(const NodeProto& node, std::string_view why) {
+  const std::string named = fmt::format(" {}: ", quote(name_of(node)));
+  const std::string_view after_operation = why.substr(std::min(why.find(' '), why.size()));
+  if (after_operation.starts_with(named)) why = after_operation.substr(named.size());
+  fail("{}: {}", describe(node.op_type, name_of(node)), why);
+}
+
 class Importer {
  public:
   explicit Importer(const Model& model) : model_(model) {
-    for (const Initializer& initializer : model.initializers) initializers_[initializer.name] = &initializer;
+    for (const Initializer& initializer : model.initializers)
+      initializers_[initializer.name] = &initializer;
   }
 
   Graph run(const CompileOptions& options) {
@@ -47,9 +58,14 @@ class Importer {
     for (const Value& value : graph.inputs) define(value.name(), value);
 
     for (const NodeProto& node : model_.nodes) {
-      with_context([&] { return describe(node.op_type, name_of(node)); }, [&] { convert(node); });
+      try {
+        convert(node);
+      } catch (const Error& error) {
+        refuse(node, error.what());
+      }
     }
-    for (const ValueInfo& output : model_.outputs) graph.outputs.push_back({output.name, find(output.name)});
+    for (const ValueInfo& output : model_.outputs)
+      graph.outputs.push_back({output.name, find(output.name)});
     return graph;
   }
 
@@ -69,14 +85,16 @@ class Importer {
 
   void convert(const NodeProto& node) {
     Values inputs;
-    for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? Value() : find(name));
+    for (const std::string& name : node.inputs)
+      inputs.push_back(name.empty() ? Value() : find(name));
     const SourceScope scope(name_of(node));
     Call call(node, std::move(inputs), model_.opset, known_);
     const Values results = find_operator(node.op_type)->convert(call).values;
     call.refuse_unread_attributes();
     for (std::size_t number = 0; number < node.outputs.size(); ++number) {
       if (!call.wants_output(number)) continue;
-      if (number >= results.size()) fail("output {}, {}, is not supported", number, quote(node.outputs[number]));
+      if (number >= results.size())
+        fail("output {}, {}, is not supported", number, quote(node.outputs[number]));
       define(node.outputs[number], results[number]);
     }
   }
@@ -91,8 +109,8 @@ class Importer {
 
 Graph import_model(const Model& model, const CompileOptions& options) {
   refuse_unsupported_operators(model);
-  if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
-    fail("it has opset {}, and Spool reads {} to {}", model.opset, kOldestOpset, kNewestOpset);
+  if (model.opset < 1 || model.opset > kNewestOpset) {
+    fail("it has opset {}, and Spool reads 1 to {}", model.opset, kNewestOpset);
   }
   return Importer(model).run(options);
 }

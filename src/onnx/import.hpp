@@ -6,7 +6,6 @@
 
 namespace spool::onnx {
 
-inline constexpr std::int64_t kOldestOpset = 7;
 inline constexpr std::int64_t kNewestOpset = 27;
 
 /// Initialisers become weights, also those that the model lists as inputs.

@@ -18,18 +18,23 @@ bool is_small_integer(const Type& type) {
 
 Sizes elements_of(const Tensor& tensor) {
   Sizes elements;
-  for (std::int64_t i = 0; i < tensor.count(); ++i) elements.emplace_back(load(tensor.dtype(), tensor.bytes(), i).integer());
+  for (std::int64_t i = 0; i < tensor.count(); ++i)
+    elements.emplace_back(load(tensor.dtype(), tensor.bytes(), i).integer());
   return elements;
 }
 
 Sizes seen_through(const Sizes& elements, const View& view) {
   Sizes seen;
-  for_each_position(view.sizes, [&](const Shape& position) { seen.push_back(elements[static_cast<std::size_t>(view.at(position))]); });
+  for_each_position(view.sizes, [&](const Shape& position) {
+    seen.push_back(elements[static_cast<std::size_t>(view.at(position))]);
+  });
   return seen;
 }
 
 View concrete(const SymbolicView& view) {
-  const auto numbers = [](const Sizes& sizes) { return Type::with_sizes(DType::kI64, sizes).shape(); };
+  const auto numbers = [](const Sizes& sizes) {
+    return Type::with_sizes(DType::kI64, sizes).shape();
+  };
   return {view.offset.value(), numbers(view.sizes), numbers(view.strides)};
 }
 
@@ -60,7 +65,8 @@ std::optional<Size> apply(ScalarOp op, DType result, const Sizes& in) {
 std::optional<Sizes> apply_elementwise(const Node& node, std::vector<Sizes> inputs) {
   const Shape shape = node.types[0].shape();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i] = seen_through(inputs[i], View::dense(node.inputs[i].type().shape()).broadcast_to(shape));
+    inputs[i] =
+        seen_through(inputs[i], View::dense(node.inputs[i].type().shape()).broadcast_to(shape));
   }
   Sizes elements;
   while (elements.size() < inputs[0].size()) {
@@ -76,7 +82,9 @@ std::optional<Sizes> apply_elementwise(const Node& node, std::vector<Sizes> inpu
 std::optional<Sizes> gather_elements(const Sizes& table, const Sizes& indices) {
   Sizes elements;
   for (const Size& index : indices) {
-    if (!index.is_constant() || index.value() < -std::ssize(table) || index.value() >= std::ssize(table)) return std::nullopt;
+    if (!index.is_constant() || index.value() < -std::ssize(table) ||
+        index.value() >= std::ssize(table))
+      return std::nullopt;
     elements.push_back(table[resolve_axis(index.value(), table.size())]);
   }
   return elements;
@@ -94,9 +102,11 @@ void KnownSizes::observe(const Value& value) {
 Sizes KnownSizes::require(const Value& value) {
   observe(value);
   if (const Sizes* known = find(value)) return *known;
-  if (is_float(value.dtype())) fail("{} must hold integers, not {}", quote(value.name()), value.dtype());
+  if (is_float(value.dtype()))
+    fail("{} must hold integers, not {}", quote(value.name()), value.dtype());
   if (!value.node().is_constant) {
-    fail("{} depends on the model's data, and sizes that do are not supported", quote(value.name()));
+    fail("{} depends on the model's data, and sizes that do are not supported",
+         quote(value.name()));
   }
   return elements_of(evaluate({value})[0]);
 }
@@ -118,9 +128,12 @@ std::optional<Sizes> KnownSizes::compute(const Node& node) const {
 
   if (node.op->scalar) return apply_elementwise(node, std::move(inputs));
   if (node.op->view != nullptr) {
-    return seen_through(inputs[0], concrete(node.op->view(node, SymbolicView::dense(node.inputs[0].sizes())).value()));
+    return seen_through(
+        inputs[0],
+        concrete(node.op->view(node, SymbolicView::dense(node.inputs[0].sizes())).value()));
   }
-  if (node.is(ops::kGather) && node.inputs[0].rank() == 1) return gather_elements(inputs[0], inputs[1]);
+  if (node.is(ops::kGather) && node.inputs[0].rank() == 1)
+    return gather_elements(inputs[0], inputs[1]);
   if (!node.is(ops::kConcat) || node.attributes.integer("axis") != 0) return std::nullopt;
   Sizes elements;
   for (const Sizes& input : inputs) elements.insert(elements.end(), input.begin(), input.end());

@@ -41,14 +41,18 @@ class Message {
   /// A repeated number may come packed or one at a time.
   template <class T>
   void append_to(std::vector<T>& list) {
-    const auto append = [&](auto numbers) { list.insert(list.end(), numbers.begin(), numbers.end()); };
+    const auto append = [&](auto numbers) {
+      list.insert(list.end(), numbers.begin(), numbers.end());
+    };
     const bool is_packed = reader_.wire_type() == Wire::length_delimited;
     if constexpr (std::is_same_v<T, float>) {
       is_packed ? append(take(Wire::length_delimited).get_packed_float()) : list.push_back(real());
     } else if constexpr (std::is_same_v<T, double>) {
-      is_packed ? append(take(Wire::length_delimited).get_packed_double()) : list.push_back(take(Wire::fixed64).get_double());
+      is_packed ? append(take(Wire::length_delimited).get_packed_double())
+                : list.push_back(take(Wire::fixed64).get_double());
     } else {
-      is_packed ? append(take(Wire::length_delimited).get_packed_int64()) : list.push_back(integer());
+      is_packed ? append(take(Wire::length_delimited).get_packed_int64())
+                : list.push_back(integer());
     }
   }
 
@@ -82,7 +86,8 @@ struct TensorFields {
     const OrUnsupported<DType> known = dtype_from_onnx(data_type);
     if (const auto* refusal = std::get_if<Unsupported>(&known)) return *refusal;
     if (is_external) return Unsupported{"its data is in another file, which is not supported"};
-    return with_context([&] { return "tensor " + quote(name); }, [&] { return build(supported(known), file); });
+    return with_context([&] { return "tensor " + quote(name); },
+                        [&] { return build(supported(known), file); });
   }
 
   Tensor build(DType dtype, const SharedBytes& file) const {
@@ -94,7 +99,8 @@ struct TensorFields {
     // Any other type is listed as integers: its values, or for a narrow float their bits.
     const std::size_t given = data.empty() ? integers.size() * element : data.size();
     if (given != byte_size(dtype, shape)) {
-      fail("it has {} bytes of data, and {}{} takes {}", given, dtype, shape, byte_size(dtype, shape));
+      fail("it has {} bytes of data, and {}{} takes {}", given, dtype, shape,
+           byte_size(dtype, shape));
     }
     if (!raw.empty() && reinterpret_cast<std::uintptr_t>(raw.data()) % element == 0) {
       return {dtype, shape, {file.owner, raw.data()}};
@@ -145,7 +151,9 @@ void read_attribute(Message message, const SharedBytes& file, NodeProto& node) {
   if (type == 7) data = std::move(integers);
 }
 
-std::string canonical_domain(std::string domain) { return domain == "ai.onnx" ? "" : std::move(domain); }
+std::string canonical_domain(std::string domain) {
+  return domain == "ai.onnx" ? "" : std::move(domain);
+}
 
 NodeProto read_node(Message message, const SharedBytes& file) {
   NodeProto node;
@@ -257,9 +265,9 @@ Model parse_model(const SharedBytes& file) {
 
 OrUnsupported<DType> dtype_from_onnx(std::int64_t number) {
   using enum DType;
-  static const std::map<std::int64_t, DType> kKnown{{1, kF32}, {2, kU8},   {3, kI8},   {4, kU16},  {5, kI16},
-                                                    {6, kI32}, {7, kI64},  {9, kBool}, {10, kF16}, {11, kF64},
-                                                    {12, kU32}, {13, kU64}, {16, kBF16}};
+  static const std::map<std::int64_t, DType> kKnown{
+      {1, kF32},  {2, kU8},   {3, kI8},   {4, kU16},  {5, kI16},  {6, kI32},  {7, kI64},
+      {9, kBool}, {10, kF16}, {11, kF64}, {12, kU32}, {13, kU64}, {16, kBF16}};
   if (kKnown.contains(number)) return kKnown.at(number);
   if (number == 8) return Unsupported{"strings are not supported"};
   return Unsupported{fmt::format("ONNX's element type {} is not supported", number)};

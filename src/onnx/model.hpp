@@ -27,7 +27,8 @@ const T& supported(const OrUnsupported<T>& held) {
   throw Error(std::get<Unsupported>(held).why);
 }
 
-using AttributeData = std::variant<Unsupported, std::int64_t, float, std::string, Ints, std::vector<float>, Tensor>;
+using AttributeData =
+    std::variant<Unsupported, std::int64_t, float, std::string, Ints, std::vector<float>, Tensor>;
 
 struct NodeProto {
   std::string name;

@@ -10,8 +10,10 @@ namespace {
 
 Replacement convert_gemm(Call& c) {
   const auto matrix = [&](std::size_t input, std::string_view flag) {
-    if (c[input].rank() != 2) fail("{} must be a matrix, not {}", quote(c[input].name()), c[input].type());
-    return c.integer(flag, 0) != 0 ? ops::transpose_matrices(c[input]).named(c[input].name()) : c[input];
+    if (c[input].rank() != 2)
+      fail("{} must be a matrix, not {}", quote(c[input].name()), c[input].type());
+    return c.integer(flag, 0) != 0 ? ops::transpose_matrices(c[input]).named(c[input].name())
+                                   : c[input];
   };
   const auto times = [](const Value& x, double factor) { return factor == 1 ? x : x * factor; };
   const Value product = times(matmul(matrix(0, "transA"), matrix(1, "transB")), c.real("alpha", 1));
@@ -35,12 +37,14 @@ struct Window {
     const Ints pads = list("pads", 2 * rank, 0);
     const std::string mode = c.find<std::string>("auto_pad").value_or("NOTSET");
     const bool is_same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
-    if (!is_same && mode != "NOTSET" && mode != "VALID") fail("there is no auto_pad {}", quote(mode));
+    if (!is_same && mode != "NOTSET" && mode != "VALID")
+      fail("there is no auto_pad {}", quote(mode));
 
     for (std::size_t axis = 0; axis < rank; ++axis) {
       image.push_back(c[0].sizes()[axis + 2]);
       reach.push_back((kernel[axis] - 1) * options.dilations[axis] + 1);
-      const Size total = max(end_of(axis, (image[axis] - 1) / options.strides[axis]) - image[axis], 0);
+      const Size total =
+          max(end_of(axis, (image[axis] - 1) / options.strides[axis]) - image[axis], 0);
       const Size first = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       options.pad_before.push_back(is_same ? first : pads[axis]);
       options.pad_after.push_back(is_same ? total - first : pads[rank + axis]);
@@ -48,7 +52,9 @@ struct Window {
   }
 
   /// Where the window at a position ends, from the start of the padding.
-  Size end_of(std::size_t axis, const Size& position) const { return position * options.strides[axis] + reach[axis]; }
+  Size end_of(std::size_t axis, const Size& position) const {
+    return position * options.strides[axis] + reach[axis];
+  }
 
   /// Pads further, for a last window that overhangs the end, unless it would start in the padding.
   void round_up() {
@@ -56,7 +62,8 @@ struct Window {
       const std::int64_t stride = options.strides[axis];
       const Size start_limit = options.pad_before[axis] + image[axis];
       const Size padded = start_limit + options.pad_after[axis];
-      const Size last = min((padded - reach[axis] + (stride - 1)) / stride, (start_limit - 1) / stride);
+      const Size last =
+          min((padded - reach[axis] + (stride - 1)) / stride, (start_limit - 1) / stride);
       options.pad_after[axis] = max(end_of(axis, last) - start_limit, 0);
     }
   }
@@ -71,7 +78,8 @@ Replacement convert_conv(Call& c) {
   if (c[1].rank() < 3) fail("the weights {} have no spatial axis", c[1].type());
   const Sizes weights = c[1].sizes();
   c.ignore("kernel_shape");  // The weights say the same.
-  const Value y = conv(c[0], c[1], Window(c, {weights.begin() + 2, weights.end()}).options, c.integer("group", 1));
+  const Value y = conv(c[0], c[1], Window(c, {weights.begin() + 2, weights.end()}).options,
+                       c.integer("group", 1));
   return c.has_input(2) ? ops::channels_first(ops::channels_last(y) + c[2]) : y;
 }
 
@@ -82,7 +90,8 @@ Replacement convert_max_pool(Call& c) {
   Window window(c, {kernel.begin(), kernel.end()});
   if (c.integer("ceil_mode", 0) != 0) window.round_up();
   // Every integer of up to 16 bits is an f32, and ONNX pools none wider.
-  const Value x = is_float(c[0].dtype()) || byte_size(c[0].dtype()) > 2 ? c[0] : cast(c[0], DType::kF32);
+  const Value x =
+      is_float(c[0].dtype()) || byte_size(c[0].dtype()) > 2 ? c[0] : cast(c[0], DType::kF32);
   return cast(max_pool(x, kernel, window.options), c[0].dtype());
 }
 
@@ -90,7 +99,8 @@ Replacement convert_average_pool(Call& c) {
   const Ints kernel = c.get<Ints>("kernel_shape");
   Window window(c, {kernel.begin(), kernel.end()});
   const bool count_padding = c.integer("count_include_pad", 0) != 0;
-  if (c.integer("ceil_mode", 0) == 0) return average_pool(c[0], kernel, window.options, count_padding);
+  if (c.integer("ceil_mode", 0) == 0)
+    return average_pool(c[0], kernel, window.options, count_padding);
 
   const WindowOptions given = window.options;
   window.round_up();
@@ -113,7 +123,8 @@ Replacement convert_batch_normalization(Call& c) {
   Values inputs;
   for (std::size_t input = 0; input < 5; ++input) inputs.push_back(cast(c[input], c[0].dtype()));
   // ONNX's momentum is the old statistics' share, and its running variance is the biased one.
-  return ops::batch_norm_results(inputs, {training, c.real("epsilon", 1e-5F), 1 - c.real("momentum", 0.9F), false});
+  return ops::batch_norm_results(
+      inputs, {training, c.real("epsilon", 1e-5F), 1 - c.real("momentum", 0.9F), false});
 }
 
 Replacement convert_layer_normalization(Call& c) {
@@ -121,10 +132,16 @@ Replacement convert_layer_normalization(Call& c) {
   const Value& x = c[0];
   const std::int64_t axis = c.integer("axis", -1);
   const Sizes sizes = x.sizes();
-  const Sizes row(sizes.begin() + static_cast<std::ptrdiff_t>(resolve_axis(axis, x.rank())), sizes.end());
+  const Sizes row(sizes.begin() + static_cast<std::ptrdiff_t>(resolve_axis(axis, x.rank())),
+                  sizes.end());
   const auto as_row = [&](const Value& value) { return flatten(broadcast_to(value, row)); };
   const Value bias = c.has_input(2) ? c[2] : full(Type{x.dtype(), {}}, 0);
-  return reshape(layer_norm(flatten(x, axis), as_row(c[1]), as_row(bias), c.real("epsilon", 1e-5F)), sizes);
+  const double epsilon = c.real("epsilon", 1e-5F);
+  const Ints axes = ops::all_axes(x.rank());
+  const ops::Moments moments(cast(x, DType::kF32), {axes.end() - std::ssize(row), axes.end()},
+                             epsilon);
+  return Values{reshape(layer_norm(flatten(x, axis), as_row(c[1]), as_row(bias), epsilon), sizes),
+                moments.average, moments.inverse_deviation};
 }
 
 constexpr Operator kOperators[] = {

@@ -9,7 +9,8 @@ namespace {
 
 /// A model's bytes, and what messages call them.
 struct Source {
-  explicit Source(const std::filesystem::path& path) : file(map_file(path)), label(quote(path.string())) {}
+  explicit Source(const std::filesystem::path& path)
+      : file(map_file(path)), label(quote(path.string())) {}
   explicit Source(std::span<const std::byte> bytes) : file(copy_bytes(bytes)), label("the model") {}
 
   Graph import(const CompileOptions& options) const {
@@ -27,7 +28,8 @@ struct Source {
 
   Tape open(const CompileOptions& options) const {
     if (!tape::looks_like_tape(file.bytes)) return compile(options);
-    if (!options.dims.empty()) fail("{} is a tape, and sizes can be fixed only when compiling", label);
+    if (!options.dims.empty())
+      fail("{} is a tape, and sizes can be fixed only when compiling", label);
     return adopt_tape(file, label);
   }
 
@@ -37,14 +39,24 @@ struct Source {
 
 }  // namespace
 
-Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options) { return Source(path).import(options); }
+Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options) {
+  return Source(path).import(options);
+}
 
-Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options) { return Source(bytes).import(options); }
+Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options) {
+  return Source(bytes).import(options);
+}
 
-Tape compile(const std::filesystem::path& onnx, const CompileOptions& options) { return Source(onnx).compile(options); }
+Tape compile(const std::filesystem::path& onnx, const CompileOptions& options) {
+  return Source(onnx).compile(options);
+}
 
-Tape open_model(const std::filesystem::path& path, const CompileOptions& options) { return Source(path).open(options); }
+Tape open_model(const std::filesystem::path& path, const CompileOptions& options) {
+  return Source(path).open(options);
+}
 
-Tape open_model(std::span<const std::byte> bytes, const CompileOptions& options) { return Source(bytes).open(options); }
+Tape open_model(std::span<const std::byte> bytes, const CompileOptions& options) {
+  return Source(bytes).open(options);
+}
 
 }  // namespace spool

@@ -12,7 +12,8 @@ const Value& Call::operator[](std::size_t number) const {
 }
 
 const Values& Call::inputs() const {
-  for (std::size_t number = 0; number < std::max<std::size_t>(inputs_.size(), 1); ++number) (*this)[number];
+  for (std::size_t number = 0; number < std::max<std::size_t>(inputs_.size(), 1); ++number)
+    (*this)[number];
   return inputs_;
 }
 
@@ -42,7 +43,8 @@ void Call::refuse_unread_attributes() const {
 }
 
 const Operator* find_operator(std::string_view name) {
-  for (const auto family : {elementwise_operators(), tensor_operators(), reduction_operators(), network_operators()}) {
+  for (const auto family :
+       {elementwise_operators(), tensor_operators(), reduction_operators(), network_operators()}) {
     const auto found = std::ranges::find(family, name, &Operator::name);
     if (found != family.end()) return &*found;
   }

@@ -23,7 +23,9 @@ class Call {
   const Value& operator[](std::size_t number) const;
   /// All of them, of which there must be one at least.
   const Values& inputs() const;
-  bool wants_output(std::size_t number) const { return number < node_.outputs.size() && !node_.outputs[number].empty(); }
+  bool wants_output(std::size_t number) const {
+    return number < node_.outputs.size() && !node_.outputs[number].empty();
+  }
   std::size_t output_count() const { return node_.outputs.size(); }
 
   /// The elements of an integer input, which must follow from constants and from inputs' sizes.
@@ -40,7 +42,8 @@ class Call {
     read_.insert(found->first);
     if (const T* value = std::get_if<T>(&found->second)) return *value;
     const auto* refusal = std::get_if<Unsupported>(&found->second);
-    fail("attribute {}: {}", quote(name), refusal != nullptr ? refusal->why : "it is of the wrong kind");
+    fail("attribute {}: {}", quote(name),
+         refusal != nullptr ? refusal->why : "it is of the wrong kind");
   }
 
   template <class T>
@@ -49,8 +52,12 @@ class Call {
     fail("attribute {} is missing", quote(name));
   }
 
-  std::int64_t integer(std::string_view name, std::int64_t fallback) { return find<std::int64_t>(name).value_or(fallback); }
-  double real(std::string_view name, float fallback) { return find<float>(name).value_or(fallback); }
+  std::int64_t integer(std::string_view name, std::int64_t fallback) {
+    return find<std::int64_t>(name).value_or(fallback);
+  }
+  double real(std::string_view name, float fallback) {
+    return find<float>(name).value_or(fallback);
+  }
   /// A list that was an attribute until some opset, and is an optional input from then on.
   std::optional<Ints> attribute_or_input(std::string_view name, std::size_t number);
   /// For an attribute that has no bearing on the result here.

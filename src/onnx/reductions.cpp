@@ -10,7 +10,8 @@ Replacement reduction(Call& c) {
   const bool keepdims = c.integer("keepdims", 1) != 0;
   const bool empty_means_none = c.integer("noop_with_empty_axes", 0) != 0;
   if (!axes || axes->empty()) axes = empty_means_none ? Ints{} : ops::all_axes(c[0].rank());
-  return cast(kFunction(c[0], axes, keepdims), c[0].dtype());
+  const Value numbers = c[0].dtype() == DType::kBool ? cast(c[0], DType::kU8) : c[0];
+  return cast(kFunction(numbers, axes, keepdims), c[0].dtype());
 }
 
 template <auto kFunction>

@@ -33,7 +33,9 @@ Replacement convert_constant_of_shape(Call& c) {
 
 Replacement convert_shape(Call& c) {
   const auto rank = static_cast<std::int64_t>(c[0].rank());
-  const auto place = [&](std::int64_t axis) { return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const auto place = [&](std::int64_t axis) {
+    return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
   const std::int64_t end = place(c.integer("end", rank));
   Values sizes;
   for (std::int64_t axis = place(c.integer("start", 0)); axis < end; ++axis) {
@@ -59,7 +61,8 @@ Replacement convert_range(Call& c) {
     if (!(steps < kEndless)) fail("the range has no end");
     count = static_cast<std::int64_t>(std::max(steps, 0.0));
   } else {
-    count = steps_between(c.sizes(0)[0], c.sizes(1)[0], std::clamp(c.integers(2)[0], -kEndless, kEndless));
+    count = steps_between(c.sizes(0)[0], c.sizes(1)[0],
+                          std::clamp(c.integers(2)[0], -kEndless, kEndless));
   }
   return iota(Type::with_sizes(c[0].dtype(), {count}), 0) * c[2] + c[0];
 }
@@ -76,13 +79,16 @@ Replacement convert_reshape(Call& c) {
 Replacement convert_flatten(Call& c) {
   const Sizes sizes = c[0].sizes();
   const std::int64_t axis = c.integer("axis", 1);
-  const std::size_t split = axis == std::ssize(sizes) ? sizes.size() : resolve_axis(axis, sizes.size());
-  return reshape(c[0], {product(std::span(sizes).first(split)), product(std::span(sizes).subspan(split))});
+  const std::size_t split =
+      axis == std::ssize(sizes) ? sizes.size() : resolve_axis(axis, sizes.size());
+  return reshape(
+      c[0], {product(std::span(sizes).first(split)), product(std::span(sizes).subspan(split))});
 }
 
 Replacement convert_squeeze(Call& c) {
   if (const std::optional<Ints> axes = c.attribute_or_input("axes", 1)) return squeeze(c[0], *axes);
-  if (!c[0].type().is_static()) fail("without axes, the rank of its result would depend on a free size");
+  if (!c[0].type().is_static())
+    fail("without axes, the rank of its result would depend on a free size");
   Sizes sizes = c[0].sizes();
   std::erase(sizes, 1);
   return reshape(c[0], sizes);
@@ -125,7 +131,8 @@ Replacement convert_slice(Call& c) {
   const Sizes ends = bounds("ends", 2);
   const Ints axes = c.attribute_or_input("axes", 3).value_or(ops::all_axes(starts.size()));
   const Ints steps = c.has_input(4) ? c.integers(4) : Ints(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
     fail("its starts, ends, axes and steps differ in length");
   }
   ops::axis_set(axes, c[0].rank());
@@ -146,10 +153,12 @@ Replacement convert_split(Call& c) {
   const std::int64_t axis = c.integer("axis", 0);
   const Size size = c[0].size(axis);
   const auto parts = static_cast<std::int64_t>(c.output_count());
-  if (parts == 0 || c.integer("num_outputs", parts) != parts) fail("its number of outputs is wrong");
+  if (parts == 0 || c.integer("num_outputs", parts) != parts)
+    fail("its number of outputs is wrong");
   Sizes lengths;
   if (c.has_input(1)) lengths = c.sizes(1);
-  for (const std::int64_t length : c.find<Ints>("split").value_or(Ints{})) lengths.emplace_back(length);
+  for (const std::int64_t length : c.find<Ints>("split").value_or(Ints{}))
+    lengths.emplace_back(length);
   if (lengths.empty()) {
     lengths.assign(c.output_count(), (size + (parts - 1)) / parts);
     lengths.back() = size - lengths[0] * (parts - 1);
@@ -170,7 +179,8 @@ Replacement convert_pad(Call& c) {
   const Ints listed = c.opset < 11 ? c.get<Ints>("pads") : Ints{};
   const Sizes pads = c.opset < 11 ? Sizes(listed.begin(), listed.end()) : c.sizes(1);
   const Ints axes = c.has_input(3) ? c.integers(3) : ops::all_axes(c[0].rank());
-  if (pads.size() != 2 * axes.size()) fail("it needs {} pads, not {}", 2 * axes.size(), pads.size());
+  if (pads.size() != 2 * axes.size())
+    fail("it needs {} pads, not {}", 2 * axes.size(), pads.size());
 
   Value x = c[0];
   Sizes before(x.rank(), 0);
@@ -186,7 +196,8 @@ Replacement convert_pad(Call& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Concat", [](Call& c) -> Replacement { return concatenate(c.inputs(), c.get<std::int64_t>("axis")); }},
+    {"Concat",
+     [](Call& c) -> Replacement { return concatenate(c.inputs(), c.get<std::int64_t>("axis")); }},
     {"Constant", convert_constant},
     {"ConstantOfShape", convert_constant_of_shape},
     {"Expand", convert_expand},

@@ -34,7 +34,8 @@ Op define(Grad grad = nullptr) {
 /// Of a maximum or minimum. A tie shares the gradient equally.
 Values grad_of_choice(const Backward& b) {
   const Value share = where(equal(b.input(0), b.input(1)), b.dy() * 0.5, b.dy());
-  return {where(equal(b.output(), b.input(0)), share, 0), where(equal(b.output(), b.input(1)), share, 0)};
+  return {where(equal(b.output(), b.input(0)), share, 0),
+          where(equal(b.output(), b.input(1)), share, 0)};
 }
 
 Values grad_of_pow(const Backward& b) {
@@ -103,8 +104,10 @@ const Op kOr = define<ScalarOp::kOr>();
 Value in_type(const Operand& operand, DType dtype) {
   if (const Value* value = std::get_if<Value>(&operand.held)) return *value;
   const std::int64_t* whole = std::get_if<std::int64_t>(&operand.held);
-  const double number = whole != nullptr ? static_cast<double>(*whole) : std::get<double>(operand.held);
-  const Scalar held = whole != nullptr ? Scalar::of_integer(dtype, *whole) : Scalar::of(dtype, number);
+  const double number =
+      whole != nullptr ? static_cast<double>(*whole) : std::get<double>(operand.held);
+  const Scalar held =
+      whole != nullptr ? Scalar::of_integer(dtype, *whole) : Scalar::of(dtype, number);
   if (!is_float(dtype) && held.to_double(dtype) != number) {
     fail("the number {} is not a value of {}, the other operand's type", number, dtype);
   }
@@ -115,7 +118,8 @@ DType shared_dtype(const Operand& a, const Operand& b) {
   for (const Operand* operand : {&a, &b}) {
     if (const Value* value = std::get_if<Value>(&operand->held)) return value->dtype();
   }
-  const bool any_real = std::holds_alternative<double>(a.held) || std::holds_alternative<double>(b.held);
+  const bool any_real =
+      std::holds_alternative<double>(a.held) || std::holds_alternative<double>(b.held);
   return any_real ? DType::kF32 : DType::kI64;
 }
 
@@ -124,7 +128,9 @@ Values operands(const Op& op, const Operand& a, const Operand& b) {
   return SourceScope::check(op.name, [&] { return Values{in_type(a, dtype), in_type(b, dtype)}; });
 }
 
-Value binary(const Op& op, const Operand& a, const Operand& b) { return make(op, operands(op, a, b)); }
+Value binary(const Op& op, const Operand& a, const Operand& b) {
+  return make(op, operands(op, a, b));
+}
 
 Operand as_float(const Operand& operand) {
   if (const Value* value = std::get_if<Value>(&operand.held)) {
@@ -189,12 +195,14 @@ Value full(const Type& type, double value) {
 }
 
 Value iota(const Type& type, std::int64_t axis) {
-  const std::size_t along = SourceScope::check("iota", [&] { return resolve_axis(axis, type.rank()); });
+  const std::size_t along =
+      SourceScope::check("iota", [&] { return resolve_axis(axis, type.rank()); });
   return cast(ops::map(lone_leaf(ScalarOp::kIndex, along), {}, type.sizes()), type.dtype);
 }
 
 Value to_value(const Size& size, DType dtype) {
-  if (size.is_constant()) return constant(filled(dtype, {}, Scalar::of_integer(dtype, size.value())));
+  if (size.is_constant())
+    return constant(filled(dtype, {}, Scalar::of_integer(dtype, size.value())));
   return cast(ops::map(lone_leaf(ScalarOp::kArgument, 0), {}, {}, {size}), dtype);
 }
 
@@ -205,7 +213,8 @@ const Op kMap{.name = "map", .primitive = &primitives::kMap};
 Value map(Expression body, Values inputs, const Sizes& domain, const Sizes& arguments) {
   Sizes all = domain;
   all.insert(all.end(), arguments.begin(), arguments.end());
-  return make(kMap, std::move(inputs), {{"body", std::move(body)}, {"rank", std::ssize(domain)}}, all);
+  return make(kMap, std::move(inputs), {{"body", std::move(body)}, {"rank", std::ssize(domain)}},
+              all);
 }
 
 Value scalar(DType dtype, double value) {

@@ -8,7 +8,8 @@ namespace spool {
 namespace {
 
 Attributes along(std::string_view operation, const Value& x, std::int64_t axis) {
-  const std::size_t resolved = SourceScope::check(operation, [&] { return resolve_axis(axis, x.rank()); });
+  const std::size_t resolved =
+      SourceScope::check(operation, [&] { return resolve_axis(axis, x.rank()); });
   return {{"axis", static_cast<std::int64_t>(resolved)}};
 }
 
@@ -38,7 +39,8 @@ Value pad_transposed(const Node& node, const Values& inputs, const Ints& order) 
   const std::span<const Size> arguments = node.arguments;
   return ops::spread(inputs[0], ops::permuted(arguments.first(order.size()), undo),
                      ops::permuted<std::int64_t>(node.attributes.integers("steps"), undo),
-                     ops::permuted(arguments.last(order.size()), undo), node.attributes.real("value"));
+                     ops::permuted(arguments.last(order.size()), undo),
+                     node.attributes.real("value"));
 }
 
 const Op kPad{.name = "pad",
@@ -49,7 +51,8 @@ const Op kPad{.name = "pad",
 const Op kScatterAdd{.name = "scatter_add", .primitive = &primitives::kScatterAdd};
 
 Values grad_of_gather(const Backward& b) {
-  return {make(kScatterAdd, {full(b.input(0).type(), 0), b.input(1), b.dy()}, b.node.attributes), {}};
+  return {make(kScatterAdd, {full(b.input(0).type(), 0), b.input(1), b.dy()}, b.node.attributes),
+          {}};
 }
 
 }  // namespace
@@ -63,7 +66,8 @@ const Op kConcat{.name = "concatenate",
 
 const Op kGather{.name = "gather", .primitive = &primitives::kGather, .grad = grad_of_gather};
 
-Value spread(const Value& x, const Sizes& before, const Ints& steps, const Sizes& sizes, double value) {
+Value spread(const Value& x, const Sizes& before, const Ints& steps, const Sizes& sizes,
+             double value) {
   if (sizes == x.sizes() && before == Sizes(x.rank(), 0)) return x;
   Sizes arguments = before;
   arguments.insert(arguments.end(), sizes.begin(), sizes.end());
@@ -89,7 +93,8 @@ Value pad(const Value& x, const Sizes& before, const Sizes& after, double value)
   Sizes sizes = x.sizes();
   SourceScope::check("pad", [&] {
     if (before.size() != x.rank() || after.size() != x.rank()) {
-      fail("it needs {} amounts before and after, not {} and {}", x.rank(), before.size(), after.size());
+      fail("it needs {} amounts before and after, not {} and {}", x.rank(), before.size(),
+           after.size());
     }
   });
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {

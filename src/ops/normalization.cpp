@@ -6,20 +6,7 @@
 namespace spool {
 namespace {
 
-/// Statistics over some axes, which they keep as size 1. The variance is taken about the mean, in a
-/// second pass, so that it does not cancel when the mean is large.
-struct Moments {
-  Moments(const Value& x, const Ints& axes, double epsilon)
-      : average(mean(x, axes, true)),
-        centred(x - average),
-        variance(mean(centred * centred, axes, true)),
-        inverse_deviation(rsqrt(variance + epsilon)) {}
-
-  Value average;
-  Value centred;
-  Value variance;
-  Value inverse_deviation;
-};
+using ops::Moments;
 
 Values grad_of_layer_norm(const Backward& b) {
   const Ints last{-1};
@@ -45,9 +32,11 @@ Types infer_batch_norm(const Infer& op) {
 /// again, and the compiler merges the two.
 struct Batch : Moments {
   explicit Batch(const Node& node)
-      : Moments(node.inputs[0], ops::all_axes(node.inputs[0].rank() - 1), node.attributes.real("epsilon")),
-        count(to_value(product(std::span<const Size>(node.inputs[0].sizes()).first(centred.rank() - 1)),
-                       centred.dtype())),
+      : Moments(node.inputs[0], ops::all_axes(node.inputs[0].rank() - 1),
+                node.attributes.real("epsilon")),
+        count(to_value(
+            product(std::span<const Size>(node.inputs[0].sizes()).first(centred.rank() - 1)),
+            centred.dtype())),
         factor(node.inputs[1] * inverse_deviation) {}
 
   Value count;
@@ -62,8 +51,8 @@ Values expand_batch_training(const Node& node) {
   };
   const Value correction = batch.count / maximum(batch.count - 1, 1);
   return {batch.centred * batch.factor + node.inputs[2], update(node.inputs[3], batch.average),
-          update(node.inputs[4], node.attributes.flag("unbiased") ? batch.variance * correction
-                                                                  : batch.variance)};
+          update(node.inputs[4],
+                 node.attributes.flag("unbiased") ? batch.variance * correction : batch.variance)};
 }
 
 /// Two passes over the image, where the expansion's own gradient would take five.
@@ -81,13 +70,17 @@ constexpr std::size_t kStatistics[] = {3, 4};
 
 const Op kBatchNormTraining{
     .name = "batch_norm_training",
-    .infer = [](const Infer& op) { return Types{infer_batch_norm(op)[0], op[3], op[4]}; },
+    .infer =
+        [](const Infer& op) {
+          return Types{infer_batch_norm(op)[0], op[3], op[4]};
+        },
     .expand = expand_batch_training,
     .grad = grad_of_batch_training,
     .statistics = kStatistics,
     .inference =
         [](const Node& node) {
-          return Values{make(ops::kBatchNorm, node.inputs, node.attributes), node.inputs[3], node.inputs[4]};
+          return Values{make(ops::kBatchNorm, node.inputs, node.attributes), node.inputs[3],
+                        node.inputs[4]};
         },
 };
 
@@ -95,7 +88,8 @@ const Op kBatchNormTraining{
 
 namespace ops {
 
-const Op kLayerNorm{.name = "layer_norm", .primitive = &primitives::kNormalize, .grad = grad_of_layer_norm};
+const Op kLayerNorm{
+    .name = "layer_norm", .primitive = &primitives::kNormalize, .grad = grad_of_layer_norm};
 
 const Op kBatchNorm{
     .name = "batch_norm",
@@ -108,6 +102,12 @@ const Op kBatchNorm{
     .statistics = kStatistics,
 };
 
+Moments::Moments(const Value& x, const Ints& axes, double epsilon)
+    : average(mean(x, axes, true)),
+      centred(x - average),
+      variance(mean(centred * centred, axes, true)),
+      inverse_deviation(rsqrt(variance + epsilon)) {}
+
 Affine batch_norm_affine(const Node& node) {
   const Value factor = node.inputs[1] / sqrt(node.inputs[4] + node.attributes.real("epsilon"));
   return {factor, node.inputs[2] - node.inputs[3] * factor};
@@ -119,8 +119,9 @@ Values batch_norm_results(const Values& inputs, const BatchNormOptions& options)
   const Attributes attributes{{"epsilon", options.epsilon},
                               {"momentum", options.momentum},
                               {"unbiased", std::int64_t{options.unbiased}}};
-  Values results =
-      make(options.training ? kBatchNormTraining : kBatchNorm, operands, attributes).node().results();
+  Values results = make(options.training ? kBatchNormTraining : kBatchNorm, operands, attributes)
+                       .node()
+                       .results();
   results[0] = channels_first(results[0]);
   return results;
 }

@@ -12,6 +12,17 @@ extern const Op kLayerNorm;
 /// (x, scale, bias, mean, variance), with the channels last and the running statistics.
 extern const Op kBatchNorm;
 
+/// Statistics over some axes, which they keep as size 1. The variance is taken about the mean, in a
+/// second pass, so that it does not cancel when the mean is large.
+struct Moments {
+  Moments(const Value& x, const Ints& axes, double epsilon);
+
+  Value average;
+  Value centred;
+  Value variance;
+  Value inverse_deviation;
+};
+
 /// A `kBatchNorm` is x * factor + shift.
 struct Affine {
   Value factor;

@@ -1,4 +1,5 @@
-// Matrix products and convolutions. In both, the second input has the result's last axis as its own.
+// Matrix products and convolutions. In both, the second input has the result's last axis as its
+// own.
 #pragma once
 
 #include <spool/ops.hpp>

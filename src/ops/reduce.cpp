@@ -20,7 +20,8 @@ Value reduce(std::string fold, const Values& xs, const Sizes& kept) {
 Value reduce_axes(const std::string& fold, const Value& x, const std::optional<Ints>& listed,
                   bool keepdims) {
   const Ints axes = listed.value_or(ops::all_axes(x.rank()));
-  const std::vector<bool> folded = SourceScope::check(fold, [&] { return ops::axis_set(axes, x.rank()); });
+  const std::vector<bool> folded =
+      SourceScope::check(fold, [&] { return ops::axis_set(axes, x.rank()); });
   Sizes kept = x.sizes();
   for (std::size_t axis = 0; axis < x.rank(); ++axis) {
     if (folded[axis]) kept[axis] = 1;
@@ -88,7 +89,8 @@ Value mean(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
   const DType wide = x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
   const Value total = sum(cast(x, wide), axes, keepdims);
   Size count = 1;
-  for (const std::int64_t axis : axes.value_or(ops::all_axes(x.rank()))) count = count * x.size(axis);
+  for (const std::int64_t axis : axes.value_or(ops::all_axes(x.rank())))
+    count = count * x.size(axis);
   return cast(total / to_value(count, wide), is_float(x.dtype()) ? x.dtype() : wide);
 }
 

@@ -44,11 +44,13 @@ Values grad_of_attention(const Backward& b) {
   return gradients;
 }
 
-const Op kAttention{.name = "attention", .primitive = &primitives::kAttention, .grad = grad_of_attention};
+const Op kAttention{
+    .name = "attention", .primitive = &primitives::kAttention, .grad = grad_of_attention};
 
 }  // namespace
 
-const Op ops::kSoftmax{.name = "softmax", .primitive = &primitives::kSoftmax, .grad = grad_of_softmax};
+const Op ops::kSoftmax{
+    .name = "softmax", .primitive = &primitives::kSoftmax, .grad = grad_of_softmax};
 
 Value softmax(const Value& x, std::int64_t axis) { return softmax_along(x, axis, {}); }
 
@@ -60,7 +62,8 @@ Value attention(const Value& q, const Value& k, const Value& v, const Value& bia
   Values inputs;
   for (const Value& operand : {q, k, v}) {
     SourceScope::check("attention", [&] {
-      if (operand.rank() != 4) fail("it takes [batch, head, position, feature], not {}", operand.type());
+      if (operand.rank() != 4)
+        fail("it takes [batch, head, position, feature], not {}", operand.type());
     });
     inputs.push_back(swap_heads(operand));
   }

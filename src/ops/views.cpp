@@ -17,7 +17,8 @@ Types infer_reshape(const Infer& op) {
   const std::vector<Axis>& from = op[0].axes;
   Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
   if (surely_differ(result.count(), op[0].count())) {
-    fail("{} has {} elements, and {} has {}", op.describe(0), op[0].count(), result, result.count());
+    fail("{} has {} elements, and {} has {}", op.describe(0), op[0].count(), result,
+         result.count());
   }
   std::vector<Axis>& to = result.axes;
   const std::size_t shorter = std::min(from.size(), to.size());
@@ -125,7 +126,8 @@ Values grad_of_slice(const Backward& b) {
   Ints steps(b.dy().rank(), 1);
   before[slice.axis] = max(slice.lowest(), 0);
   steps[slice.axis] = std::abs(slice.step);
-  const Value forward = slice.step > 0 ? b.dy() : ops::reverse(b.dy(), b.node.attributes.integer("axis"));
+  const Value forward =
+      slice.step > 0 ? b.dy() : ops::reverse(b.dy(), b.node.attributes.integer("axis"));
   return {ops::spread(forward, before, steps, b.input(0).sizes())};
 }
 
@@ -157,14 +159,15 @@ namespace ops {
 const Op kReshape{
     .name = "reshape",
     .infer = infer_reshape,
-    .view = [](const Node& node, const SymbolicView& from) { return from.reshaped(node.arguments); },
+    .view = [](const Node& node,
+               const SymbolicView& from) { return from.reshaped(node.arguments); },
     .grad = [](const Backward& b) { return Values{reshape(b.dy(), b.input(0).sizes())}; },
     .requirements =
         [](const Node& node) {
           const Type& from = node.inputs[0].type();
-          return Requirements{{from.count(), node.types[0].count(),
-                               fmt::format("{} and {} differ in their number of elements", from,
-                                           node.types[0])}};
+          return Requirements{
+              {from.count(), node.types[0].count(),
+               fmt::format("{} and {} differ in their number of elements", from, node.types[0])}};
         },
 };
 
@@ -173,7 +176,8 @@ const Op kTranspose{
     .infer = infer_transpose,
     .view = [](const Node& node, const SymbolicView& from) -> Viewed {
       const Ints& order = node.attributes.integers("order");
-      return {{from.offset, permuted<Size>(from.sizes, order), permuted<Size>(from.strides, order)}};
+      return {
+          {from.offset, permuted<Size>(from.sizes, order), permuted<Size>(from.strides, order)}};
     },
     .grad =
         [](const Backward& b) {
@@ -231,7 +235,9 @@ Value move_axis(const Value& x, std::int64_t from, std::int64_t to) {
 
 Value transpose_matrices(const Value& x) { return move_axis(x, -1, -2); }
 
-Value with_rank(const Value& x, std::size_t rank) { return expand_dims(x, all_axes(rank - x.rank())); }
+Value with_rank(const Value& x, std::size_t rank) {
+  return expand_dims(x, all_axes(rank - x.rank()));
+}
 
 Value reverse(const Value& x, std::int64_t axis) {
   return slice(x, axis, x.size(axis) - 1, x.size(axis), -1);
@@ -255,7 +261,8 @@ Value flatten(const Value& x, std::int64_t start) {
 Value transpose(const Value& x, const Ints& order) {
   Ints resolved;
   SourceScope::check("transpose", [&] {
-    if (order.size() != x.rank()) fail("it lists {} axes, and {} has {}", order.size(), x.type(), x.rank());
+    if (order.size() != x.rank())
+      fail("it lists {} axes, and {} has {}", order.size(), x.type(), x.rank());
     ops::axis_set(order, x.rank());
     for (const std::int64_t axis : order) {
       resolved.push_back(static_cast<std::int64_t>(resolve_axis(axis, x.rank())));

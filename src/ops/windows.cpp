@@ -22,7 +22,8 @@ Value windowed(const Op& op, const Value& x, const Values& others, const WindowO
       fail("it takes [batch, channel] and 1 to 3 spatial axes, not {}", x.type());
     }
     for (const Sizes& side : {window.pad_before, window.pad_after}) {
-      if (!side.empty() && side.size() != rank) fail("it needs {} pads on each side, not {}", rank, side.size());
+      if (!side.empty() && side.size() != rank)
+        fail("it needs {} pads on each side, not {}", rank, side.size());
     }
     return or_filled(window.pad_before, rank, 0);
   });

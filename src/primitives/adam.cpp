@@ -23,7 +23,8 @@ Types infer_adam(const Infer& op) {
 
 void run_adam(const Launch& launch) {
   const AdamSettings settings(launch.attributes);
-  const AdamFactors factors(settings, launch.inputs[4].real({}), launch.inputs[5].get({}).integer());
+  const AdamFactors factors(settings, launch.inputs[4].real({}),
+                            launch.inputs[5].get({}).integer());
   for_each_position(launch.inputs[0].shape(), [&](const Shape& position) {
     const auto input = [&](std::size_t number) { return launch.inputs[number].real(position); };
     const double gradient = input(3);

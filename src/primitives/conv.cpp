@@ -87,7 +87,8 @@ void run_conv_weight_grad(const Launch& launch) {
   const TensorRef& dy = launch.inputs[1];
   const TensorRef& result = launch.results[0];
   const std::size_t rank = x.rank() - 2;
-  const Window window(launch.attributes, launch.arguments, x.shape(), part(result.shape(), 0, rank));
+  const Window window(launch.attributes, launch.arguments, x.shape(),
+                      part(result.shape(), 0, rank));
 
   for_each_position(result.shape(), [&](const Shape& weight) {
     const std::int64_t output = weight.back();

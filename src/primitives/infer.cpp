@@ -115,7 +115,8 @@ void Infer::expect_broadcasts_to(std::size_t input, std::span<const Axis> axes) 
 
 std::vector<Axis> Infer::broadcast(std::size_t first, std::size_t last, std::size_t skip) const {
   std::size_t rank = skip;
-  for (std::size_t input = first; input < last; ++input) rank = std::max(rank, inputs[input].rank());
+  for (std::size_t input = first; input < last; ++input)
+    rank = std::max(rank, inputs[input].rank());
 
   std::vector<Axis> axes(rank - skip, Axis{1});
   for (std::size_t from_end = skip; from_end < rank; ++from_end) {

@@ -137,8 +137,10 @@ Shape domain_of(const Attributes& attributes, std::span<const std::int64_t> argu
   return Shape(arguments.first(static_cast<std::size_t>(attributes.integer("rank"))));
 }
 
-std::span<const std::int64_t> body_arguments(const Kernel& kernel, std::span<const std::int64_t> arguments) {
-  return arguments.subspan(domain_of(kernel.attributes, arguments).size() * (kernel.primitive == &kReduce ? 2 : 1));
+std::span<const std::int64_t> body_arguments(const Kernel& kernel,
+                                             std::span<const std::int64_t> arguments) {
+  return arguments.subspan(domain_of(kernel.attributes, arguments).size() *
+                           (kernel.primitive == &kReduce ? 2 : 1));
 }
 
 Types infer_epilogue(const Infer& op, const Type& product, std::size_t operands) {
@@ -177,7 +179,8 @@ void Evaluator::run(const Shape& position, Scalar given) {
       case ScalarOp::kArgument: return Scalar::from_bits(arguments_[step.which()]);
       default:
         std::array<Scalar, 3> operands{};
-        for (std::size_t i = 0; i < step.used().size(); ++i) operands[i] = values_[step.operands[i]];
+        for (std::size_t i = 0; i < step.used().size(); ++i)
+          operands[i] = values_[step.operands[i]];
         return evaluate(step.op, expression_.operand_dtype(step), step.dtype, operands[0],
                         operands[1], operands[2]);
     }

@@ -1,5 +1,5 @@
-// The three places where a scalar expression runs: `map`, the prologue of `reduce`, and the epilogue
-// of a product.
+// The three places where a scalar expression runs: `map`, the prologue of `reduce`, and the
+// epilogue of a product.
 #pragma once
 
 #include "primitives/primitive.hpp"
@@ -19,7 +19,8 @@ Scalar identity(Fold fold, DType dtype);
 Shape domain_of(const Attributes& attributes, std::span<const std::int64_t> arguments);
 
 /// The arguments that the expression of a `map` or `reduce` reads: those after the sizes.
-std::span<const std::int64_t> body_arguments(const Kernel& kernel, std::span<const std::int64_t> arguments);
+std::span<const std::int64_t> body_arguments(const Kernel& kernel,
+                                             std::span<const std::int64_t> arguments);
 
 /// The result types of an operation that computes `product` from its first `operands` inputs. If it
 /// has an "epilogue", that reads the product as input 0, and then the operation's other inputs,

@@ -67,8 +67,8 @@ void run_cross_entropy(const Launch& launch) {
   });
 }
 
-/// (q, k, v, optional bias). All but the bias, and the result, are [batch, position, head, feature],
-/// which is how the projections around an attention have them. The bias broadcasts to
+/// (q, k, v, optional bias). All but the bias, and the result, are [batch, position, head,
+/// feature], which is how the projections around an attention have them. The bias broadcasts to
 /// [batch, head, query, key].
 Types infer_attention(const Infer& op) {
   op.expect_inputs(3, 4);
@@ -105,7 +105,8 @@ void run_attention(const Launch& launch) {
       }
       score *= scale;
       if (launch.inputs.size() == 4) {
-        score += launch.inputs[3].broadcast_to(all_scores).real({query[0], query[2], query[1], key});
+        score +=
+            launch.inputs[3].broadcast_to(all_scores).real({query[0], query[2], query[1], key});
       }
       // Rounded, because a huge bias must swallow the score here as it does in the plain graph.
       scores.push_back(Scalar::of(q.dtype, score).real());
@@ -114,7 +115,8 @@ void run_attention(const Launch& launch) {
     for (std::int64_t i = 0; i < v.size(3); ++i) {
       double total = 0;
       for (std::int64_t key = 0; key < k.size(1); ++key) {
-        total += std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, query[2], i});
+        total +=
+            std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, query[2], i});
       }
       launch.results[0].set_real(with_last(query, i), total);
     }

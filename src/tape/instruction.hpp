@@ -48,7 +48,7 @@ struct Int {
   std::int64_t value = 0;
   bool is_register = false;
 
-  bool operator==(const Int&) const = default;
+  auto operator<=>(const Int&) const = default;
 };
 
 /// A `View` whose numbers may be in registers.

@@ -16,7 +16,8 @@ namespace {
 Value target_input(const Graph& model, Type type) {
   for (std::size_t axis = 0; axis < type.rank(); ++axis) {
     Size& size = type.axes[axis].size;
-    if (!size.is_constant() && !size.symbol_name()) size = Size::symbol(fmt::format("target_{}", axis));
+    if (!size.is_constant() && !size.symbol_name())
+      size = Size::symbol(fmt::format("target_{}", axis));
   }
   std::string name = "target";
   while (std::ranges::count(model.inputs, name, &Value::name) > 0) name += "_";
@@ -25,12 +26,14 @@ Value target_input(const Graph& model, Type type) {
 
 /// The graph from the model's inputs and a target to the loss.
 Graph with_loss(const Graph& model, const std::string& loss) {
-  if (loss != "cross_entropy" && loss != "mse") fail("there is no loss {}; there are 'cross_entropy', 'mse'", quote(loss));
+  if (loss != "cross_entropy" && loss != "mse")
+    fail("there is no loss {}; there are 'cross_entropy', 'mse'", quote(loss));
   if (model.outputs.empty()) fail("the model has no output");
   const auto& [name, output] = model.outputs[0];
   const bool has_classes = loss == "cross_entropy";
   if (!is_float(output.dtype()) || (has_classes && output.rank() == 0)) {
-    fail("the model's first output, {}, is {}, which {} cannot take", quote(name), output.type(), loss);
+    fail("the model's first output, {}, is {}, which {} cannot take", quote(name), output.type(),
+         loss);
   }
   Type wanted = output.type();
   if (has_classes) wanted = {DType::kI64, {wanted.axes.begin(), wanted.axes.end() - 1}};
@@ -38,7 +41,8 @@ Graph with_loss(const Graph& model, const std::string& loss) {
   Graph graph{model.inputs, {}};
   const Value& target = graph.inputs.emplace_back(target_input(model, wanted));
   const SourceScope scope("loss");
-  graph.outputs = {{"loss", cast(has_classes ? cross_entropy(output, target) : mse(output, target), DType::kF32)}};
+  graph.outputs = {{"loss", cast(has_classes ? cross_entropy(output, target) : mse(output, target),
+                                 DType::kF32)}};
   return graph;
 }
 

@@ -14,14 +14,17 @@ Tensor take_rows(const Tensor& all, std::span<const std::int64_t> which) {
   shape[0] = std::ssize(which);
   Tensor taken = Tensor::uninitialized(all.dtype(), shape);
   std::byte* end = taken.mutable_bytes();
-  for (const std::int64_t row : which) end = std::copy_n(all.bytes() + row * row_bytes, row_bytes, end);
+  for (const std::int64_t row : which)
+    end = std::copy_n(all.bytes() + row * row_bytes, row_bytes, end);
   return taken;
 }
 
 }  // namespace
 
-Examples::Examples(NamedTensors all_inputs, Tensor all_targets) : inputs(std::move(all_inputs)), target(std::move(all_targets)) {
-  if (target.rank() == 0 || count() == 0) fail("the target, {}, has no examples along its first axis", target);
+Examples::Examples(NamedTensors all_inputs, Tensor all_targets)
+    : inputs(std::move(all_inputs)), target(std::move(all_targets)) {
+  if (target.rank() == 0 || count() == 0)
+    fail("the target, {}, has no examples along its first axis", target);
   for (const auto& [name, tensor] : inputs) {
     if (tensor.rank() > 0 && tensor.shape()[0] == count()) continue;
     fail("the target has {} examples, but input {} is {}", count(), quote(name), tensor);

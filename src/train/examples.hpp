@@ -22,7 +22,8 @@ struct Examples {
 
 /// Calls `visit(batch)` for each `size` examples of `order`. The last batch may be smaller.
 template <class Visit>
-void for_each_batch(const Examples& examples, std::span<const std::int64_t> order, std::int64_t size, Visit visit) {
+void for_each_batch(const Examples& examples, std::span<const std::int64_t> order,
+                    std::int64_t size, Visit visit) {
   if (size < 1) throw Error("the batch size must be at least 1, not " + std::to_string(size));
   while (!order.empty()) {
     const std::size_t count = std::min(order.size(), static_cast<std::size_t>(size));

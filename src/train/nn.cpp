@@ -15,13 +15,18 @@ thread_local Random initial_weights(0);
 Tensor uniform(const Shape& shape, std::int64_t fan_in) {
   Tensor tensor = Tensor::uninitialized(DType::kF32, shape);
   const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
-  for (float& value : tensor.mutable_values<float>()) value = static_cast<float>(initial_weights.symmetric() * bound);
+  for (float& value : tensor.mutable_values<float>())
+    value = static_cast<float>(initial_weights.symmetric() * bound);
   return tensor;
 }
 
-Tensor repeated(std::int64_t count, double value) { return filled(DType::kF32, {count}, Scalar::of(DType::kF32, value)); }
+Tensor repeated(std::int64_t count, double value) {
+  return filled(DType::kF32, {count}, Scalar::of(DType::kF32, value));
+}
 
-std::string dotted(const std::string& path, const std::string& name) { return path.empty() ? name : path + "." + name; }
+std::string dotted(const std::string& path, const std::string& name) {
+  return path.empty() ? name : path + "." + name;
+}
 
 }  // namespace
 
@@ -35,13 +40,16 @@ Value Module::operator()(const Value& x) const {
   return forward(x);
 }
 
-Graph Module::trace(const Value& x, const std::string& output) const { return {{x}, {{output, (*this)(x)}}}; }
+Graph Module::trace(const Value& x, const std::string& output) const {
+  return {{x}, {{output, (*this)(x)}}};
+}
 
 Value Module::parameter(const std::string& name, const Tensor& initial) const {
   return spool::weight(dotted(path_, name), initial);
 }
 
-Linear::Linear(const Module* owner, const std::string& name, std::int64_t in, std::int64_t out, bool with_bias)
+Linear::Linear(const Module* owner, const std::string& name, std::int64_t in, std::int64_t out,
+               bool with_bias)
     : Module(owner, name),
       weight(parameter("weight", uniform({out, in}, in))),
       bias(with_bias ? parameter("bias", uniform({out}, in)) : Value()) {}
@@ -51,11 +59,12 @@ Value Linear::forward(const Value& x) const {
   return bias ? y + bias : y;
 }
 
-Conv2d::Conv2d(const Module* owner, const std::string& name, std::int64_t in, std::int64_t out, std::int64_t kernel,
-               const Conv2dOptions& options)
+Conv2d::Conv2d(const Module* owner, const std::string& name, std::int64_t in, std::int64_t out,
+               std::int64_t kernel, const Conv2dOptions& options)
     : Module(owner, name), options_(options) {
   if (options.groups < 1 || in % options.groups != 0) {
-    fail("{}: {} input channels do not divide into {} groups", describe("Conv2d", name), in, options.groups);
+    fail("{}: {} input channels do not divide into {} groups", describe("Conv2d", name), in,
+         options.groups);
   }
   const Shape filter{in / options.groups, kernel, kernel};
   weight = parameter("weight", uniform(append({out}, filter), element_count(filter)));
@@ -64,11 +73,14 @@ Conv2d::Conv2d(const Module* owner, const std::string& name, std::int64_t in, st
 
 Value Conv2d::forward(const Value& x) const {
   const Sizes padding(2, options_.padding);
-  const Value y = conv(x, weight, {Ints(2, options_.stride), Ints(2, options_.dilation), padding, padding}, options_.groups);
+  const Value y =
+      conv(x, weight, {Ints(2, options_.stride), Ints(2, options_.dilation), padding, padding},
+           options_.groups);
   return bias ? ops::channels_first(ops::channels_last(y) + bias) : y;
 }
 
-BatchNorm::BatchNorm(const Module* owner, const std::string& name, std::int64_t channels, double eps, double momentum)
+BatchNorm::BatchNorm(const Module* owner, const std::string& name, std::int64_t channels,
+                     double eps, double momentum)
     : Module(owner, name),
       weight(parameter("weight", repeated(channels, 1))),
       bias(parameter("bias", repeated(channels, 0))),

@@ -11,9 +11,11 @@ namespace {
 
 const Op kAdam{.name = "adam", .primitive = &primitives::kAdam};
 
-void check_setting(std::string_view name, double value, double below = std::numeric_limits<float>::max()) {
+void check_setting(std::string_view name, double value,
+                   double below = std::numeric_limits<float>::max()) {
   if (value >= 0 && value < below) return;
-  fail("the optimiser's {} must be {}, not {}", name, below == 1 ? "from 0 up to 1" : "finite and not negative", value);
+  fail("the optimiser's {} must be {}, not {}", name,
+       below == 1 ? "from 0 up to 1" : "finite and not negative", value);
 }
 
 class Updates {
@@ -50,15 +52,20 @@ class Updates {
     check_setting("eps", adam.eps);
     const Values old{weight, state("mean", weight), state("square", weight)};
     const Value updated = make(kAdam, {old[0], old[1], old[2], gradient, rate_, step_},
-                               {{"beta1", adam.beta1}, {"beta2", adam.beta2}, {"epsilon", adam.eps}, {"decay", adam.weight_decay}});
-    for (std::size_t i = 0; i < old.size(); ++i) all_.push_back({old[i].name(), updated.node().result(i)});
+                               {{"beta1", adam.beta1},
+                                {"beta2", adam.beta2},
+                                {"epsilon", adam.eps},
+                                {"decay", adam.weight_decay}});
+    for (std::size_t i = 0; i < old.size(); ++i)
+      all_.push_back({old[i].name(), updated.node().result(i)});
   }
 
   std::vector<NamedValue> take() && { return std::move(all_); }
 
  private:
   static Value state(std::string_view kind, const Value& weight) {
-    return global(fmt::format("optimizer.{}.{}", kind, weight.name()), Tensor::zeros(weight.dtype(), weight.type().shape()));
+    return global(fmt::format("optimizer.{}.{}", kind, weight.name()),
+                  Tensor::zeros(weight.dtype(), weight.type().shape()));
   }
 
   Value rate_;
@@ -68,7 +75,8 @@ class Updates {
 
 }  // namespace
 
-std::vector<NamedValue> optimizer_updates(const Optimizer& optimizer, const Values& weights, const Values& gradients) {
+std::vector<NamedValue> optimizer_updates(const Optimizer& optimizer, const Values& weights,
+                                          const Values& gradients) {
   return std::visit(
       [&](const auto& settings) {
         Updates updates(settings.lr, settings.weight_decay);

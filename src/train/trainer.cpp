@@ -29,7 +29,8 @@ Ints in_sequence(std::int64_t count) {
 }
 
 void shuffle(Ints& order, Random random) {
-  for (std::size_t left = order.size(); left > 1; --left) std::swap(order[left - 1], order[random.below(left)]);
+  for (std::size_t left = order.size(); left > 1; --left)
+    std::swap(order[left - 1], order[random.below(left)]);
 }
 
 }  // namespace
@@ -37,12 +38,14 @@ void shuffle(Ints& order, Random random) {
 Trainer::Trainer(const Graph& model, const TrainOptions& options, const SessionOptions& session)
     : Trainer(compile_training(model, options), session) {}
 
-Trainer::Trainer(const Tape& tape, const SessionOptions& session) : session_(tape, session), target_(target_port(tape)) {}
+Trainer::Trainer(const Tape& tape, const SessionOptions& session)
+    : session_(tape, session), target_(target_port(tape)) {}
 
 Trainer Trainer::load(const std::filesystem::path& path, const SessionOptions& session) {
   const Tape tape = Tape::load(path);
   tape.verify();  // Training on from damaged weights would hide the damage.
-  return with_context("cannot train " + quote(path.string()), [&] { return Trainer(tape, session); });
+  return with_context("cannot train " + quote(path.string()),
+                      [&] { return Trainer(tape, session); });
 }
 
 NamedTensors Trainer::with_target(NamedTensors inputs, const Tensor& target) const {
@@ -66,11 +69,13 @@ NamedTensors Trainer::predict(const NamedTensors& inputs) { return session_.run(
 float Trainer::learning_rate() const { return session_.global(train::kLearningRate).item<float>(); }
 
 void Trainer::set_learning_rate(float rate) {
-  if (!std::isfinite(rate) || rate < 0) fail("the learning rate must be finite and not negative, not {}", rate);
+  if (!std::isfinite(rate) || rate < 0)
+    fail("the learning rate must be finite and not negative, not {}", rate);
   session_.set_global(train::kLearningRate, Tensor::scalar(rate));
 }
 
-std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target, const FitOptions& options) {
+std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target,
+                                const FitOptions& options) {
   if (options.epochs < 0) fail("the number of epochs cannot be {}", options.epochs);
   const train::Examples examples(inputs, target);
   const auto seed = session_.global(train::kSeed).item<std::uint64_t>();
@@ -80,7 +85,8 @@ std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target
   while (std::ssize(epochs) < options.epochs) {
     // The order follows from the tape's state, so a saved run goes on as it would have.
     Ints order = in_sequence(examples.count());
-    if (options.shuffle) shuffle(order, Random(mix(seed, static_cast<std::uint64_t>(steps_taken()))));
+    if (options.shuffle)
+      shuffle(order, Random(mix(seed, static_cast<std::uint64_t>(steps_taken()))));
     train::Progress progress(std::ssize(epochs) + 1, examples.count(), options);
     for_each_batch(examples, order, options.batch_size, [&](const train::Examples& batch) {
       const float loss = step(batch.inputs, batch.target);
@@ -93,22 +99,26 @@ std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target
   return epochs;
 }
 
-double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels, std::int64_t batch_size) {
+double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels,
+                std::int64_t batch_size) {
   if (!is_integer(labels.dtype())) fail("the labels must be integers, not {}", labels.dtype());
   const train::Examples examples(inputs, convert(labels, DType::kI64));
   std::int64_t right = 0;
-  for_each_batch(examples, in_sequence(examples.count()), batch_size, [&](const train::Examples& batch) {
-    const Tensor scores = convert(session.run(batch.inputs).at(0).tensor, DType::kF64);
-    Shape predicted = scores.shape();
-    if (!predicted.empty()) predicted.pop_back();
-    if (predicted != batch.target.shape()) fail("labels {} do not fit scores {}", batch.target.shape(), scores.shape());
-    std::span<const double> rest = scores.values<double>();
-    for (const std::int64_t label : batch.target.values<std::int64_t>()) {
-      const std::span<const double> row = rest.first(static_cast<std::size_t>(scores.shape().back()));
-      right += std::ranges::max_element(row) - row.begin() == label ? 1 : 0;
-      rest = rest.subspan(row.size());
-    }
-  });
+  for_each_batch(
+      examples, in_sequence(examples.count()), batch_size, [&](const train::Examples& batch) {
+        const Tensor scores = convert(session.run(batch.inputs).at(0).tensor, DType::kF64);
+        Shape predicted = scores.shape();
+        if (!predicted.empty()) predicted.pop_back();
+        if (predicted != batch.target.shape())
+          fail("labels {} do not fit scores {}", batch.target.shape(), scores.shape());
+        std::span<const double> rest = scores.values<double>();
+        for (const std::int64_t label : batch.target.values<std::int64_t>()) {
+          const std::span<const double> row =
+              rest.first(static_cast<std::size_t>(scores.shape().back()));
+          right += std::ranges::max_element(row) - row.begin() == label ? 1 : 0;
+          rest = rest.subspan(row.size());
+        }
+      });
   return static_cast<double>(right) / static_cast<double>(labels.count());
 }
 

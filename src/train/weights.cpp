@@ -26,13 +26,17 @@ std::map<const Node*, bool> find_statistics(const Nodes& nodes) {
 }
 
 bool matches(const std::string& pattern, const Node& weight, const Readers& readers) {
-  const auto is_match = [&](const std::string& name) { return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0; };
-  return is_match(weight.names[0]) || std::ranges::any_of(readers.of(weight.result()), [&](const Node* reader) {
+  const auto is_match = [&](const std::string& name) {
+    return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  };
+  return is_match(weight.names[0]) ||
+         std::ranges::any_of(readers.of(weight.result()), [&](const Node* reader) {
            return reader != nullptr && is_match(reader->source);
          });
 }
 
-Nodes choose(const Graph& graph, const Nodes& candidates, const std::vector<std::string>& patterns) {
+Nodes choose(const Graph& graph, const Nodes& candidates,
+             const std::vector<std::string>& patterns) {
   if (candidates.empty()) fail("the model has no float weights to train");
   if (patterns.empty()) return candidates;
   const Readers readers(graph);
@@ -42,8 +46,8 @@ Nodes choose(const Graph& graph, const Nodes& candidates, const std::vector<std:
     std::erase_if(found, [&](const Node* weight) { return !matches(pattern, *weight, readers); });
     if (found.empty()) {
       constexpr std::size_t kShown = 8;
-      fail("the pattern {} matches no weight, and no node that reads one; the weights {} {}", quote(pattern),
-           candidates.size() > kShown ? "end with" : "are",
+      fail("the pattern {} matches no weight, and no node that reads one; the weights {} {}",
+           quote(pattern), candidates.size() > kShown ? "end with" : "are",
            join(std::span(candidates).last(std::min(kShown, candidates.size())),
                 [](const Node* weight) { return quote(weight->names[0]); }));
     }
@@ -87,7 +91,8 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   graph = rewrite(graph, [&](const Node& node) -> Replacement {
     if (!changing.contains(&node)) return {};
     const std::string& name = node.names[0];
-    if (name.starts_with("optimizer.")) fail("weight {}: that name is kept for the optimiser's state", quote(name));
+    if (name.starts_with("optimizer."))
+      fail("weight {}: that name is kept for the optimiser's state", quote(name));
     if (!taken.insert(name).second) fail("two weights are called {}", quote(name));
     return global(name, node.tensor);
   });
@@ -98,12 +103,14 @@ std::vector<Parameter> store_parameters(Graph& graph, const std::vector<std::str
   const Readers readers(graph);
   std::map<std::string, Parameter> parameters;
   graph = rewrite(graph, [&](const Node& node) -> Replacement {
-    if (node.is(ops::kTranspose)) return transpose(node.inputs[0], node.attributes.integers("order"));
+    if (node.is(ops::kTranspose))
+      return transpose(node.inputs[0], node.attributes.integers("order"));
     if (!node.is(kGlobal)) return {};
     const Ints order = shared_order(node.result(), readers.of(node.result()));
-    const Value stored = std::ranges::is_sorted(order)
-                             ? node.result()
-                             : global(node.names[0], evaluate({transpose(constant(node.tensor), order)})[0]);
+    const Value stored =
+        std::ranges::is_sorted(order)
+            ? node.result()
+            : global(node.names[0], evaluate({transpose(constant(node.tensor), order)})[0]);
     parameters[node.names[0]] = {stored, ops::inverse(order)};
     return transpose(stored, ops::inverse(order));
   });
@@ -118,11 +125,12 @@ std::vector<NamedValue> statistics_updates(const Graph& graph) {
   std::vector<NamedValue> updates;
   std::set<std::string> updated;
   for (const Node* node : in_order(graph)) {
-    for (std::size_t i = 0; node->op->inference != nullptr && i < node->op->statistics.size(); ++i) {
+    for (std::size_t i = 0; node->op->inference != nullptr && i < node->op->statistics.size();
+         ++i) {
       const Value& statistic = node->inputs[node->op->statistics[i]];
       if (!statistic.node().is(kGlobal) || !updated.insert(statistic.name()).second) {
-        fail("{}: its running statistics must be weights of its own, and {} is not", describe(node->op->name, node->source),
-             quote(statistic.name()));
+        fail("{}: its running statistics must be weights of its own, and {} is not",
+             describe(node->op->name, node->source), quote(statistic.name()));
       }
       updates.push_back({statistic.name(), node->result(i + 1)});
     }

@@ -16,7 +16,9 @@ struct Parameter {
   Ints order;    ///< The transposition from that to the model's own layout.
 
   /// The stored tensor, or its gradient, as the model has it.
-  NamedValue in_model_layout(const Value& value) const { return {stored.name(), transpose(value, order)}; }
+  NamedValue in_model_layout(const Value& value) const {
+    return {stored.name(), transpose(value, order)};
+  }
 };
 
 /// Stores each parameter that is only ever read through one transposition already transposed, so

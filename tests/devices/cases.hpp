@@ -23,7 +23,9 @@ struct Case {
 };
 
 /// A constant, which the compiler packs if it is a product's weights.
-inline Value fixed(const Value& like, const Shape& shape) { return random_weight("w" + to_string(shape), shape, like.dtype()); }
+inline Value fixed(const Value& like, const Shape& shape) {
+  return random_weight("w" + to_string(shape), shape, like.dtype());
+}
 
 inline Value positive(const Value& x) { return x * x + 0.5; }
 
@@ -31,14 +33,17 @@ inline Value positive(const Value& x) { return x * x + 0.5; }
 inline Value spoiled(const Value& x) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Value at = reshape(iota(Type::with_sizes(DType::kI64, {x.type().count()}), 0), x.sizes());
-  return where(equal(at, 1), std::nan(""), where(equal(at, 12), kInfinity, where(equal(at, 23), -kInfinity, x)));
+  return where(equal(at, 1), std::nan(""),
+               where(equal(at, 12), kInfinity, where(equal(at, 23), -kInfinity, x)));
 }
 
 inline WindowOptions window(std::int64_t stride, std::int64_t padding, std::int64_t dilation = 1) {
   return {{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}};
 }
 
-inline Value biased(const Value& image, const Value& bias) { return ops::channels_first(ops::channels_last(image) + bias); }
+inline Value biased(const Value& image, const Value& bias) {
+  return ops::channels_first(ops::channels_last(image) + bias);
+}
 
 #define OF(expression) [](const Values& x) -> Value { return expression; }
 
@@ -123,6 +128,10 @@ inline const std::vector<Case> kCases = {
   {"conv_1d", {"float[2, 3, 17]", "float[4, 3, 5]"}, OF(conv(x[0], x[1], {{2}, {}, {1}, {2}}))},
   {"conv_3d", {"float[1, 2, 4, 5, 6]", "float[3, 2, 2, 3, 2]"}, OF(conv(x[0], x[1], {{1, 2, 1}, {}, {0, 1, 1}, {1, 0, 1}}))},
   {"conv_many_pixels", {"float[3, 2, 16, 15]", "float[18, 2, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
+  {"winograd_small", {"f32[1, 32, 7, 8]"}, OF(relu(conv(x[0], fixed(x[0], {48, 32, 3, 3}), window(1, 1)))), 1e-5},
+  {"winograd_staged", {"f32[2, 48, 13, 14]"}, OF(sigmoid(conv(x[0], fixed(x[0], {32, 48, 3, 3})) * 0.125)), 2e-5},
+  {"winograd_fused", {"f32[2, 32, 31, 30]"},
+   OF(relu(biased(conv(x[0], fixed(x[0], {32, 32, 3, 3}), window(1, 1)), fixed(x[0], {32})) + relu(x[0]))), 2e-5},
   {"depthwise", {"float[1, 19, 9, 23]", "float[19, 1, 3, 3]", "float[19]"},
    OF(clip(biased(conv(x[0], x[1], window(1, 1), 19), x[2]), 0, 1))},
   {"depthwise_strided", {"float[2, 8, 7, 33]", "float[8, 1, 3, 3]"}, OF(tanh(conv(x[0], x[1], window(2, 1), 8)))},

@@ -31,7 +31,8 @@ Graph with_gradients(const Case& row, std::string_view floats) {
   const Value ramp = iota(y.type(), 0) * 0.375;
   graph.outputs[0].value = y * (ramp - floor(ramp) + 0.25);
   const Values gradients = grad(sum(graph.outputs[0].value), varied);
-  for (std::size_t i = 0; i < varied.size(); ++i) graph.outputs.push_back({varied[i].name(), gradients[i]});
+  for (std::size_t i = 0; i < varied.size(); ++i)
+    graph.outputs.push_back({varied[i].name(), gradients[i]});
   return graph;
 }
 
@@ -42,7 +43,8 @@ TEST_P(Harness, EachLaunchAgreesWithTheReference) {
   for (const Graph& graph : {forward_graph(GetParam(), "f32"), with_gradients(GetParam(), "f32")}) {
     std::vector<Tensor> inputs;
     for (const NamedTensor& input : random_inputs(graph)) inputs.push_back(input.tensor);
-    vm::Machine machine(compile(graph).handle()->module, open_checking_device(GetParam().tolerance));
+    vm::Machine machine(compile(graph).handle()->module,
+                        open_checking_device(GetParam().tolerance));
     EXPECT_EQ(machine.call(0, inputs).size(), graph.outputs.size());
   }
 }
@@ -50,9 +52,11 @@ TEST_P(Harness, EachLaunchAgreesWithTheReference) {
 TEST_P(Harness, PassesAndBufferReuseChangeNothing) {
   for (const Graph& graph : {forward_graph(GetParam(), "f32"), with_gradients(GetParam(), "f32")}) {
     const NamedTensors inputs = random_inputs(graph);
-    const NamedTensors plain = Session(compile(graph, {.optimize = false}), {.device = "reference"}).run(inputs);
+    const NamedTensors plain =
+        Session(compile(graph, {.optimize = false}), {.device = "reference"}).run(inputs);
     const NamedTensors fast = Session(compile(graph)).run(inputs);
-    for (const auto& [name, expected] : plain) EXPECT_TRUE(is_close(fast.get(name), expected, 1e-4)) << name;
+    for (const auto& [name, expected] : plain)
+      EXPECT_TRUE(is_close(fast.get(name), expected, 1e-4)) << name;
   }
 }
 
@@ -70,15 +74,18 @@ TEST_P(Differentiable, GradientMatchesFiniteDifferences) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Tensor* gradient = gradients.find(inputs[i].name);
     if (gradient == nullptr) continue;
-    const std::vector<double> direction = doubles_of(random_tensor(DType::kF64, gradient->shape(), 99));
+    const std::vector<double> direction =
+        doubles_of(random_tensor(DType::kF64, gradient->shape(), 99));
     const auto terms_at = [&](double step) {
       NamedTensors moved = inputs;
       moved[i].tensor = inputs[i].tensor.clone();
-      for (std::size_t j = 0; j < direction.size(); ++j) moved[i].tensor.mutable_values<double>()[j] += step * direction[j];
+      for (std::size_t j = 0; j < direction.size(); ++j)
+        moved[i].tensor.mutable_values<double>()[j] += step * direction[j];
       return doubles_of(forward.run(moved).get("y"));
     };
     double slope = 0;
-    for (std::size_t j = 0; j < direction.size(); ++j) slope += direction[j] * gradient->values<double>()[j];
+    for (std::size_t j = 0; j < direction.size(); ++j)
+      slope += direction[j] * gradient->values<double>()[j];
     const std::vector<double> ahead = terms_at(kStep);
     const std::vector<double> behind = terms_at(-kStep);
     double rise = 0;
@@ -96,7 +103,8 @@ std::vector<Case> differentiable_cases() {
 std::string name_of(const ::testing::TestParamInfo<Case>& row) { return row.param.name; }
 
 INSTANTIATE_TEST_SUITE_P(Cases, Harness, ::testing::ValuesIn(kCases), name_of);
-INSTANTIATE_TEST_SUITE_P(Cases, Differentiable, ::testing::ValuesIn(differentiable_cases()), name_of);
+INSTANTIATE_TEST_SUITE_P(Cases, Differentiable, ::testing::ValuesIn(differentiable_cases()),
+                         name_of);
 
 TEST(Cases, CoverEveryPrimitiveAndScalarOperator) {
   std::set<std::string_view> missing;
@@ -107,7 +115,8 @@ TEST(Cases, CoverEveryPrimitiveAndScalarOperator) {
     for (const Kernel& kernel : tape.handle()->module->program().kernels) {
       missing.erase(kernel.primitive->name);
       if (!kernel.attributes.has("body")) continue;
-      for (const Step& step : kernel.attributes.expression("body").steps) missing.erase(info(step.op).name);
+      for (const Step& step : kernel.attributes.expression("body").steps)
+        missing.erase(info(step.op).name);
     }
   }
   EXPECT_EQ(missing, std::set<std::string_view>());

@@ -139,7 +139,10 @@ def test_verify_notices_a_changed_weight(folder):
     tape[tape.rindex(mlp().graph.initializer[0].raw_data[:4])] ^= 1
     (folder / "bad.tape").write_bytes(tape)
     assert "'bad.tape'" in refusal("verify", "bad.tape")
-    assert "checksum" in json.loads(cli("verify", "bad.tape", "--json", status=1).stdout)["error"]
+    assert (
+        "weights are damaged"
+        in json.loads(cli("verify", "bad.tape", "--json", status=1).stdout)["error"]
+    )
 
 
 def test_names_stay_text():

@@ -19,16 +19,21 @@ constexpr std::size_t kMostThreads = 3;
 class Guarded {
  public:
   explicit Guarded(std::size_t bytes, const void* contents = nullptr)
-      : bytes_(bytes), whole_(Tensor::uninitialized(DType::kU8, {static_cast<std::int64_t>(bytes + 2 * kGuard)})) {
+      : bytes_(bytes),
+        whole_(Tensor::uninitialized(DType::kU8, {static_cast<std::int64_t>(bytes + 2 * kGuard)})) {
     std::fill_n(whole_.mutable_bytes(), whole_.byte_size(), kPoison);
     if (contents != nullptr) std::memcpy(whole_.mutable_bytes() + kGuard, contents, bytes);
   }
 
   const std::byte* data() const { return whole_.bytes() + kGuard; }
-  Tensor tensor(const Slot& slot) const { return {slot.dtype, slot.shape, {whole_.storage(), data()}}; }
+  Tensor tensor(const Slot& slot) const {
+    return {slot.dtype, slot.shape, {whole_.storage(), data()}};
+  }
 
   bool is_intact() const {
-    return std::count(whole_.bytes(), data(), kPoison) + std::count(data() + bytes_, data() + bytes_ + kGuard, kPoison) == 2 * kGuard;
+    return std::count(whole_.bytes(), data(), kPoison) +
+               std::count(data() + bytes_, data() + bytes_ + kGuard, kPoison) ==
+           2 * kGuard;
   }
 
  private:
@@ -74,16 +79,22 @@ std::unique_ptr<Device> open_cpu(std::int64_t target, std::size_t threads) {
   return device;
 }
 
-void check(const RunLaunch& launch, const std::vector<Slot>& slots, const host::Buffers& buffers, double tolerance) {
+void check(const RunLaunch& launch, const std::vector<Slot>& slots, const host::Buffers& buffers,
+           double tolerance) {
   SCOPED_TRACE(std::string(launch.kernel->primitive->name) + to_string(launch.kernel->attributes));
-  const std::vector<Tensor> expected = run_alone(*open_device("reference"), launch, slots, buffers.inputs);
+  const std::vector<Tensor> expected =
+      run_alone(*open_device("reference"), launch, slots, buffers.inputs);
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
-    const std::vector<Tensor> alone = run_alone(*open_cpu(target, 1), launch, slots, buffers.inputs);
-    for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(is_close(alone[i], expected[i], tolerance));
+    const std::vector<Tensor> alone =
+        run_alone(*open_cpu(target, 1), launch, slots, buffers.inputs);
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      EXPECT_TRUE(is_close(alone[i], expected[i], tolerance));
     for (std::size_t threads = 2; threads <= kMostThreads; ++threads) {
-      const std::vector<Tensor> shared = run_alone(*open_cpu(target, threads), launch, slots, buffers.inputs);
-      for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(has_same_bits(shared[i], alone[i])) << threads << " threads";
+      const std::vector<Tensor> shared =
+          run_alone(*open_cpu(target, threads), launch, slots, buffers.inputs);
+      for (std::size_t i = 0; i < expected.size(); ++i)
+        EXPECT_TRUE(has_same_bits(shared[i], alone[i])) << threads << " threads";
     }
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -111,6 +122,8 @@ class CheckingDevice final : public host::HostDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_checking_device(double tolerance) { return std::make_unique<CheckingDevice>(tolerance); }
+std::unique_ptr<Device> open_checking_device(double tolerance) {
+  return std::make_unique<CheckingDevice>(tolerance);
+}
 
 }  // namespace spool::testing

@@ -4,11 +4,10 @@
 
 namespace spool::testing {
 
-
 /// Runs each launch by itself on the reference device and on the CPU device, for each SIMD
-/// target that this machine can run. Each target must give the same bits on 1, 2 and 3 threads. It fails the test
-/// where they disagree. Every buffer lies between guards, which must stay as they are, and whose
-/// NaNs spoil any result that reads them.
+/// target that this machine can run. Each target must give the same bits on 1, 2 and 3 threads. It
+/// fails the test where they disagree. Every buffer lies between guards, which must stay as they
+/// are, and whose NaNs spoil any result that reads them.
 std::unique_ptr<Device> open_checking_device(double tolerance);
 
 }  // namespace spool::testing

@@ -21,18 +21,21 @@ Graph fold_batch_norm(const Graph& graph) {
       return {};
     }
     const auto fold = [&](const Value& product, const Value& bias) {
-      if (!is_foldable(product) || (bias && !is_constant(bias)) || product.sizes() != old.types[0].sizes()) {
+      if (!is_foldable(product) || (bias && !is_constant(bias)) ||
+          product.sizes() != old.types[0].sizes()) {
         return Value();
       }
       const auto [factor, shift] = ops::batch_norm_affine(now.rebuilt(old).node());
       const Node& producer = now[product].node();
       const SourceScope scope(producer.source);
       const Value& weights = producer.inputs[1];
-      const Value scaled = remake(producer, {producer.inputs[0], (weights * factor).named(weights.name())});
+      const Value scaled =
+          remake(producer, {producer.inputs[0], (weights * factor).named(weights.name())});
       return scaled + (bias ? now[bias] * factor + shift : shift);
     };
     const Value& x = old.inputs[0];
-    return ops::is(x, ScalarOp::kAdd) ? patterns::either_order(x, ScalarOp::kAdd, fold) : fold(x, {});
+    return ops::is(x, ScalarOp::kAdd) ? patterns::either_order(x, ScalarOp::kAdd, fold)
+                                      : fold(x, {});
   });
 }
 

@@ -26,7 +26,8 @@ Graph fold(const Graph& graph, bool (*is_worthwhile)(const Node&)) {
   const auto is_known = [&](const Node* node) { return known.contains(node); };
   for (const Node* node : nodes) {
     if (node->is_constant && is_worthwhile(*node) &&
-        std::ranges::all_of(node->inputs, [&](const Value& input) { return is_known(&input.node()); })) {
+        std::ranges::all_of(node->inputs,
+                            [&](const Value& input) { return is_known(&input.node()); })) {
       known.insert(node);
     }
   }

@@ -11,7 +11,8 @@ Graph fuse_epilogues(const Graph& graph) {
   const Readers readers(graph);
   return Rewriter().run(graph, [&](const Node& map, const Rewriter& now) -> Replacement {
     // A product's own arguments are its padding, so an epilogue can read none.
-    if (!map.is(ops::kMap) || map.types.size() != 1 || map.arguments.size() != map.types[0].rank()) return {};
+    if (!map.is(ops::kMap) || map.types.size() != 1 || map.arguments.size() != map.types[0].rank())
+      return {};
     const auto found = std::ranges::find_if(map.inputs, [&](const Value& input) {
       return ops::is_bare_product(input.node()) && readers.is_sole(input) &&
              input.dtype() == map.types[0].dtype && input.sizes() == map.types[0].sizes();
@@ -20,12 +21,14 @@ Graph fuse_epilogues(const Graph& graph) {
 
     ExpressionBuilder builder;
     builder.read(now[*found]);
-    builder.body.results = builder.append(map, [&](const Value& input) { return builder.read(now[input]); });
+    builder.body.results =
+        builder.append(map, [&](const Value& input) { return builder.read(now[input]); });
     const Node& product = now[*found].node();
     Values inputs = product.inputs;
     inputs.insert(inputs.end(), builder.inputs.begin() + 1, builder.inputs.end());
     const SourceScope scope(product.source);
-    return make(*product.op, inputs, product.attributes.with("epilogue", builder.body), product.arguments);
+    return make(*product.op, inputs, product.attributes.with("epilogue", builder.body),
+                product.arguments);
   });
 }
 

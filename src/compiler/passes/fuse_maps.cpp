@@ -31,8 +31,11 @@ bool is_cheap(const Node& map) {
   const auto is_simple = [](const Step& step) {
     return step.used().empty() || step.op == kAdd || step.op == kSub || step.op == kMul;
   };
-  const auto is_whole = [&](const Value& input) { return input.type().count() == map.types[0].count(); };
-  return std::ranges::all_of(body_of(map).steps, is_simple) && std::ranges::count_if(map.inputs, is_whole) <= 1;
+  const auto is_whole = [&](const Value& input) {
+    return input.type().count() == map.types[0].count();
+  };
+  return std::ranges::all_of(body_of(map).steps, is_simple) &&
+         std::ranges::count_if(map.inputs, is_whole) <= 1;
 }
 
 /// Which kernels compute each map. A kernel goes by the node whose result it stores.
@@ -96,7 +99,8 @@ Graph fuse_maps(const Graph& graph) {
     }
     const std::span<const Size> shapes = shape_arguments(old);
     builder.arguments.insert(builder.arguments.begin(), shapes.begin(), shapes.end());
-    return make(*old.op, builder.inputs, old.attributes.with("body", builder.body), builder.arguments)
+    return make(*old.op, builder.inputs, old.attributes.with("body", builder.body),
+                builder.arguments)
         .node()
         .results();
   });

@@ -15,10 +15,11 @@ Graph lower_elementwise(const Graph& graph) {
       // Any other size would go unchecked without the tensor.
       const bool is_immediate =
           number && (input.type().count() == 1 || input.sizes() == node.types[0].sizes());
-      step.operands[i] = is_immediate ? builder.body.add({.op = ScalarOp::kConstant,
-                                                          .dtype = input.dtype(),
-                                                          .immediate = *number})
-                                      : builder.read(input);
+      step.operands[i] =
+          is_immediate
+              ? builder.body.add(
+                    {.op = ScalarOp::kConstant, .dtype = input.dtype(), .immediate = *number})
+              : builder.read(input);
     }
     builder.body.results = {builder.body.add(step)};
     return ops::map(builder.body, builder.inputs, node.types[0].sizes());

@@ -23,7 +23,8 @@ Value panels_of(const Value& weights) {
 
 bool gains_from_panels(const Node& product) {
   const Value& weights = product.inputs[1];
-  if (!weights.node().is_constant || product.is_constant || weights.dtype() != DType::kF32) return false;
+  if (!weights.node().is_constant || product.is_constant || weights.dtype() != DType::kF32)
+    return false;
   if (product.is(ops::kMatmul)) return weights.rank() == 2;
   // No panel may hold the outputs of two groups.
   const std::int64_t groups = product.attributes.integer("groups");
@@ -35,7 +36,8 @@ bool gains_from_panels(const Node& product) {
 Graph pack_weights(const Graph& graph) {
   std::unordered_map<Value, Value> packed;  // Weights that products share stay shared.
   return rewrite(graph, [&](const Node& node) -> Replacement {
-    if (!ops::is_bare_product(node) || node.attributes.has("packed") || !gains_from_panels(node)) return {};
+    if (!ops::is_bare_product(node) || node.attributes.has("packed") || !gains_from_panels(node))
+      return {};
     const Value& weights = node.inputs[1];
     if (!packed.contains(weights)) packed[weights] = panels_of(weights);
     return make(*node.op, {node.inputs[0], packed[weights]},

@@ -25,7 +25,8 @@ Value attend(const Value& logits, const Value& bias, const Value& values, const 
   const Value queries = unscaled(product.node().inputs[0], scale);
   const Value keys = ops::transpose_matrices(unscaled(product.node().inputs[1], scale));
   for (const Value& operand : {queries, keys, values}) {
-    if (operand.rank() != 4 || operand.size(0) != scores[0] || operand.size(1) != scores[1]) return {};
+    if (operand.rank() != 4 || operand.size(0) != scores[0] || operand.size(1) != scores[1])
+      return {};
   }
   return attention(queries, keys, values, bias, scale);
 }

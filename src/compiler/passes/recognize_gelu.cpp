@@ -13,12 +13,15 @@ using namespace patterns;  // NOLINT(google-build-using-namespace)
 /// Whether `gate` is 1 + erf(x / √2), to the precision of f32.
 bool is_gate_of(const Value& gate, const Value& x) {
   double factor = std::numbers::sqrt2;
-  return x && scaled(operand(beside(gate, kAdd, 1), kErf), factor) == x && std::abs(factor - 1) < 2e-7;
+  return x && scaled(operand(beside(gate, kAdd, 1), kErf), factor) == x &&
+         std::abs(factor - 1) < 2e-7;
 }
 
 /// x, if the value is the product of x, its gate and 0.5, in any grouping.
 Value gelu_input(const Value& value) {
-  const auto gated = [](const Value& x, const Value& gate) { return is_gate_of(gate, x) ? x : Value(); };
+  const auto gated = [](const Value& x, const Value& gate) {
+    return is_gate_of(gate, x) ? x : Value();
+  };
   if (Value x = either_order(beside(value, kMul, 0.5), kMul, gated)) return x;
   return either_order(value, kMul, [&](const Value& a, const Value& b) {
     const Value x = gated(beside(a, kMul, 0.5), b);

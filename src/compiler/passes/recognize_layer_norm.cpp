@@ -12,7 +12,8 @@ using namespace patterns;  // NOLINT(google-build-using-namespace)
 /// x, if the value is its mean over the last axis.
 Value row_mean_input(const Value& value) {
   const Value total = operand(value, kDiv);
-  if (!total || !total.node().is(ops::kReduce) || total.node().attributes.text("fold") != "sum") return {};
+  if (!total || !total.node().is(ops::kReduce) || total.node().attributes.text("fold") != "sum")
+    return {};
   const Value& x = total.node().inputs[total.index()];
   if (x.rank() == 0 || !x.size(-1).is_constant()) return {};
   Sizes kept = x.sizes();
@@ -29,7 +30,8 @@ Value plain_layer_norm(const Value& value) {
   const Value under_root = operand(operand(value, kDiv, 1), kSqrt);
   return either_order(under_root, kAdd, [&](const Value& variance, const Value& epsilon) {
     const Value square = row_mean_input(variance);
-    if (!ops::filling(epsilon) || operand(square, kMul) != centred || operand(square, kMul, 1) != centred) {
+    if (!ops::filling(epsilon) || operand(square, kMul) != centred ||
+        operand(square, kMul, 1) != centred) {
       return Value();
     }
     const Type row = Type::with_sizes(x.dtype(), {x.size(-1)});
@@ -55,7 +57,8 @@ Value absorb(const Value& value, ScalarOp op) {
 Graph recognize_layer_norm(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> Replacement {
     if (node.op->scalar == kDiv) return plain_layer_norm(node.result());
-    if (node.op->scalar == kMul || node.op->scalar == kAdd) return absorb(node.result(), *node.op->scalar);
+    if (node.op->scalar == kMul || node.op->scalar == kAdd)
+      return absorb(node.result(), *node.op->scalar);
     return {};
   });
 }

@@ -49,12 +49,13 @@ class Originals {
     std::uint64_t result = mix(0, node.op->name);
     for (const Value& input : node.inputs) result = mix(result, std::hash<Value>()(input));
     for (const Size& argument : node.arguments) result = mix(result, hash(argument));
-    return mix(result, {reinterpret_cast<const char*>(node.tensor.bytes()), node.tensor.byte_size()});
+    return mix(result,
+               {reinterpret_cast<const char*>(node.tensor.bytes()), node.tensor.byte_size()});
   }
 
   static bool same(const Node& a, const Node& b) {
-    return a.op == b.op && a.inputs == b.inputs && a.arguments == b.arguments && a.types == b.types &&
-           a.attributes == b.attributes &&
+    return a.op == b.op && a.inputs == b.inputs && a.arguments == b.arguments &&
+           a.types == b.types && a.attributes == b.attributes &&
            std::equal(a.tensor.bytes(), a.tensor.bytes() + a.tensor.byte_size(), b.tensor.bytes());
   }
 

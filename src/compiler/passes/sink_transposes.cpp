@@ -10,7 +10,8 @@ namespace {
 const Node* leading_transpose(const Node& node) {
   for (const Value& input : node.inputs) {
     const bool is_broadcast = node.op->scalar && input.sizes() != node.types[0].sizes();
-    if (input.node().is(ops::kTranspose) && !input.node().is_constant && !is_broadcast) return &input.node();
+    if (input.node().is(ops::kTranspose) && !input.node().is_constant && !is_broadcast)
+      return &input.node();
   }
   return nullptr;
 }
@@ -19,7 +20,8 @@ const Node* leading_transpose(const Node& node) {
 
 Graph sink_transposes(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> Replacement {
-    if (node.is(ops::kTranspose)) return transpose(node.inputs[0], node.attributes.integers("order"));
+    if (node.is(ops::kTranspose))
+      return transpose(node.inputs[0], node.attributes.integers("order"));
     if (node.op->transposed == nullptr || node.types.size() != 1) return {};
     const Node* leader = leading_transpose(node);
     if (leader == nullptr) return {};
@@ -27,7 +29,8 @@ Graph sink_transposes(const Graph& graph) {
     const Ints& order = leader->attributes.integers("order");
     Values inputs = node.inputs;
     for (Value& input : inputs) {
-      if (input.rank() > 0) input = transpose(ops::with_rank(input, order.size()), ops::inverse(order));
+      if (input.rank() > 0)
+        input = transpose(ops::with_rank(input, order.size()), ops::inverse(order));
     }
     return transpose(node.op->transposed(node, inputs, order).named(node.names[0]), order);
   });

@@ -9,12 +9,16 @@ Body plan_adam(Planning& p) {
   p.step.in_place = {{0, 0}, {1, 1}, {2, 2}};
   const Range all{0, element_count(p.shape(0))};
   const std::int64_t tasks = p.engine.pool.tasks_for(8 * static_cast<double>(all.size()));
-  return [&engine = p.engine, all, tasks, settings = primitives::AdamSettings(p.attributes())](const Buffers& buffers) {
-    const primitives::AdamFactors factors(settings, *buffers.input(4), *buffers.input<std::int64_t>(5));
-    const auto narrow = [](auto... values) { return simd::ElementKernels::Adam{static_cast<float>(values)...}; };
+  return [&engine = p.engine, all, tasks,
+          settings = primitives::AdamSettings(p.attributes())](const Buffers& buffers) {
+    const primitives::AdamFactors factors(settings, *buffers.input(4),
+                                          *buffers.input<std::int64_t>(5));
+    const auto narrow = [](auto... values) {
+      return simd::ElementKernels::Adam{static_cast<float>(values)...};
+    };
     const simd::ElementKernels::Adam update =
-        narrow(settings.beta1, 1 - settings.beta1, settings.beta2, 1 - settings.beta2, settings.epsilon,
-               factors.keep, factors.rate, factors.correction);
+        narrow(settings.beta1, 1 - settings.beta1, settings.beta2, 1 - settings.beta2,
+               settings.epsilon, factors.keep, factors.rate, factors.correction);
     engine.pool.run(tasks, [&](std::int64_t task) {
       const Range part = all.part(task, tasks, kAlignment / sizeof(float));
       const auto in = [&](std::size_t number) { return buffers.input(number) + part.begin; };

@@ -10,7 +10,6 @@ namespace {
 using primitives::kPanel;
 
 constexpr std::int64_t kQueries = 24;
-constexpr std::array<std::int64_t, 1> kOneSegment{0};
 
 class Attention {
  public:
@@ -50,13 +49,16 @@ class Attention {
     const std::int64_t outputs = v_.sizes[3];
     const std::int64_t width = round_up(keys(), kPanel);
     thread_local ThreadScratch scratch;
-    float* const scores = scratch.get((kQueries + 1 + features + round_up(outputs, kPanel)) * width);
+    float* const scores =
+        scratch.get((kQueries + 1 + features + round_up(outputs, kPanel)) * width);
     float* const bias_row = scores + kQueries * width;
     float* const key_panels = bias_row + width;
     float* const value_panels = key_panels + features * width;
     const Shape start{batch, 0, head, 0};
-    pack_panels(engine_, key_panels, {buffers.input(1) + k_.at(start), k_.strides[3], k_.strides[1]}, features, keys());
-    pack_panels(engine_, value_panels, {buffers.input(2) + v_.at(start), v_.strides[1], v_.strides[3]}, keys(), outputs);
+    pack_panels(engine_, key_panels,
+                {buffers.input(1) + k_.at(start), k_.strides[3], k_.strides[1]}, features, keys());
+    pack_panels(engine_, value_panels,
+                {buffers.input(2) + v_.at(start), v_.strides[1], v_.strides[3]}, keys(), outputs);
 
     std::array<std::int64_t, kQueries> query_rows{};
     std::array<std::int64_t, kQueries> score_rows{};
@@ -66,15 +68,33 @@ class Attention {
     }
     for (std::int64_t first = queries.begin; first < queries.end; first += kQueries) {
       const auto count = static_cast<std::size_t>(std::min(kQueries, queries.end - first));
-      engine_.simd.products.multiply({buffers.input(0) + q_.at(with(start, 1, first)), {query_rows.data(), count},
-                                      kOneSegment, features, q_.strides[3], key_panels, features * kPanel, width,
-                                      scores, width});
+      engine_.simd.products.multiply({buffers.input(0) + q_.at(with(start, 1, first)),
+                                      {query_rows.data(), count},
+                                      simd::kOneSegment,
+                                      features,
+                                      q_.strides[3],
+                                      key_panels,
+                                      features * kPanel,
+                                      width,
+                                      scores,
+                                      width});
       for (std::size_t i = 0; i < count; ++i) {
-        const float* bias = bias_ ? bias_of(buffers, {batch, head, first + static_cast<std::int64_t>(i), 0}, bias_row) : nullptr;
-        engine_.simd.rows.softmax(scores + score_rows[i], scores + score_rows[i], keys(), scale_, bias);
+        const float* bias =
+            bias_
+                ? bias_of(buffers, {batch, head, first + static_cast<std::int64_t>(i), 0}, bias_row)
+                : nullptr;
+        engine_.simd.rows.softmax(scores + score_rows[i], scores + score_rows[i], keys(), scale_,
+                                  bias);
       }
-      engine_.simd.products.multiply({scores, {score_rows.data(), count}, kOneSegment, keys(), 1, value_panels,
-                                      keys() * kPanel, outputs, buffers.result(0) + result_.at(with(start, 1, first)),
+      engine_.simd.products.multiply({scores,
+                                      {score_rows.data(), count},
+                                      simd::kOneSegment,
+                                      keys(),
+                                      1,
+                                      value_panels,
+                                      keys() * kPanel,
+                                      outputs,
+                                      buffers.result(0) + result_.at(with(start, 1, first)),
                                       result_.strides[1]});
     }
   }

@@ -1,6 +1,7 @@
 // A convolution is a product whose left operand is the padded image, read in place as its patches.
 #include "devices/cpu/product.hpp"
 #include "devices/cpu/window_rows.hpp"
+#include "devices/cpu/winograd.hpp"
 #include "primitives/matmul.hpp"
 
 namespace spool::cpu {
@@ -25,11 +26,13 @@ Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
   const View image = View::dense(padded);
   const std::int64_t groups = p.attributes().integer("groups");
   const std::int64_t channels = padded.back() / groups;
-  Patches patches{image.axes(0, image.rank() - 1), image.axes(1, image.rank()), {0, {groups}, {channels}}};
+  Patches patches{
+      image.axes(0, image.rank() - 1), image.axes(1, image.rank()), {0, {groups}, {channels}}};
   patches.pixels.sizes = part(result, 0, result.size() - 1);
   patches.taps.sizes = append(window.kernel, Shape{channels});
   for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
-    patches.pixels.strides[axis + 1] *= patches.pixels.sizes[axis + 1] > 1 ? window.strides[axis] : 0;
+    patches.pixels.strides[axis + 1] *=
+        patches.pixels.sizes[axis + 1] > 1 ? window.strides[axis] : 0;
     patches.taps.strides[axis] *= window.kernel[axis] > 1 ? window.dilations[axis] : 0;
   }
   return patches;
@@ -37,7 +40,8 @@ Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
 
 /// The product that has a row for each of `rows`, and sums over `terms`. Its B is dense, with the
 /// columns of all groups side by side.
-Product grouped_product(const View& rows, const View& terms, const View& groups, std::int64_t outputs) {
+Product grouped_product(const View& rows, const View& terms, const View& groups,
+                        std::int64_t outputs) {
   const View merged = terms.merged().as_matrices();
   const std::int64_t columns = outputs / groups.count();
   return {.rows = rows,
@@ -60,9 +64,11 @@ Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue)
       for (std::int64_t number = range.begin; number < range.end; ++number) {
         const simd::WindowRow row = rows.row(number);
         const std::int64_t offset = number * rows.length();
-        engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1), buffers.result(0) + offset,
+        engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1),
+                                      buffers.result(0) + offset,
                                       epilogue.finish(buffers).at(0, offset));
-        epilogue.run_rest(buffers, {{number * row.result_width, (number + 1) * row.result_width}, {0, row.channels}});
+        epilogue.run_rest(buffers, {{number * row.result_width, (number + 1) * row.result_width},
+                                    {0, row.channels}});
       }
     });
   };
@@ -75,15 +81,19 @@ Body plan_conv(Planning& p) {
   const Shape result = p.result().shape;
   const bool is_packed = p.attributes().has("packed");
   const std::int64_t groups = p.attributes().integer("groups");
-  const bool panels_straddle_groups = is_packed && groups > 1 && result.back() / groups % primitives::kPanel != 0;
+  const bool panels_straddle_groups =
+      is_packed && groups > 1 && result.back() / groups % primitives::kPanel != 0;
   if (!epilogue || panels_straddle_groups) return {};
 
   p.make_dense(1);
   const Shape weights = p.shape(1);
-  const Window window(p.attributes(), p.arguments(), p.shape(0), part(weights, is_packed ? 1 : 0, weights.size() - 2));
+  const Window window(p.attributes(), p.arguments(), p.shape(0),
+                      part(weights, is_packed ? 1 : 0, weights.size() - 2));
   if (!is_packed && groups > 1 && groups == result.back() && groups == p.shape(0).back()) {
     return plan_depthwise(p, window, *epilogue);
   }
+
+  if (Body body = plan_winograd(p, window, *epilogue)) return body;
 
   const Patches patches = pad_to_patches(p, window, result);
   Product product = grouped_product(patches.pixels, patches.taps, patches.groups, result.back());
@@ -95,9 +105,12 @@ Body plan_conv(Planning& p) {
 /// The transposed patches, by dy.
 Body plan_conv_weight_grad(Planning& p) {
   p.make_dense(1);
-  const Window window(p.attributes(), p.arguments(), p.shape(0), Shape(p.attributes().integers("kernel")));
+  const Window window(p.attributes(), p.arguments(), p.shape(0),
+                      Shape(p.attributes().integers("kernel")));
   const Patches patches = pad_to_patches(p, window, p.shape(1));
-  return product_body(p.engine, grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back()), {});
+  return product_body(
+      p.engine, grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back()),
+      {});
 }
 
 }  // namespace spool::cpu

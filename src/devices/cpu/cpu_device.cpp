@@ -46,7 +46,8 @@ Body plan_fast_path(Planning& p) {
   if (path == std::end(kFastPaths)) return {};
   const auto is_empty = [](const SlotView& input) { return input.view.count() == 0; };
   // A concatenation with an empty cache is an everyday thing; it minds empty inputs itself.
-  const bool has_empty_input = path->plan != plan_concat && std::ranges::any_of(launch.inputs, is_empty);
+  const bool has_empty_input =
+      path->plan != plan_concat && std::ranges::any_of(launch.inputs, is_empty);
   if (has_empty_input || p.result().bytes() == 0) return {};
   if (path->computes != Computes::kAnyType && p.slot(0).dtype != DType::kF32) return {};
 
@@ -60,7 +61,8 @@ Body plan_fast_path(Planning& p) {
 
 class CpuDevice final : public host::HostDevice {
  public:
-  explicit CpuDevice(std::size_t threads) : pool_(ThreadPool::shared(threads)), engine_{*pool_} {}
+  explicit CpuDevice(std::size_t threads)
+      : pool_(ThreadPool::shared(threads)), engine_{*pool_, derived_} {}
 
   std::unique_ptr<Plan> plan(Run run) override {
     std::vector<host::Step> steps;
@@ -76,6 +78,7 @@ class CpuDevice final : public host::HostDevice {
 
  private:
   std::shared_ptr<ThreadPool> pool_;
+  DerivedWeights derived_;
   Engine engine_;
 };
 

@@ -27,13 +27,15 @@ Expression after(Expression expression, std::uint16_t done) {
   std::vector<bool> needed(expression.steps.size());
   needed[expression.results[0]] = true;
   for (std::size_t at = needed.size(); at-- > 0;) {
-    for (const std::uint16_t operand : expression.steps[at].used()) needed[operand] = needed[operand] || needed[at];
+    for (const std::uint16_t operand : expression.steps[at].used())
+      needed[operand] = needed[operand] || needed[at];
   }
   Expression rest;
   std::vector<std::uint16_t> renumbered(needed.size());
   for (std::size_t at = 0; at < needed.size(); ++at) {
     Step& step = expression.steps[at];
-    for (std::size_t i = 0; i < step.used().size(); ++i) step.operands[i] = renumbered[step.operands[i]];
+    for (std::size_t i = 0; i < step.used().size(); ++i)
+      step.operands[i] = renumbered[step.operands[i]];
     if (needed[at]) renumbered[at] = rest.add(step);
   }
   rest.results = {renumbered[expression.results[0]]};
@@ -53,7 +55,9 @@ std::optional<Epilogue> Epilogue::plan(const Planning& p) {
     std::uint16_t value = 0;
     while (const std::optional<std::uint16_t> next = sole_reader(whole, value)) {
       const Step& step = whole.steps[*next];
-      const Step* other = step.used().size() == 2 ? &whole.steps[step.operands[step.operands[0] == value ? 1 : 0]] : nullptr;
+      const Step* other = step.used().size() == 2
+                              ? &whole.steps[step.operands[step.operands[0] == value ? 1 : 0]]
+                              : nullptr;
       if (!epilogue.absorb(p, step, other)) break;
       value = *next;
     }
@@ -83,13 +87,15 @@ bool Epilogue::absorb(const Planning& p, const Step& step, const Step* other) {
     if (step.op == ScalarOp::kMax && !is_clamped) return (low_ = bound).has_value();
     if (step.op == ScalarOp::kMin && !high_) return (high_ = bound).has_value();
   }
-  if (step.op != ScalarOp::kAdd || other->op != ScalarOp::kInput || is_clamped || residual_) return false;
+  if (step.op != ScalarOp::kAdd || other->op != ScalarOp::kInput || is_clamped || residual_)
+    return false;
 
   const std::size_t input = other->which() - 1 + kOperands;
   const View view = p.view(input);
   const Shape& shape = p.result().shape;
   if (!view.is_dense()) return false;
-  if (!bias_ && view.rank() > 0 && view.count() == shape.back() && view.sizes.back() == shape.back()) {
+  if (!bias_ && view.rank() > 0 && view.count() == shape.back() &&
+      view.sizes.back() == shape.back()) {
     bias_ = input;
     return true;
   }
@@ -109,7 +115,8 @@ simd::Finish Epilogue::finish(const Buffers& buffers) const {
 void Epilogue::run_rest(const Buffers& buffers, const Tile& area) const {
   if (!rest_) return;
   thread_local ThreadScratch scratch;
-  const std::span<const void*> inputs(scratch.get<const void*>(std::ssize(buffers.inputs)), buffers.inputs.size() - 1);
+  const std::span<const void*> inputs(scratch.get<const void*>(std::ssize(buffers.inputs)),
+                                      buffers.inputs.size() - 1);
   inputs[0] = buffers.results[0];
   std::ranges::copy(buffers.inputs.subspan(kOperands), inputs.begin() + 1);
   TileProgram::Runner runner(*rest_, inputs);

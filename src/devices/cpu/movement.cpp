@@ -57,7 +57,8 @@ Body plan_concat(Planning& p) {
     place.offset += place.sizes[axis] * place.strides[axis];
   }
   return [copies = std::move(copies)](const Buffers& buffers) {
-    for (std::size_t i = 0; i < copies.size(); ++i) copies[i](buffers.results[0], buffers.inputs[i]);
+    for (std::size_t i = 0; i < copies.size(); ++i)
+      copies[i](buffers.results[0], buffers.inputs[i]);
   };
 }
 
@@ -68,9 +69,10 @@ Body plan_gather(Planning& p) {
     table.check(buffers);
     pool.split(table.outer * table.count, 2 * table.inner + 32, [&](Range slices) {
       for (std::int64_t i = slices.begin; i < slices.end; ++i) {
-        const std::int64_t source = i / table.count * table.size + table.index(buffers, i % table.count);
-        std::memcpy(buffers.result<std::byte>(0) + i * bytes, buffers.input<std::byte>(0) + source * bytes,
-                    static_cast<std::size_t>(bytes));
+        const std::int64_t source =
+            i / table.count * table.size + table.index(buffers, i % table.count);
+        std::memcpy(buffers.result<std::byte>(0) + i * bytes,
+                    buffers.input<std::byte>(0) + source * bytes, static_cast<std::size_t>(bytes));
       }
     });
   };

@@ -10,6 +10,13 @@ View Planning::view(std::size_t input) const {
   return seen;
 }
 
+const float* Planning::constant(std::size_t input) const {
+  const bool is_whole = step.launch.inputs[input].view == View::dense(slot(input).shape);
+  return is_whole && slot(input).role == Slot::Role::kConstant
+             ? static_cast<const float*>(slot(input).constant)
+             : nullptr;
+}
+
 void Planning::make_dense(std::size_t input) {
   if (view(input).is_dense()) {
     step.launch.inputs[input].view.strides = View::dense(shape(input)).strides;
@@ -23,7 +30,8 @@ void Planning::pad(std::size_t input, const Shape& before, const Shape& padded) 
   View interior = View::dense(padded);
   interior.offset = interior.at(before);
   interior.sizes = shape(input);
-  replace(input, padded, pad_body(engine, slot(input).dtype, view(input), padded, interior, Scalar()));
+  replace(input, padded,
+          pad_body(engine, slot(input).dtype, view(input), padded, interior, Scalar()));
 }
 
 void Planning::replace(std::size_t input, const Shape& new_shape, Body body) {

@@ -2,6 +2,7 @@
 // that results only computes.
 #pragma once
 
+#include "devices/cpu/derived_weights.hpp"
 #include "devices/cpu/simd/kernels.hpp"
 #include "devices/cpu/thread_pool.hpp"
 #include "devices/host/host_device.hpp"
@@ -14,12 +15,14 @@ using host::Buffers;
 /// What kernels run on. It outlives every body.
 struct Engine {
   ThreadPool& pool;
+  DerivedWeights& derived;
   simd::Kernels simd{};
 };
 
 class Planning {
  public:
-  Planning(const Engine& engine_used, std::vector<Slot>& slots, std::vector<host::Step>& steps, RunLaunch launch)
+  Planning(const Engine& engine_used, std::vector<Slot>& slots, std::vector<host::Step>& steps,
+           RunLaunch launch)
       : engine(engine_used), step{std::move(launch)}, slots_(slots), steps_(steps) {}
 
   const Attributes& attributes() const { return step.launch.kernel->attributes; }
@@ -29,6 +32,8 @@ class Planning {
   const Slot& result(std::size_t number = 0) const { return slots_[step.launch.results[number]]; }
   /// The body gets a pointer to the first element, so the offset here is 0.
   View view(std::size_t input) const;
+  /// The elements of an f32 input, if it is a whole constant; or null.
+  const float* constant(std::size_t input) const;
   Shape shape(std::size_t input) const { return step.launch.inputs[input].view.sizes; }
 
   // Each of these adds a step before this one, whose result takes the place of an input.

@@ -46,14 +46,15 @@ class ProductBody {
     product_.segments = product.segments.merged().as_matrices();
 
     // Each thread keeps to its own part of the larger operand.
-    const double cost = static_cast<double>(stack_ * product.columns) * static_cast<double>(depth_) *
-                        std::max(1.0, static_cast<double>(rows_) / 4);
+    const double cost = static_cast<double>(stack_ * product.columns) *
+                        static_cast<double>(depth_) * std::max(1.0, static_cast<double>(rows_) / 4);
     const std::int64_t tile_rows = engine.simd.products.tile_rows;
     by_rows_ = rows_ >= product.columns && rows_ > 2 * tile_rows;
     const bool repeats_work = by_rows_ ? !product.is_packed : rows_ * product.run > kCached;
     const bool is_brief = cost < 1e6;
     const std::int64_t tasks = engine.pool.tasks_for(cost, repeats_work || is_brief ? 1 : 4);
-    pieces_ = std::min(ceil_div(tasks, stack_), by_rows_ ? ceil_div(rows_, tile_rows) : ceil_div(product.columns, kPanel));
+    pieces_ = std::min(ceil_div(tasks, stack_),
+                       by_rows_ ? ceil_div(rows_, tile_rows) : ceil_div(product.columns, kPanel));
     tasks_ = std::min(tasks, stack_ * pieces_);
   }
 
@@ -63,7 +64,8 @@ class ProductBody {
       for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
         Tile area{{0, rows_}, {0, product_.columns}};
         Range& divided = by_rows_ ? area.rows : area.columns;
-        divided = divided.part(piece % pieces_, pieces_, by_rows_ ? engine_.simd.products.tile_rows : kPanel);
+        divided = divided.part(piece % pieces_, pieces_,
+                               by_rows_ ? engine_.simd.products.tile_rows : kPanel);
         multiply(buffers, piece / pieces_, area);
       }
     });
@@ -81,13 +83,16 @@ class ProductBody {
     const float* a = buffers.input(0) + product_.a_stack.at(position);
     const float* b = buffers.input(1) + product_.b_stack.at(position);
     if (product_.is_packed) {
-      return multiply_stretch(buffers, layer, area, {{0, segments_}, {0, product_.run}}, a, b + area.columns.begin * depth_);
+      return multiply_stretch(buffers, layer, area, {{0, segments_}, {0, product_.run}}, a,
+                              b + area.columns.begin * depth_);
     }
 
     thread_local ThreadScratch scratch;
     const std::int64_t run_parts = ceil_div(product_.run, kPackedDepth);
-    const std::int64_t segment_parts = ceil_div(segments_, std::max<std::int64_t>(1, kPackedDepth / product_.run));
-    const std::int64_t longest = ceil_div(segments_, segment_parts) * ceil_div(product_.run, run_parts);
+    const std::int64_t segment_parts =
+        ceil_div(segments_, std::max<std::int64_t>(1, kPackedDepth / product_.run));
+    const std::int64_t longest =
+        ceil_div(segments_, segment_parts) * ceil_div(product_.run, run_parts);
     const std::int64_t width = round_up(kCached / longest, kPanel);
     float* const panels = scratch.get(longest * width);
     for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
@@ -96,7 +101,9 @@ class ProductBody {
         const Stretch stretch{Range{0, segments_}.part(part / run_parts, segment_parts),
                               Range{0, product_.run}.part(part % run_parts, run_parts)};
         const std::int64_t first = stretch.segments.begin * product_.run + stretch.run.begin;
-        pack_panels(engine_, panels, {b + first * product_.b_row + column * product_.b_column, product_.b_row, product_.b_column},
+        pack_panels(engine_, panels,
+                    {b + first * product_.b_row + column * product_.b_column, product_.b_row,
+                     product_.b_column},
                     stretch.segments.size() * stretch.run.size(), columns.size());
         multiply_stretch(buffers, layer, {area.rows, columns}, stretch, a, panels);
       }
@@ -104,8 +111,8 @@ class ProductBody {
   }
 
   /// `panels` start at the area's first column.
-  void multiply_stretch(const Buffers& buffers, std::int64_t layer, const Tile& area, const Stretch& stretch,
-                        const float* a, const float* panels) const {
+  void multiply_stretch(const Buffers& buffers, std::int64_t layer, const Tile& area,
+                        const Stretch& stretch, const float* a, const float* panels) const {
     thread_local ThreadScratch row_offsets;
     thread_local ThreadScratch segment_offsets;
     const std::int64_t depth = stretch.segments.size() * stretch.run.size();
@@ -126,11 +133,14 @@ class ProductBody {
                       .c = nullptr,
                       .c_stride = c_stride,
                       .accumulate = stretch.segments.begin > 0 || stretch.run.begin > 0};
-    const std::int64_t block_rows = depth * area.columns.size() <= kCached
-                                        ? kFewRows
-                                        : std::clamp(kCached / block.run, kManyRows.begin, kManyRows.end);
-    const std::int64_t blocks = std::max<std::int64_t>(1, (area.rows.size() + block_rows / 2) / block_rows);
-    const std::int64_t width = is_last && epilogue_.has_rest() ? kEpilogueColumns : area.columns.size();
+    const std::int64_t block_rows =
+        depth * area.columns.size() <= kCached
+            ? kFewRows
+            : std::clamp(kCached / block.run, kManyRows.begin, kManyRows.end);
+    const std::int64_t blocks =
+        std::max<std::int64_t>(1, (area.rows.size() + block_rows / 2) / block_rows);
+    const std::int64_t width =
+        is_last && epilogue_.has_rest() ? kEpilogueColumns : area.columns.size();
     for (std::int64_t number = 0; number < blocks; ++number) {
       const Range rows = area.rows.part(number, blocks, engine_.simd.products.tile_rows);
       block.rows = offsets_of(product_.rows, rows, row_offsets);
@@ -142,7 +152,8 @@ class ProductBody {
         if (is_last) block.finish = epilogue_.finish(buffers).at(left + column, corner);
         engine_.simd.products.multiply(block);
         if (!is_last) continue;
-        epilogue_.run_rest(buffers, {{top + rows.begin, top + rows.end}, {left + column, left + column + block.columns}});
+        epilogue_.run_rest(buffers, {{top + rows.begin, top + rows.end},
+                                     {left + column, left + column + block.columns}});
       }
     }
   }
@@ -170,7 +181,8 @@ void pack_panels(const Engine& engine, float* panels, simd::Strided<const float>
   for (std::int64_t column = 0; column < columns; column += kPanel, panels += depth * kPanel) {
     const std::int64_t width = std::min(kPanel, columns - column);
     if (width < kPanel) std::fill_n(panels, depth * kPanel, 0.0F);
-    engine.simd.copies.copy({panels, kPanel, 1}, {matrix.data + column * matrix.column, matrix.row, matrix.column},
+    engine.simd.copies.copy({panels, kPanel, 1},
+                            {matrix.data + column * matrix.column, matrix.row, matrix.column},
                             depth, width, sizeof(float));
   }
 }

@@ -11,7 +11,8 @@ struct Range {
 
   std::int64_t size() const { return end - begin; }
 
-  /// One of `parts` pieces whose sizes differ by at most `unit`, and which start on multiples of it.
+  /// One of `parts` pieces whose sizes differ by at most `unit`, and which start on multiples of
+  /// it.
   Range part(std::int64_t index, std::int64_t parts, std::int64_t unit = 1) const {
     const std::int64_t units = (size() + unit - 1) / unit;
     const auto start = [&](std::int64_t i) {

@@ -31,7 +31,8 @@ class Reduction {
         fold_(primitives::fold_of(p.attributes())),
         program_(p.engine, p.attributes().expression("body"), broadcast_inputs(p, 0, domain),
                  primitives::body_arguments(*p.step.launch.kernel, p.arguments()),
-                 View::dense(p.result().shape).broadcast_to(domain), visiting_order(domain, p.result().shape)),
+                 View::dense(p.result().shape).broadcast_to(domain),
+                 visiting_order(domain, p.result().shape)),
         count_(element_count(p.result().shape)),
         inner_(program_.layout().strides.back() != 0 ? program_.columns() : 1),
         outer_(count_ / inner_),
@@ -39,7 +40,8 @@ class Reduction {
         blocks_(ceil_div(inner_, kTile)) {
     const std::int64_t units = depth_ > 1 ? depth_ : ceil_div(program_.columns() / inner_, kTile);
     const std::int64_t worthwhile = depth_ * program_.columns() / blocks_ / kSmallestChunk;
-    chunks_ = std::max<std::int64_t>(1, std::min({units, worthwhile, kMaxChunks / (outer_ * blocks_)}));
+    chunks_ =
+        std::max<std::int64_t>(1, std::min({units, worthwhile, kMaxChunks / (outer_ * blocks_)}));
   }
 
   /// For each result: a total for each chunk.
@@ -47,32 +49,41 @@ class Reduction {
 
   void operator()(const Buffers& buffers) const {
     const std::int64_t pieces = outer_ * chunks_ * blocks_;
-    engine_.pool.split(pieces, program_.rows() * program_.columns() / pieces * (program_.cost() + 1), [&](Range range) {
-      TileProgram::Runner runner(program_, buffers.inputs);
-      if (chunks_ * blocks_ == 1) return fold_piece(runner, buffers, range, 0, 0);
-      for (std::int64_t piece = range.begin; piece < range.end; ++piece) {
-        const std::int64_t outer = piece / blocks_ / chunks_;
-        fold_piece(runner, buffers, {outer, outer + 1}, piece / blocks_ % chunks_, piece % blocks_);
-      }
-    });
+    engine_.pool.split(pieces,
+                       program_.rows() * program_.columns() / pieces * (program_.cost() + 1),
+                       [&](Range range) {
+                         TileProgram::Runner runner(program_, buffers.inputs);
+                         if (chunks_ * blocks_ == 1)
+                           return fold_piece(runner, buffers, range, 0, 0);
+                         for (std::int64_t piece = range.begin; piece < range.end; ++piece) {
+                           const std::int64_t outer = piece / blocks_ / chunks_;
+                           fold_piece(runner, buffers, {outer, outer + 1},
+                                      piece / blocks_ % chunks_, piece % blocks_);
+                         }
+                       });
     for (std::size_t number = 0; chunks_ > 1 && number < buffers.results.size(); ++number) {
       std::fill_n(buffers.result(number), count_, identity());
-      engine_.simd.elements.fold_columns(fold_, buffers.result(number), totals(buffers, number, 0), chunks_, count_);
+      engine_.simd.elements.fold_columns(fold_, buffers.result(number), totals(buffers, number, 0),
+                                         chunks_, count_);
     }
   }
 
  private:
-  float identity() const { return static_cast<float>(primitives::identity(fold_, DType::kF32).real()); }
+  float identity() const {
+    return static_cast<float>(primitives::identity(fold_, DType::kF32).real());
+  }
 
   float* totals(const Buffers& buffers, std::size_t number, std::int64_t chunk) const {
     if (chunks_ == 1) return buffers.result(number);
-    return static_cast<float*>(buffers.scratch) + static_cast<std::int64_t>(number) * partials() + chunk * count_;
+    return static_cast<float*>(buffers.scratch) + static_cast<std::int64_t>(number) * partials() +
+           chunk * count_;
   }
 
-  void fold_piece(TileProgram::Runner& runner, const Buffers& buffers, Range outers, std::int64_t chunk,
-                  std::int64_t block) const {
+  void fold_piece(TileProgram::Runner& runner, const Buffers& buffers, Range outers,
+                  std::int64_t chunk, std::int64_t block) const {
     const Range kept = Range{0, inner_}.part(block, blocks_, kTile);
-    Tile area{{outers.begin * depth_, outers.end * depth_}, inner_ > 1 ? kept : Range{0, program_.columns()}};
+    Tile area{{outers.begin * depth_, outers.end * depth_},
+              inner_ > 1 ? kept : Range{0, program_.columns()}};
     if (depth_ > 1) {
       area.rows = area.rows.part(chunk, chunks_);
     } else if (inner_ == 1) {
@@ -91,8 +102,8 @@ class Reduction {
         const auto* values = static_cast<const float*>(runner.result(number));
         float* sums = totals(buffers, number, chunk);
         if (inner_ > 1) {  // The rows of a tile then have one outer position.
-          kernels.fold_columns(fold_, sums + tile.rows.begin / depth_ * inner_ + tile.columns.begin, values,
-                               tile.rows.size(), width);
+          kernels.fold_columns(fold_, sums + tile.rows.begin / depth_ * inner_ + tile.columns.begin,
+                               values, tile.rows.size(), width);
           continue;
         }
         for (std::int64_t row = tile.rows.begin; row < tile.rows.end; ++row, values += width) {

@@ -12,7 +12,9 @@ constexpr std::int64_t kTransposedColumns = 32;
 }  // namespace
 
 StridedCopy::StridedCopy(const Engine& engine, DType dtype, const View& to, const View& from)
-    : engine_(engine), element_bytes_(static_cast<std::int64_t>(byte_size(dtype))), views_{to, from} {
+    : engine_(engine),
+      element_bytes_(static_cast<std::int64_t>(byte_size(dtype))),
+      views_{to, from} {
   merge_axes(views_);
   for (View& view : views_) view = view.as_matrices();
   // If the source is contiguous along another axis than the last, that one gives the rows.
@@ -26,7 +28,8 @@ StridedCopy::StridedCopy(const Engine& engine, DType dtype, const View& to, cons
     std::swap(view.strides[contiguous], view.strides[row_axis]);
   }
   const Shape& sizes = views_[0].sizes;
-  block_columns_ = std::clamp<std::int64_t>(sizes.back(), 1, transposes ? kTransposedColumns : kBlock);
+  block_columns_ =
+      std::clamp<std::int64_t>(sizes.back(), 1, transposes ? kTransposedColumns : kBlock);
   block_rows_ = std::clamp<std::int64_t>(sizes[row_axis], 1, kBlock / block_columns_);
 }
 
@@ -44,25 +47,28 @@ void StridedCopy::operator()(void* to, const void* from) const {
       corner.back() *= block_columns_;
       const auto& [out, in] = views_;
       engine_.simd.copies.copy(
-          {static_cast<std::byte*>(to) + out.at(corner) * element_bytes_, out.strides[row_axis], out.strides.back()},
-          {static_cast<const std::byte*>(from) + in.at(corner) * element_bytes_, in.strides[row_axis], in.strides.back()},
+          {static_cast<std::byte*>(to) + out.at(corner) * element_bytes_, out.strides[row_axis],
+           out.strides.back()},
+          {static_cast<const std::byte*>(from) + in.at(corner) * element_bytes_,
+           in.strides[row_axis], in.strides.back()},
           std::min(block_rows_, sizes[row_axis] - corner[row_axis]),
-          std::min(block_columns_, sizes.back() - corner.back()), static_cast<std::size_t>(element_bytes_));
+          std::min(block_columns_, sizes.back() - corner.back()),
+          static_cast<std::size_t>(element_bytes_));
     }
   });
 }
 
 Body copy_body(const Engine& engine, DType dtype, const View& from) {
-  return [copy = StridedCopy(engine, dtype, View::dense(from.sizes), from)](const Buffers& buffers) {
-    copy(buffers.results[0], buffers.inputs[0]);
-  };
+  return [copy = StridedCopy(engine, dtype, View::dense(from.sizes), from)](
+             const Buffers& buffers) { copy(buffers.results[0], buffers.inputs[0]); };
 }
 
 Body pad_body(const Engine& engine, DType dtype, const View& from, const Shape& shape,
               const View& interior, Scalar fill) {
   std::vector<StridedCopy> fills;
   const auto add_fill = [&](const View& place) {
-    if (place.count() > 0) fills.emplace_back(engine, dtype, place, View().broadcast_to(place.sizes));
+    if (place.count() > 0)
+      fills.emplace_back(engine, dtype, place, View().broadcast_to(place.sizes));
   };
   View rest = View::dense(shape);
   if (interior.strides != rest.strides) {
@@ -72,7 +78,8 @@ Body pad_body(const Engine& engine, DType dtype, const View& from, const Shape& 
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const std::int64_t end = before[axis] + interior.sizes[axis];
       add_fill({rest.offset, with(rest.sizes, axis, before[axis]), rest.strides});
-      add_fill({rest.offset + end * rest.strides[axis], with(rest.sizes, axis, shape[axis] - end), rest.strides});
+      add_fill({rest.offset + end * rest.strides[axis], with(rest.sizes, axis, shape[axis] - end),
+                rest.strides});
       rest.offset += before[axis] * rest.strides[axis];
       rest.sizes[axis] = interior.sizes[axis];
     }

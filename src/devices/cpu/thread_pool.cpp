@@ -28,7 +28,8 @@ std::atomic<unsigned> generation{1};
 template <class Ready>
 bool spin_until(Ready ready) {
   if (ready()) return true;
-  for (const auto end = std::chrono::steady_clock::now() + kSpin; std::chrono::steady_clock::now() < end;) {
+  for (const auto end = std::chrono::steady_clock::now() + kSpin;
+       std::chrono::steady_clock::now() < end;) {
     for (int i = 0; i < 64; ++i) {
       if (ready()) return true;
       hwy::Pause();
@@ -53,7 +54,9 @@ class alignas(kAlignment) Share {
   }
 
  private:
-  static std::uint64_t pack(Range tasks) { return static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end); }
+  static std::uint64_t pack(Range tasks) {
+    return static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end);
+  }
 
   std::atomic<std::uint64_t> bounds_{0};
 };
@@ -65,9 +68,11 @@ class ThreadPool::Crew {
   explicit Crew(std::size_t threads) : shares_(threads) {
     workers_.reserve(threads);
     try {
-      for (std::size_t self = 1; self < threads; ++self) workers_.emplace_back([this, self] { serve(self); });
+      for (std::size_t self = 1; self < threads; ++self)
+        workers_.emplace_back([this, self] { serve(self); });
     } catch (const std::system_error&) {
-      // The system has no more threads to give. The shares without an owner are taken by the others.
+      // The system has no more threads to give. The shares without an owner are taken by the
+      // others.
     }
   }
   Crew(const Crew&) = delete;
@@ -125,7 +130,8 @@ class ThreadPool::Crew {
   void work(std::size_t self) {
     for (std::size_t step = 0; step < shares_.size(); ++step) {
       std::int64_t done = 0;
-      while (const std::optional<std::int64_t> task = shares_[(self + step) % shares_.size()].take(step == 0)) {
+      while (const std::optional<std::int64_t> task =
+                 shares_[(self + step) % shares_.size()].take(step == 0)) {
         const FloatMode mode(job_.float_mode);
         try {
           job_.call(job_.task, *task);
@@ -153,12 +159,12 @@ class ThreadPool::Crew {
 std::shared_ptr<ThreadPool> ThreadPool::shared(std::size_t threads) {
   static std::mutex mutex;
   static std::map<std::size_t, std::weak_ptr<ThreadPool>> pools;
-  [[maybe_unused]] static const int kRegistered = ::pthread_atfork(
-      [] { mutex.lock(); }, [] { mutex.unlock(); },
-      [] {
-        ++generation;
-        mutex.unlock();
-      });
+  [[maybe_unused]] static const int kRegistered =
+      ::pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
+                       [] {
+                         ++generation;
+                         mutex.unlock();
+                       });
 
   if (threads > kMaxThreads) fail("there may be at most {} threads, not {}", kMaxThreads, threads);
   const std::lock_guard lock(mutex);

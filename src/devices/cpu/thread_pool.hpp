@@ -11,7 +11,8 @@ namespace spool::cpu {
 /// The cores that this process may use, going by its affinity and its container's quota.
 std::size_t usable_cores();
 
-/// Runs tasks on the calling thread and some workers, which spin briefly between jobs and then sleep.
+/// Runs tasks on the calling thread and some workers, which spin briefly between jobs and then
+/// sleep.
 ///
 /// Each thread starts on its own contiguous share of the tasks, so the same thread meets the same
 /// data from one call to the next, and then helps the others. A job waits for its tasks and not for
@@ -34,17 +35,19 @@ class ThreadPool {
   template <class Task>
   void run(std::int64_t count, const Task& task) {
     if (count == 1) return task(0);
-    dispatch(count, &task, [](const void* held, std::int64_t i) { (*static_cast<const Task*>(held))(i); });
+    dispatch(count, &task,
+             [](const void* held, std::int64_t i) { (*static_cast<const Task*>(held))(i); });
   }
 
-  /// Into how many tasks to divide work of this cost, whose unit is about one float read or written.
-  /// Work of under a few microseconds stays whole.
+  /// Into how many tasks to divide work of this cost, whose unit is about one float read or
+  /// written. Work of under a few microseconds stays whole.
   std::int64_t tasks_for(double cost, std::int64_t most_per_thread = 4) const;
 
   /// Calls `body(range)` on pieces of [0, count), where each item has this cost.
   template <class Body>
   void split(std::int64_t count, std::int64_t cost, const Body& body) {
-    const std::int64_t tasks = std::min(count, tasks_for(static_cast<double>(count) * static_cast<double>(cost)));
+    const std::int64_t tasks =
+        std::min(count, tasks_for(static_cast<double>(count) * static_cast<double>(cost)));
     run(tasks, [&](std::int64_t i) { body(Range{0, count}.part(i, tasks)); });
   }
 

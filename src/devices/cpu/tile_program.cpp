@@ -23,15 +23,18 @@ View reordered(const View& view, const Ints& order) {
 
 }  // namespace
 
-TileProgram::TileProgram(const Engine& engine, const Expression& expression, std::span<const View> inputs,
-                         std::span<const std::int64_t> arguments, const View& layout, const Ints& order)
+TileProgram::TileProgram(const Engine& engine, const Expression& expression,
+                         std::span<const View> inputs, std::span<const std::int64_t> arguments,
+                         const View& layout, const Ints& order)
     : engine_(engine), results_(expression.results), views_{View().broadcast_to(layout.sizes)} {
   for (const Step& step : expression.steps) {
-    Compiled& compiled = steps_.emplace_back(Compiled{step.op, step.dtype, step.dtype, {}, nullptr, 0, 0, 0, 0});
+    Compiled& compiled =
+        steps_.emplace_back(Compiled{step.op, step.dtype, step.dtype, {}, nullptr, 0, 0, 0, 0});
     if (step.op == ScalarOp::kInput || step.op == ScalarOp::kIndex) {
       compiled.input = step.which();
       compiled.view = views_.size();
-      views_.push_back(step.op == ScalarOp::kInput ? inputs[step.which()] : index_view(layout.sizes, step.which()));
+      views_.push_back(step.op == ScalarOp::kInput ? inputs[step.which()]
+                                                   : index_view(layout.sizes, step.which()));
     } else if (step.op == ScalarOp::kConstant) {
       alignas(8) std::array<std::byte, 8> element{};
       spool::store(step.dtype, element.data(), 0, step.immediate);
@@ -104,7 +107,8 @@ void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shap
 
   const void* source = &step.bits;
   if (step.op == ScalarOp::kInput) {
-    source = static_cast<const std::byte*>(inputs_[step.input]) + offset * static_cast<std::int64_t>(element);
+    source = static_cast<const std::byte*>(inputs_[step.input]) +
+             offset * static_cast<std::int64_t>(element);
     if ((column_stride == 1 || columns == 1) && (row_stride == columns || rows == 1)) {
       held.data = source;
       return;
@@ -115,11 +119,13 @@ void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shap
   if (held.offset == offset && held.columns == columns && held.rows >= rows) return;
   held = {buffer, offset, rows, columns};
   if (step.op != ScalarOp::kIndex) {
-    return program_.engine_.simd.copies.copy({buffer, columns, 1}, {source, row_stride, column_stride}, rows, columns, element);
+    return program_.engine_.simd.copies.copy(
+        {buffer, columns, 1}, {source, row_stride, column_stride}, rows, columns, element);
   }
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t column = 0; column < columns; ++column) {
-      static_cast<std::int64_t*>(buffer)[row * columns + column] = offset + row * row_stride + column * column_stride;
+      static_cast<std::int64_t*>(buffer)[row * columns + column] =
+          offset + row * row_stride + column * column_stride;
     }
   }
 }
@@ -144,7 +150,9 @@ void TileProgram::Runner::compute(const Tile& tile, void* last) {
       continue;
     }
     for (std::int64_t i = 0; i < count; ++i) {
-      const auto operand = [&](std::uint16_t from) { return load(steps[from].dtype, values_[from].data, i); };
+      const auto operand = [&](std::uint16_t from) {
+        return load(steps[from].dtype, values_[from].data, i);
+      };
       spool::store(step.dtype, result, i,
                    evaluate(step.op, step.operand_dtype, step.dtype, operand(step.operands[0]),
                             operand(step.operands[1]), operand(step.operands[2])));
@@ -155,25 +163,30 @@ void TileProgram::Runner::compute(const Tile& tile, void* last) {
 void TileProgram::Runner::store(const Tile& area, std::span<void* const> results) {
   const std::int64_t width = program_.columns();
   for_each_tile(area, [&](const Tile& tile) {
-    const auto element = [&](std::size_t number) { return byte_size(program_.steps_[program_.results_[number]].dtype); };
+    const auto element = [&](std::size_t number) {
+      return byte_size(program_.steps_[program_.results_[number]].dtype);
+    };
     const auto place = [&](std::size_t number) -> void* {
       return static_cast<std::byte*>(results[number]) +
-             static_cast<std::size_t>(tile.rows.begin * width + tile.columns.begin) * element(number);
+             static_cast<std::size_t>(tile.rows.begin * width + tile.columns.begin) *
+                 element(number);
     };
     const bool is_direct = program_.results_[0] + 1U == program_.steps_.size() &&
                            (tile.rows.size() == 1 || tile.columns.size() == width);
     compute(tile, is_direct ? place(0) : nullptr);
     for (std::size_t number = 0; number < results.size(); ++number) {
       if (result(number) == place(number)) continue;
-      program_.engine_.simd.copies.copy({place(number), width, 1}, {result(number), tile.columns.size(), 1},
-                                        tile.rows.size(), tile.columns.size(), element(number));
+      program_.engine_.simd.copies.copy({place(number), width, 1},
+                                        {result(number), tile.columns.size(), 1}, tile.rows.size(),
+                                        tile.columns.size(), element(number));
     }
   });
 }
 
 std::vector<View> broadcast_inputs(const Planning& p, std::size_t first, const Shape& domain) {
   std::vector<View> views;
-  for (std::size_t input = first; input < p.input_count(); ++input) views.push_back(p.view(input).broadcast_to(domain));
+  for (std::size_t input = first; input < p.input_count(); ++input)
+    views.push_back(p.view(input).broadcast_to(domain));
   return views;
 }
 

@@ -30,7 +30,8 @@ std::size_t usable_cores() {
     cores = static_cast<std::size_t>(CPU_COUNT(&allowed));
   }
 #endif
-  if (const double limit = quota(); limit > 0) cores = std::min(cores, static_cast<std::size_t>(std::ceil(limit)));
+  if (const double limit = quota(); limit > 0)
+    cores = std::min(cores, static_cast<std::size_t>(std::ceil(limit)));
   return std::max<std::size_t>(cores, 1);
 }
 

@@ -15,7 +15,9 @@ class WindowRows {
   /// The elements in one row.
   std::int64_t length() const { return shared_.result_width * shared_.channels; }
   /// Of one row, in the units of `ThreadPool::tasks_for`.
-  std::int64_t cost() const { return length() * std::min<std::int64_t>(element_count(window_.kernel), 16); }
+  std::int64_t cost() const {
+    return length() * std::min<std::int64_t>(element_count(window_.kernel), 16);
+  }
 
   /// Valid until this thread asks for another.
   simd::WindowRow row(std::int64_t number) const;

@@ -34,7 +34,8 @@ void Arena::give_back(std::size_t offset, std::size_t bytes) {
   std::size_t end = offset + round_up(bytes, kAlignment);
   if (auto next = gaps_.extract(end)) end = next.mapped();
   const auto after = gaps_.lower_bound(offset);
-  if (after != gaps_.begin() && std::prev(after)->second == offset) offset = std::prev(after)->first;
+  if (after != gaps_.begin() && std::prev(after)->second == offset)
+    offset = std::prev(after)->first;
   gaps_[offset] = end;
 }
 

@@ -19,7 +19,8 @@ class HostPlan final : public Plan {
       for (const auto& [slot, view] : step.launch.inputs) {
         addresses_.push_back(layout.address(slot, view.offset));
       }
-      for (const std::size_t slot : step.launch.results) addresses_.push_back(layout.address(slot, 0));
+      for (const std::size_t slot : step.launch.results)
+        addresses_.push_back(layout.address(slot, 0));
       steps_.push_back({step.launch.kernel, std::move(step.body), step.launch.inputs.size(),
                         step.launch.results.size(), scratch});
     }
@@ -41,7 +42,8 @@ class HostPlan final : public Plan {
     for (std::size_t i = 0; i < addresses_.size(); ++i) {
       const auto& [role, port, constant, offset] = addresses_[i];
       const void* base = role == Role::kConstant ? constant : workspace;
-      pointers_[i] = at(role == Role::kConstant || role == Role::kTemporary ? base : ports[port], offset);
+      pointers_[i] =
+          at(role == Role::kConstant || role == Role::kTemporary ? base : ports[port], offset);
     }
     void* const* next = pointers_.data();
     for (const Ready& step : steps_) {
@@ -114,7 +116,8 @@ class HostPlan final : public Plan {
     static constexpr std::size_t kGone = SIZE_MAX;
 
     /// An input whose buffer this result can take over.
-    std::optional<std::size_t> find_donor(const Step& step, std::size_t at, std::size_t number) const {
+    std::optional<std::size_t> find_donor(const Step& step, std::size_t at,
+                                          std::size_t number) const {
       const Slot& result = slots_[step.launch.results[number]];
       const Role wanted = result.role == Role::kOutput ? Role::kLastInput : Role::kTemporary;
       for (const auto& [result_number, input_number] : step.in_place) {

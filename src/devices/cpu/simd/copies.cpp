@@ -12,7 +12,8 @@ namespace {
 template <class T>
 void copy_elements(Strided<T> to, Strided<const T> from, std::int64_t rows, std::int64_t columns) {
   if (columns < 4 && rows > columns) {  // The longer loop goes inside.
-    return copy_elements<T>({to.data, to.column, to.row}, {from.data, from.column, from.row}, columns, rows);
+    return copy_elements<T>({to.data, to.column, to.row}, {from.data, from.column, from.row},
+                            columns, rows);
   }
   for (std::int64_t row = 0; row < rows; ++row) {
     T* HWY_RESTRICT out = to.data + row * to.row;
@@ -58,8 +59,8 @@ void transpose(Strided<std::uint32_t> to, Strided<const std::uint32_t> from, std
   const auto rest = [&](std::int64_t row, std::int64_t column, std::int64_t row_count) HWY_ATTR {
     if (row_count == 0 || column == columns) return;
     copy_elements<std::uint32_t>({to.data + row * to.row + column, to.row, 1},
-                                 {from.data + row + column * from.column, 1, from.column}, row_count,
-                                 columns - column);
+                                 {from.data + row + column * from.column, 1, from.column},
+                                 row_count, columns - column);
   };
   rest(0, whole_columns, whole_rows);
   rest(whole_rows, 0, rows - whole_rows);
@@ -72,7 +73,8 @@ void copy_as(Strided<void> to, Strided<const void> from, std::int64_t rows, std:
   const Strided<const T> typed_from{static_cast<const T*>(from.data), from.row, from.column};
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(T) == 4) {
-    if (to.column == 1 && from.row == 1 && from.column > 1) return transpose(typed_to, typed_from, rows, columns);
+    if (to.column == 1 && from.row == 1 && from.column > 1)
+      return transpose(typed_to, typed_from, rows, columns);
   }
 #endif
   copy_elements(typed_to, typed_from, rows, columns);

@@ -15,14 +15,16 @@ using Bool = std::uint8_t;
 template <Vec (*kFunction)(Vec)>
 void unary(void* result, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
   for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i)), static_cast<float*>(result) + i);
+    lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i)),
+                static_cast<float*>(result) + i);
   });
 }
 
 template <Vec (*kFunction)(Vec, Vec)>
 void binary(void* result, const void* a, const void* b, const void* /*c*/, std::int64_t count) {
   for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i), lanes.load(static_cast<const float*>(b) + i)),
+    lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i),
+                          lanes.load(static_cast<const float*>(b) + i)),
                 static_cast<float*>(result) + i);
   });
 }
@@ -46,8 +48,9 @@ void compare(void* result, const void* a, const void* b, const void* /*c*/, std:
   for (std::int64_t i = 0; i < count; ++i) {
     const T left = static_cast<const T*>(a)[i];
     const T right = static_cast<const T*>(b)[i];
-    static_cast<Bool*>(result)[i] =
-        kOp == ScalarOp::kEqual ? left == right : (kOp == ScalarOp::kLess ? left < right : left <= right);
+    static_cast<Bool*>(result)[i] = kOp == ScalarOp::kEqual
+                                        ? left == right
+                                        : (kOp == ScalarOp::kLess ? left < right : left <= right);
   }
 }
 
@@ -60,7 +63,8 @@ void select(void* result, const void* a, const void* b, const void* c, std::int6
 }
 
 template <class From, bool kIsBool = false>
-void to_float(void* result, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
+void to_float(void* result, const void* a, const void* /*b*/, const void* /*c*/,
+              std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
     const From value = static_cast<const From*>(a)[i];
     static_cast<float*>(result)[i] = static_cast<float>(kIsBool ? value != 0 : value);
@@ -112,12 +116,14 @@ template <Vec (*kFold)(Vec, Vec)>
 void fold_columns_with(float* totals, const float* x, std::int64_t rows, std::int64_t columns) {
   for_each_vector(columns, [=](std::int64_t i, auto lanes) HWY_ATTR {
     Vec total = lanes.load(x + i);
-    for (std::int64_t row = 1; row < rows; ++row) total = kFold(total, lanes.load(x + row * columns + i));
+    for (std::int64_t row = 1; row < rows; ++row)
+      total = kFold(total, lanes.load(x + row * columns + i));
     lanes.store(kFold(lanes.load(totals + i), total), totals + i);
   });
 }
 
-void fold_columns(Fold fold, float* totals, const float* x, std::int64_t rows, std::int64_t columns) {
+void fold_columns(Fold fold, float* totals, const float* x, std::int64_t rows,
+                  std::int64_t columns) {
   if (fold == Fold::kSum) return fold_columns_with<add>(totals, x, rows, columns);
   if (fold == Fold::kMax) return fold_columns_with<maximum>(totals, x, rows, columns);
   fold_columns_with<minimum>(totals, x, rows, columns);
@@ -150,10 +156,12 @@ void adam(const ElementKernels::Adam& factors, float* const* results, const floa
   for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
     const Vec gradient = lanes.load(in[3] + i);
     const Vec weight = hn::Mul(lanes.load(in[0] + i), splat(f.keep));
-    const Vec mean = hn::MulAdd(lanes.load(in[1] + i), splat(f.beta1), hn::Mul(gradient, splat(f.rest1)));
+    const Vec mean =
+        hn::MulAdd(lanes.load(in[1] + i), splat(f.beta1), hn::Mul(gradient, splat(f.rest1)));
     const Vec square = hn::MulAdd(lanes.load(in[2] + i), splat(f.beta2),
                                   hn::Mul(hn::Mul(gradient, splat(f.rest2)), gradient));
-    const Vec step = hn::Div(mean, hn::MulAdd(hn::Sqrt(square), splat(f.correction), splat(f.epsilon)));
+    const Vec step =
+        hn::Div(mean, hn::MulAdd(hn::Sqrt(square), splat(f.correction), splat(f.epsilon)));
     lanes.store(hn::NegMulAdd(step, splat(f.rate), weight), out[0] + i);
     lanes.store(mean, out[1] + i);
     lanes.store(square, out[2] + i);

@@ -1,5 +1,5 @@
-// The inner loops. Each file of this folder is compiled once for each SIMD target, and knows nothing
-// of tensors, threads or plans. Sizes and strides count elements.
+// The inner loops. Each file of this folder is compiled once for each SIMD target, and knows
+// nothing of tensors, threads or plans. Sizes and strides count elements.
 //
 // No result depends on where an element falls within a vector, a tile or a task.
 #pragma once
@@ -28,7 +28,8 @@ struct CopyKernels {
 
 struct ElementKernels {
   /// One step of an expression on `count` elements. The result may be one of the operands.
-  using Step = void (*)(void* result, const void* a, const void* b, const void* c, std::int64_t count);
+  using Step = void (*)(void* result, const void* a, const void* b, const void* c,
+                        std::int64_t count);
 
   /// Null if the operator has no fast loop on these types.
   Step (*find_step)(ScalarOp op, DType operand, DType result);
@@ -41,7 +42,8 @@ struct ElementKernels {
     float beta1, rest1, beta2, rest2, epsilon, keep, rate, correction;
   };
   /// (weight, mean, square) from (weight, mean, square, gradient).
-  void (*adam)(const Adam& factors, float* const* results, const float* const* inputs, std::int64_t count);
+  void (*adam)(const Adam& factors, float* const* results, const float* const* inputs,
+               std::int64_t count);
 };
 
 /// The part of an epilogue that is applied in registers: clamp(x + bias + residual).
@@ -53,7 +55,8 @@ struct Finish {
 
   /// For the part of the result that starts at this column, `offset` elements in.
   Finish at(std::int64_t column, std::int64_t offset) const {
-    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + offset : nullptr, low, high};
+    return {bias != nullptr ? bias + column : nullptr,
+            residual != nullptr ? residual + offset : nullptr, low, high};
   }
 };
 
@@ -74,6 +77,8 @@ struct Block {
   bool accumulate = false;  ///< Continue the sums that are in C.
   Finish finish{};
 };
+
+inline constexpr std::array<std::int64_t, 1> kOneSegment{0};
 
 struct ProductKernels {
   std::int64_t tile_rows;
@@ -99,7 +104,8 @@ struct WindowRow {
 };
 
 struct WindowKernels {
-  void (*depthwise)(const WindowRow& row, const float* x, const float* weights, float* y, const Finish& finish);
+  void (*depthwise)(const WindowRow& row, const float* x, const float* weights, float* y,
+                    const Finish& finish);
   void (*max_pool)(const WindowRow& row, const float* x, float* y);
   /// Without a `divisor`, each window is divided by its number of elements inside the image.
   void (*average_pool)(const WindowRow& row, float divisor, const float* x, float* y);
@@ -119,8 +125,27 @@ struct RowKernels {
   };
   LogSum (*log_sum)(const float* x, std::int64_t count);
   void (*log_softmax)(float* y, const float* x, std::int64_t count);
-  void (*normalize)(float* y, const float* x, std::int64_t count, const float* scale, const float* bias,
-                    float epsilon);
+  void (*normalize)(float* y, const float* x, std::int64_t count, const float* scale,
+                    const float* bias, float epsilon);
+};
+
+/// Winograd's transforms for a 3 x 3 kernel and a square of `side` by `side` results. Each position
+/// of the transformed square, which is two wider, is `position_stride` from the next.
+struct WinogradTransforms {
+  std::int64_t side;
+  /// From nine taps of `count` elements each.
+  void (*weights)(const float* taps, std::int64_t count, float* to, std::int64_t position_stride);
+  /// From the channels of each pixel of the wider square.
+  void (*input)(const float* const* pixels, std::int64_t channels, float* to,
+                std::int64_t position_stride);
+  /// To the `rows` and `columns` of the square that are inside the result.
+  void (*output)(const float* from, std::int64_t position_stride, Strided<float> to,
+                 std::int64_t rows, std::int64_t columns, const Finish& finish);
+};
+
+struct WinogradKernels {
+  WinogradTransforms small;
+  WinogradTransforms large;
 };
 
 /// Each is for the best target that the processor has and Highway is allowed.
@@ -129,6 +154,7 @@ ElementKernels element_kernels();
 ProductKernels product_kernels();
 WindowKernels window_kernels();
 RowKernels row_kernels();
+WinogradKernels winograd_kernels();
 
 struct Kernels {
   CopyKernels copies = copy_kernels();
@@ -136,6 +162,7 @@ struct Kernels {
   ProductKernels products = product_kernels();
   WindowKernels windows = window_kernels();
   RowKernels rows = row_kernels();
+  WinogradKernels winograd = winograd_kernels();
 };
 
 }  // namespace spool::cpu::simd

@@ -53,7 +53,8 @@ struct Ragged {
   }
 };
 
-/// Calls `body(i, lanes)` for the vector that starts at each i, where `lanes` is `Whole` or `Ragged`.
+/// Calls `body(i, lanes)` for the vector that starts at each i, where `lanes` is `Whole` or
+/// `Ragged`.
 template <class Body>
 HWY_INLINE HWY_FLATTEN void for_each_vector(std::int64_t count, Body body) {
   std::int64_t i = 0;
@@ -71,7 +72,9 @@ HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), 
 HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
 #endif
 
-HWY_INLINE Vec clamp(Vec x, float low, float high) { return at_most(at_least(x, splat(low)), splat(high)); }
+HWY_INLINE Vec clamp(Vec x, float low, float high) {
+  return at_most(at_least(x, splat(low)), splat(high));
+}
 
 /// NaN if either is.
 HWY_INLINE Vec maximum(Vec a, Vec b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); }

@@ -29,10 +29,12 @@ HWY_INLINE Vec exp(Vec x) {
   // product with n is exact.
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-  constexpr float kTaylor[] = {1, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040};
+  constexpr float kTaylor[] = {1,         1,          1.0F / 2,   1.0F / 6,
+                               1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040};
   const hn::RebindToSigned<Floats> ints;
   x = clamp(x, -105, 89);
-  const auto n = hn::NearestInt(hn::Mul(hn::Max(x, splat(-105)), splat(std::numbers::log2e_v<float>)));
+  const auto n =
+      hn::NearestInt(hn::Mul(hn::Max(x, splat(-105)), splat(std::numbers::log2e_v<float>)));
   const Vec whole = hn::ConvertTo(kFloats, n);
   const Vec r = hn::NegMulAdd(whole, splat(kLn2Low), hn::NegMulAdd(whole, splat(kLn2High), x));
   // 2^n in two factors, as it may be beyond the normal numbers.
@@ -40,7 +42,8 @@ HWY_INLINE Vec exp(Vec x) {
     return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(ints, 127))));
   };
   const auto half = hn::ShiftRight<1>(n);
-  return hn::Mul(hn::Mul(polynomial(r, kTaylor), power_of_two(half)), power_of_two(hn::Sub(n, half)));
+  return hn::Mul(hn::Mul(polynomial(r, kTaylor), power_of_two(half)),
+                 power_of_two(hn::Sub(n, half)));
 }
 
 HWY_INLINE Vec log(Vec x) {
@@ -54,14 +57,17 @@ HWY_INLINE Vec tanh(Vec x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFl
 
 HWY_INLINE Vec sigmoid(Vec x) {
   const Vec small = exp(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), small, splat(1)), hn::Add(small, splat(1)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), small, splat(1)),
+                 hn::Add(small, splat(1)));
 }
 
 HWY_INLINE Vec erf(Vec x) {
   // x P(x²) / Q(x²), a minimax fit of the relative error up to where erf rounds to 1.
   constexpr float kSaturated = 3.92F;
-  constexpr float kP[] = {1.12837915e+00F, 1.90406962e-01F, 5.27487933e-02F, 3.76563943e-03F, 2.84883441e-04F, 2.05008621e-06F};
-  constexpr float kQ[] = {1.00000000e+00F, 5.02076517e-01F, 1.14109321e-01F, 1.49692615e-02F, 1.16254135e-03F, 3.80917414e-05F};
+  constexpr float kP[] = {1.12837915e+00F, 1.90406962e-01F, 5.27487933e-02F,
+                          3.76563943e-03F, 2.84883441e-04F, 2.05008621e-06F};
+  constexpr float kQ[] = {1.00000000e+00F, 5.02076517e-01F, 1.14109321e-01F,
+                          1.49692615e-02F, 1.16254135e-03F, 3.80917414e-05F};
   const Vec square = hn::Mul(x, x);
   const Vec ratio = hn::Div(hn::Mul(x, polynomial(square, kP)), polynomial(square, kQ));
   return clamp(hn::IfThenElse(hn::Gt(square, splat(kSaturated * kSaturated)), x, ratio), -1, 1);

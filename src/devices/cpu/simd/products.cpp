@@ -17,7 +17,8 @@ constexpr std::int64_t kVectorsPerPanel = kPanel / kLanes;
 /// As many rows as leave registers for one row of a panel and one element of A.
 constexpr std::int64_t kTileRows = kLanes == 16 ? 12 : (kLanes == 8 || HWY_ARCH_ARM_A64 ? 6 : 2);
 /// A lone row takes several panels at once, to keep eight sums in flight.
-constexpr std::int64_t kLonePanels = std::max<std::int64_t>(1, std::min<std::int64_t>(4, 8 / kVectorsPerPanel));
+constexpr std::int64_t kLonePanels =
+    std::max<std::int64_t>(1, std::min<std::int64_t>(4, 8 / kVectorsPerPanel));
 
 /// Memory to bring into the cache meanwhile: `step` bytes of it for each row of the panel.
 struct Prefetch {
@@ -76,13 +77,15 @@ HWY_NOINLINE void multiply_tile(const Block& block, std::int64_t first_row, std:
       Vec weights[kVectors];
 #pragma GCC unroll 16
       for (std::int64_t v = 0; v < kVectors; ++v) {
-        weights[v] = Whole::load(b + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
+        weights[v] =
+            Whole::load(b + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
       }
 #pragma GCC unroll 16
       for (std::int64_t r = 0; r < kRows; ++r) {
         const Vec element = splat(rows[r][at]);
 #pragma GCC unroll 16
-        for (std::int64_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
+        for (std::int64_t v = 0; v < kVectors; ++v)
+          sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
       }
     }
   }
@@ -111,7 +114,8 @@ HWY_NOINLINE void multiply_tile(const Block& block, std::int64_t first_row, std:
 using Tile = void (*)(const Block&, std::int64_t, std::int64_t, Prefetch);
 
 template <std::size_t... kIndex>
-constexpr std::array<Tile, sizeof...(kIndex)> tiles_by_rows(std::index_sequence<kIndex...> /*unused*/) {
+constexpr std::array<Tile, sizeof...(kIndex)> tiles_by_rows(
+    std::index_sequence<kIndex...> /*unused*/) {
   return {multiply_tile<kIndex + 1, 1>...};
 }
 
@@ -120,7 +124,8 @@ void multiply(const Block& block) {
   const std::int64_t rows = std::ssize(block.rows);
   if (rows == 0) return;
   std::int64_t column = 0;
-  for (; rows == 1 && column + kLonePanels * kPanel <= block.columns; column += kLonePanels * kPanel) {
+  for (; rows == 1 && column + kLonePanels * kPanel <= block.columns;
+       column += kLonePanels * kPanel) {
     multiply_tile<1, kLonePanels>(block, 0, column, {});
   }
 
@@ -128,11 +133,14 @@ void multiply(const Block& block) {
   const std::int64_t tiles = (rows + kTileRows - 1) / kTileRows;
   const std::int64_t fewest = rows / tiles;
   const std::int64_t fuller = rows % tiles;
-  const auto fetch_step = static_cast<std::uintptr_t>((kPanel * std::int64_t{sizeof(float)} + tiles - 1) / tiles);
-  const std::uintptr_t fetch_share = fetch_step * block.segments.size() * static_cast<std::uintptr_t>(block.run);
+  const auto fetch_step =
+      static_cast<std::uintptr_t>((kPanel * std::int64_t{sizeof(float)} + tiles - 1) / tiles);
+  const std::uintptr_t fetch_share =
+      fetch_step * block.segments.size() * static_cast<std::uintptr_t>(block.run);
   for (; column < block.columns; column += kPanel) {
-    Prefetch prefetch{reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + 1) * block.panel_stride),
-                      fetch_step};
+    Prefetch prefetch{
+        reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + 1) * block.panel_stride),
+        fetch_step};
     for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile, prefetch.address += fetch_share) {
       const std::int64_t count = fewest + (tile < fuller ? 1 : 0);
       kTiles[static_cast<std::size_t>(count - 1)](block, row, column, prefetch);

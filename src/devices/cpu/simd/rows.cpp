@@ -44,13 +44,13 @@ void softmax(float* y, const float* x, std::int64_t count, float scale, const fl
     return weight;
   });
   const Vec share = splat(1 / total);
-  for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(hn::Mul(lanes.load(y + i), share), y + i);
-  });
+  for_each_vector(count, [=](std::int64_t i, auto lanes)
+                             HWY_ATTR { lanes.store(hn::Mul(lanes.load(y + i), share), y + i); });
 }
 
 RowKernels::LogSum log_sum(const float* x, std::int64_t count) {
-  const Vec largest = largest_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(x + i); });
+  const Vec largest =
+      largest_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(x + i); });
   const float total = sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
     return exp(hn::Sub(lanes.load(x + i), largest));
   });
@@ -60,7 +60,8 @@ RowKernels::LogSum log_sum(const float* x, std::int64_t count) {
 void log_softmax(float* y, const float* x, std::int64_t count) {
   const RowKernels::LogSum sum = log_sum(x, count);
   for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    lanes.store(hn::Sub(hn::Sub(lanes.load(x + i), splat(sum.largest)), splat(sum.log_total)), y + i);
+    lanes.store(hn::Sub(hn::Sub(lanes.load(x + i), splat(sum.largest)), splat(sum.log_total)),
+                y + i);
   });
 }
 
@@ -69,14 +70,18 @@ void normalize(float* y, const float* x, std::int64_t count, const float* scale,
   // The mean is kept in two parts, so that a large one loses nothing: a rough one, and the mean of
   // what that leaves.
   const auto size = static_cast<float>(count);
-  const Vec rough =
-      splat(sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(x + i); }) / size);
+  const Vec rough = splat(
+      sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(x + i); }) /
+      size);
   Vec squares = hn::Zero(kFloats);
-  const float rest = sum_over(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
-    const Vec centred = lanes.or_else(hn::Sub(lanes.load(x + i), rough), hn::Zero(kFloats));
-    squares = hn::MulAdd(centred, centred, squares);
-    return centred;
-  }) / size;
+  const float rest = sum_over(count,
+                              [&](std::int64_t i, auto lanes) HWY_ATTR {
+                                const Vec centred = lanes.or_else(hn::Sub(lanes.load(x + i), rough),
+                                                                  hn::Zero(kFloats));
+                                squares = hn::MulAdd(centred, centred, squares);
+                                return centred;
+                              }) /
+                     size;
   const float variance = std::max(sum_of_lanes(squares) / size - rest * rest, 0.0F);
   const Vec inverse = splat(1 / std::sqrt(variance + epsilon));
   for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {

@@ -24,12 +24,15 @@ struct Taps {
   HWY_INLINE void for_each(const WindowRow& row, Visit visit) const {
     for (const WindowRow::Line& line : row.lines) {
       for (std::int64_t tap = begin; tap < end; ++tap) {
-        visit(line.image + (origin + tap * row.dilation) * row.channels, line.weights + tap * row.channels);
+        visit(line.image + (origin + tap * row.dilation) * row.channels,
+              line.weights + tap * row.channels);
       }
     }
   }
 
-  float count(const WindowRow& row) const { return static_cast<float>(std::ssize(row.lines) * (end - begin)); }
+  float count(const WindowRow& row) const {
+    return static_cast<float>(std::ssize(row.lines) * (end - begin));
+  }
 
   std::int64_t origin;
   std::int64_t begin = 0;
@@ -47,8 +50,8 @@ HWY_INLINE void for_each_window(const WindowRow& row, Body body) {
   }
 }
 
-/// `kCount` neighbouring windows, which share the weights and overlap in the image. Each edge of the
-/// image is met by testing its columns, once for all of them.
+/// `kCount` neighbouring windows, which share the weights and overlap in the image. Each edge of
+/// the image is met by testing its columns, once for all of them.
 template <std::int64_t kKernel, std::int64_t kStride, std::int64_t kCount, bool kIsInside>
 HWY_INLINE void depthwise_group(const WindowRow& row, std::int64_t position, const float* x,
                                 const float* weights, float* y, const Finish& finish) {
@@ -65,7 +68,8 @@ HWY_INLINE void depthwise_group(const WindowRow& row, std::int64_t position, con
       }
       std::int64_t at = line.image + origin * channels + channel;
 #pragma GCC unroll 32
-      for (std::int64_t column = 0; column < (kCount - 1) * kStride + kKernel; ++column, at += channels) {
+      for (std::int64_t column = 0; column < (kCount - 1) * kStride + kKernel;
+           ++column, at += channels) {
         if (!kIsInside && (origin + column < 0 || origin + column >= row.width)) continue;
         const Vec element = lanes.load(x + at);
 #pragma GCC unroll 16
@@ -85,7 +89,8 @@ HWY_INLINE void depthwise_group(const WindowRow& row, std::int64_t position, con
 constexpr std::int64_t kGroup = 7;
 
 template <std::int64_t kKernel, std::int64_t kStride>
-HWY_NOINLINE void depthwise_in_groups(WindowRow row, const float* x, const float* weights, float* y, Finish finish) {
+HWY_NOINLINE void depthwise_in_groups(WindowRow row, const float* x, const float* weights, float* y,
+                                      Finish finish) {
   for (std::int64_t next = 0; next < row.result_width; next += kGroup) {
     const std::int64_t position = std::min(next, row.result_width - kGroup);  // The last overlaps.
     const std::int64_t origin = position * kStride - row.before;
@@ -97,63 +102,67 @@ HWY_NOINLINE void depthwise_in_groups(WindowRow row, const float* x, const float
   }
 }
 
-void depthwise(const WindowRow& row, const float* x, const float* weights, float* y, const Finish& finish) {
+void depthwise(const WindowRow& row, const float* x, const float* weights, float* y,
+               const Finish& finish) {
   if (kLanes > 1 && row.kernel == 3 && row.dilation == 1 && row.result_width >= kGroup) {
     if (row.stride == 1) return depthwise_in_groups<3, 1>(row, x, weights, y, finish);
     if (row.stride == 2) return depthwise_in_groups<3, 2>(row, x, weights, y, finish);
   }
-  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-    Vec sum = hn::Zero(kFloats);
-    taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
-      sum = hn::MulAdd(lanes.load(x + image + channel), lanes.load(weights + weight + channel), sum);
-    });
-    store_finished(sum, finish, y, channel, at, lanes);
-  });
+  for_each_window(
+      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
+        Vec sum = hn::Zero(kFloats);
+        taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
+          sum = hn::MulAdd(lanes.load(x + image + channel), lanes.load(weights + weight + channel),
+                           sum);
+        });
+        store_finished(sum, finish, y, channel, at, lanes);
+      });
 }
 
 template <class Lanes>
 HWY_INLINE Vec window_maximum(const WindowRow& row, const Taps& taps, const float* x, Lanes lanes) {
   Vec largest = splat(-kInfinity);
-  taps.for_each(row, [&](std::int64_t image, std::int64_t) HWY_ATTR {
-    largest = maximum(largest, lanes.load(x + image));
-  });
+  taps.for_each(row, [&](std::int64_t image, std::int64_t)
+                         HWY_ATTR { largest = maximum(largest, lanes.load(x + image)); });
   return largest;
 }
 
 void max_pool(const WindowRow& given, const float* x, float* y) {
   const WindowRow row = given;  // A copy, which no store can change.
-  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-    lanes.store(window_maximum(row, taps, x + channel, lanes), y + at);
-  });
+  for_each_window(
+      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes)
+               HWY_ATTR { lanes.store(window_maximum(row, taps, x + channel, lanes), y + at); });
 }
 
 void max_pool_grad(const WindowRow& given, const float* x, const float* dy, float* dx) {
   const WindowRow row = given;
-  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-    const Vec largest = window_maximum(row, taps, x + channel, lanes);
-    Vec unclaimed = lanes.load(dy + at);
-    taps.for_each(row, [&](std::int64_t image, std::int64_t) HWY_ATTR {
-      const Vec element = lanes.load(x + image + channel);
-      const auto wins = hn::Or(hn::Eq(element, largest), hn::IsNaN(element));
-      float* place = dx + image + channel;
-      lanes.store(hn::Add(lanes.load(place), hn::IfThenElseZero(wins, unclaimed)), place);
-      unclaimed = hn::IfThenZeroElse(wins, unclaimed);
-    });
-  });
+  for_each_window(
+      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
+        const Vec largest = window_maximum(row, taps, x + channel, lanes);
+        Vec unclaimed = lanes.load(dy + at);
+        taps.for_each(row, [&](std::int64_t image, std::int64_t) HWY_ATTR {
+          const Vec element = lanes.load(x + image + channel);
+          const auto wins = hn::Or(hn::Eq(element, largest), hn::IsNaN(element));
+          float* place = dx + image + channel;
+          lanes.store(hn::Add(lanes.load(place), hn::IfThenElseZero(wins, unclaimed)), place);
+          unclaimed = hn::IfThenZeroElse(wins, unclaimed);
+        });
+      });
 }
 
 void average_pool(const WindowRow& row, float divisor, const float* x, float* y) {
-  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-    Vec sum = hn::Zero(kFloats);
-    taps.for_each(row, [&](std::int64_t image, std::int64_t) HWY_ATTR {
-      sum = hn::Add(sum, lanes.load(x + image + channel));
-    });
-    lanes.store(hn::Div(sum, splat(divisor != 0 ? divisor : taps.count(row))), y + at);
-  });
+  for_each_window(
+      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
+        Vec sum = hn::Zero(kFloats);
+        taps.for_each(row, [&](std::int64_t image, std::int64_t)
+                               HWY_ATTR { sum = hn::Add(sum, lanes.load(x + image + channel)); });
+        lanes.store(hn::Div(sum, splat(divisor != 0 ? divisor : taps.count(row))), y + at);
+      });
 }
 
 void average_pool_grad(const WindowRow& row, float divisor, const float* dy, float* dx) {
-  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
+  for_each_window(row, [&](const Taps& taps, std::int64_t channel, std::int64_t at,
+                           auto lanes) HWY_ATTR {
     const Vec share = hn::Div(lanes.load(dy + at), splat(divisor != 0 ? divisor : taps.count(row)));
     taps.for_each(row, [&](std::int64_t image, std::int64_t) HWY_ATTR {
       lanes.store(hn::Add(lanes.load(dx + image + channel), share), dx + image + channel);
@@ -163,7 +172,9 @@ void average_pool_grad(const WindowRow& row, float divisor, const float* dy, flo
 
 }  // namespace
 
-WindowKernels window_table() { return {depthwise, max_pool, average_pool, max_pool_grad, average_pool_grad}; }
+WindowKernels window_table() {
+  return {depthwise, max_pool, average_pool, max_pool_grad, average_pool_grad};
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,174 @@
+// Each row gives a graph and the launches that it must compile to. The numbers must stay the same.
+#include <numbers>
+
+#include "compiler/passes.hpp"
+#include "core/text.hpp"
+#include "ops/views.hpp"
+#include "support/refusal.hpp"
+#include "support/tensors.hpp"
+#include "vm/handles.hpp"
+
+namespace spool::testing {
+namespace {
+
+struct Row {
+  std::string name;
+  std::vector<std::string> inputs;
+  Values (*build)(const Values& x);
+  /// Each primitive, with its expression if it has one.
+  std::string launches;
+
+  friend std::ostream& operator<<(std::ostream& out, const Row& row) { return out << row.name; }
+};
+
+std::string launches_of(const Tape& tape) {
+  return join(
+      tape.handle()->module->program().kernels,
+      [](const Kernel& kernel) {
+        std::string text(kernel.primitive->name);
+        for (const char* name : {"body", "epilogue"}) {
+          if (kernel.attributes.has(name)) text += to_string(kernel.attributes.expression(name));
+        }
+        return kernel.attributes.has("packed") ? "packed " + text : text;
+      },
+      " ");
+}
+
+Value w(const std::string& name, const Shape& shape) { return random_weight(name, shape); }
+
+Value normalized(const Value& x) {
+  const Value centred = x - mean(x, Ints{-1}, true);
+  return centred / sqrt(mean(pow(centred, 2), Ints{-1}, true) + 1e-5);
+}
+
+Value gate(const Value& x) { return erf(x / std::numbers::sqrt2) + 1; }
+
+Value heads(const Value& x) {
+  return transpose(reshape(x, {x.size(0), x.size(1), 2, -1}), {0, 2, 1, 3});
+}
+
+Value normed(const Value& x) {
+  return batch_norm(x, w("scale", {4}), w("bias", {4}), w("mean", {4}), abs(w("variance", {4})));
+}
+
+#define OF(...) [](const Values& x) -> Values { return {__VA_ARGS__}; }
+
+// clang-format off
+const Row kRows[] = {
+  {"chain", {"f32[n, 4]", "f32[4]"}, OF(tanh(x[0] * x[1] + 2)), "map{tanh(add(mul(x0, x1), 2))}"},
+  {"common_parts", {"f32[5]"}, OF(exp(x[0]) * exp(x[0]) * 1), "map{s1 = exp(x0); mul(s1, s1)}"},
+  {"constants", {"f32[100]"}, OF(x[0] + exp(w("a", {100}) * 2)), "map{add(x0, x1)}"},
+  {"costly_value_is_stored", {"f32[5]"}, OF(-exp(x[0]), abs(exp(x[0]))), "map{exp(x0)} map{neg(x0)} map{abs(x0)}"},
+  {"cheap_value_is_repeated", {"f32[5]"}, OF(-(x[0] + 1), abs(x[0] + 1)), "map{neg(add(x0, 1))} map{abs(add(x0, 1))}"},
+  {"small_value_is_not_repeated", {"f32[5, 4]", "f32[4]"}, OF(x[0] * exp(x[1])), "map{exp(x0)} map{mul(x0, x1)}"},
+  {"prologue", {"f32[5, 4]"}, OF(sum(x[0] * x[0], Ints{1}, true)), "reduce{mul(x0, x0)}"},
+  {"views_are_free", {"f32[4, 6]"}, OF(-slice(reshape(transpose(x[0], {1, 0}), {2, 3, 4}), 1, 1, 2)), "map{neg(x0)}"},
+  {"epilogue", {"f32[n, 4]"}, OF(relu(matmul(x[0], w("a", {4, 3})) + w("b", {3}))), "packed matmul{relu(add(x0, x1))}"},
+  {"product_with_two_readers", {"f32[2, 2]"}, OF(matmul(x[0], x[0]), relu(matmul(x[0], x[0]))), "matmul map{relu(x0)}"},
+  {"gelu", {"f32[9]"}, OF(x[0] * gate(x[0]) * 0.5), "map{gelu(x0)}"},
+  {"gelu_regrouped", {"f32[9]", "f32[9]"}, OF(0.5 * x[0] * gate(x[0]), x[1] * (gate(x[1]) * 0.5)), "map{gelu(x0)} map{gelu(x0)}"},
+  {"not_gelu", {"f32[9]", "f32[9]"}, OF(x[1] * gate(x[0]) * 0.5), "map{mul(mul(x1, add(erf(div(x0, 1.4142135)), 1)), 0.5)}"},
+  {"layer_norm", {"f32[n, 8]"}, OF(normalized(x[0]) * w("a", {8}) + w("b", {8})), "normalize"},
+  {"scale_after_bias", {"f32[n, 8]"}, OF((normalized(x[0]) + w("b", {8})) * w("a", {8})), "normalize map{mul(x0, x1)}"},
+  {"attention", {"f32[b=b, s=s, 8]", "f32[b=b, 1, 1, s=s]"},
+   OF(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + x[1]), heads(x[0])), {0, 2, 1, 3})),
+   "attention"},
+  {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, OF(matmul(softmax(matmul(x[0], x[1])), x[1])),
+   "matmul softmax matmul"},
+  {"batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),
+   "packed conv{relu(add(x0, x1))}"},
+  {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {
+     const Value y = conv(x[0], w("k", {4, 4, 1, 1}));
+     return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}), Ints{2, 3})};
+   }, "packed conv map{relu(x0)} concat pool reduce{x0} map{div(x0, 25)}"},
+};
+// clang-format on
+
+class Passes : public ::testing::TestWithParam<Row> {};
+
+TEST_P(Passes, GiveTheseLaunchesAndTheSameNumbers) {
+  Graph graph;
+  for (const std::string& type : GetParam().inputs)
+    graph.inputs.push_back(input("x" + std::to_string(graph.inputs.size()), type));
+  for (const Value& value : GetParam().build(graph.inputs))
+    graph.outputs.push_back({"y" + std::to_string(graph.outputs.size()), value});
+
+  const Tape tape = compile(graph);
+  EXPECT_EQ(launches_of(tape), GetParam().launches);
+  const NamedTensors inputs = random_inputs(graph);
+  const NamedTensors fast = Session(tape).run(inputs);
+  for (const auto& [name, expected] :
+       Session(compile(graph, {.optimize = false}), {.device = "reference"}).run(inputs)) {
+    EXPECT_TRUE(is_close(fast.get(name), expected, 1e-5)) << name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Rows, Passes, ::testing::ValuesIn(kRows),
+                         [](const auto& row) { return row.param.name; });
+
+TEST(Compiler, PrintsAGraphAfterAPass) {
+  const Value x = input("x", "f32[batch, 2, 3]");
+  const Graph graph{{x}, {{"y", relu(transpose(x, {2, 0, 1})) * 2}}};
+  EXPECT_EQ(to_string(passes::sink_transposes(graph)), R"(%0: f32[batch, 2, 3] = input 'x'
+%1: f32[batch, 2, 3] = relu %0
+%2: f32[batch, 2, 3] = mul %1, 2
+%3: f32[3, batch, 2] = transpose %2 order=[2, 0, 1]
+output 'y' = %3
+)");
+}
+
+TEST(Compiler, GivesTheSameBytesEachTime) {
+  const auto bytes = [] {
+    const Value x = input("x", "f32[n, 4, h, w]");
+    const Tape tape =
+        compile_training({{x}, {{"y", mean(normed(conv(x, w("k", {4, 4, 3, 3}))), Ints{2, 3})}}});
+    const std::span<const std::byte> file = tape.handle()->module->file().bytes();
+    return std::vector(file.begin(), file.end());
+  };
+  EXPECT_EQ(bytes(), bytes());
+}
+
+TEST(Compiler, TakesAGraphOfAnyDepth) {
+  constexpr int kDepth = 30000;
+  const Value x = input("x", "f32[2]");
+  Value y = x;
+  for (int i = 0; i < kDepth; ++i) y = y + 1;
+  const NamedTensors results =
+      Session(compile({{x}, {{"y", y}}})).run({{"x", Tensor::zeros(DType::kF32, {2})}});
+  EXPECT_EQ(results.get("y").values<float>()[1], kDepth);
+}
+
+TEST(Compiler, FixesSizesAndKeepsAxisNames) {
+  const Value x = input("x", "f32[batch, time, pixel=4]");
+  const Graph graph{{x}, {{"y", sum(relu(transpose(x, {2, 1, 0})), Ints{1})}}};
+  EXPECT_EQ(to_string(compile(graph).function().outputs[0]), "f32[pixel=4, batch]");
+  EXPECT_EQ(to_string(compile(graph, {.dims = {{"batch", 7}}}).function().inputs[0]),
+            "f32[batch=7, time, pixel=4]");
+  EXPECT_REFUSED(compile(graph, {.dims = {{"bacth", 7}}}), "the free sizes are 'batch', 'time'");
+}
+
+TEST(Compiler, ChecksAtRunTimeWhatItCannotProve) {
+  const Value x = input("x", "f32[row=n]");
+  const auto run = [&](const Value& y, std::int64_t size) {
+    return Session(compile({{x}, {{"y", y}}}))
+        .run({{"x", Tensor::zeros(DType::kF32, {size})}})
+        .get("y")
+        .shape();
+  };
+  EXPECT_EQ(run(reshape(x, {2, -1}), 6), (Shape{2, 3}));
+  EXPECT_REFUSED(run(reshape(x, {2, -1}), 7), "differ in their number of elements (7 is not 6)");
+  EXPECT_EQ(run(broadcast_to(x, {4}), 1), (Shape{4}));
+  EXPECT_REFUSED(run(broadcast_to(x, {4}), 5), "does not stretch");
+  EXPECT_REFUSED(run(slice(x, 0, 2, 2), 3), "reaches outside axis 0");
+  EXPECT_REFUSED(run(x + w("b", {4}), 3), "axis 0 of 'x' (3) must equal axis 0 of 'b' (4)");
+  EXPECT_REFUSED(run(gather(w("table", {4}), cast(x, DType::kI64) + 4), 1),
+                 "index 4 is out of range");
+}
+
+TEST(Compiler, RefusesAnInputThatIsNotListed) {
+  const Value x = input("x", "f32[2]");
+  EXPECT_REFUSED(compile({{x}, {{"y", x + input("z", "f32[2]")}}}), "input 'z' is read");
+}
+
+}  // namespace
+}  // namespace spool::testing
