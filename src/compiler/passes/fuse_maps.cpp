@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/expression_builder.hpp"
 #include "compiler/passes.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/products.hpp"
 #include "ops/reduce.hpp"
 
 namespace spool::passes {
@@ -38,6 +40,13 @@ bool is_cheap(const Node& map) {
          std::ranges::count_if(map.inputs, is_whole) <= 1;
 }
 
+/// Whether the map is the only reader of a product.
+bool ends_product(const Node& map, const Readers& readers) {
+  return std::ranges::any_of(map.inputs, [&](const Value& input) {
+    return ops::is_bare_product(input.node()) && readers.is_sole(input);
+  });
+}
+
 /// Which kernels compute each map. A kernel goes by the node whose result it stores.
 class Kernels {
  public:
@@ -49,6 +58,7 @@ class Kernels {
       Nodes hosts = find_hosts(**node, readers);
       if (hosts.empty()) hosts = {*node};
       for (const Node* host : hosts) {
+        if (ends_product(**node, readers)) epilogues_.insert(host);
         members_[host].push_back(*node);
         steps_[host] += body_of(**node).steps.size();
       }
@@ -63,14 +73,17 @@ class Kernels {
   /// The kernels of all the node's readers, if it should move into those.
   Nodes find_hosts(const Node& node, const Readers& readers) {
     if (!node.is(ops::kMap) || node.types.size() != 1) return {};
+    const bool is_epilogue = ends_product(node, readers);
     Nodes hosts;
     for (const Node* reader : readers.of(node.result())) {
       if (!has_body(reader) || domain_of(*reader) != domain_of(node)) return {};
       for (const Node* host : hosts_[reader]) {
         if (steps_[host] + body_of(node).steps.size() > kStepsPerKernel) return {};
+        // An epilogue is free, and a kernel can be that of only one product.
+        if (is_epilogue && (host->is(ops::kReduce) || epilogues_.contains(host))) return {};
         if (std::ranges::find(hosts, host) == hosts.end()) hosts.push_back(host);
       }
-      if (hosts.size() > (is_cheap(node) ? kMaxCopies : 1)) return {};
+      if (hosts.size() > (is_cheap(node) && !is_epilogue ? kMaxCopies : 1)) return {};
     }
     return hosts;
   }
@@ -78,6 +91,7 @@ class Kernels {
   std::unordered_map<const Node*, Nodes> hosts_;
   std::unordered_map<const Node*, Nodes> members_;
   std::unordered_map<const Node*, std::size_t> steps_;
+  std::unordered_set<const Node*> epilogues_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ using primitives::kPanel;
 
 /// What a block of A, or of freshly packed B, may take of the second cache, in elements.
 constexpr std::int64_t kCached = 32 * 1024;
+constexpr std::int64_t kFirstCache = 2 * 1024;
 constexpr std::int64_t kPackedDepth = 512;
 /// The rows of a block when all of B stays cached, and the bounds when it does not.
 constexpr std::int64_t kFewRows = 24;
@@ -45,11 +46,16 @@ class ProductBody {
     product_.rows = product.rows.merged().as_matrices();
     product_.segments = product.segments.merged().as_matrices();
 
-    // Each thread keeps to its own part of the larger operand.
+    // Dividing the rows, each thread reads all of B; dividing the columns, it reads all of A and
+    // leaves C in pieces for the next launch to collect from the other cores.
     const double cost = static_cast<double>(stack_ * product.columns) *
                         static_cast<double>(depth_) * std::max(1.0, static_cast<double>(rows_) / 4);
     const std::int64_t tile_rows = engine.simd.products.tile_rows;
-    by_rows_ = rows_ >= product.columns && rows_ > 2 * tile_rows;
+    const auto size = [](std::int64_t a, std::int64_t b) {
+      return static_cast<double>(a) * static_cast<double>(b);
+    };
+    by_rows_ = size(rows_, depth_ + product.columns) >= size(depth_, product.columns) &&
+               rows_ > 2 * tile_rows;
     const bool repeats_work = by_rows_ ? !product.is_packed : rows_ * product.run > kCached;
     const bool is_brief = cost < 1e6;
     const std::int64_t tasks = engine.pool.tasks_for(cost, repeats_work || is_brief ? 1 : 4);
@@ -135,7 +141,7 @@ class ProductBody {
                       .accumulate = stretch.segments.begin > 0 || stretch.run.begin > 0};
     const std::int64_t block_rows =
         depth * area.columns.size() <= kCached
-            ? kFewRows
+            ? std::clamp(kFirstCache / depth, kFewRows, 4 * kFewRows)
             : std::clamp(kCached / block.run, kManyRows.begin, kManyRows.end);
     const std::int64_t blocks =
         std::max<std::int64_t>(1, (area.rows.size() + block_rows / 2) / block_rows);

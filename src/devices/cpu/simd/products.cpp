@@ -1,4 +1,5 @@
 // The one kernel behind every matrix product, convolution and attention.
+#include "core/memory.hpp"
 #include "primitives/matmul.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -20,133 +21,152 @@ constexpr std::int64_t kTileRows = kLanes == 16 ? 12 : (kLanes == 8 || HWY_ARCH_
 constexpr std::int64_t kLonePanels =
     std::max<std::int64_t>(1, std::min<std::int64_t>(4, 8 / kVectorsPerPanel));
 
-/// Memory to bring into the cache meanwhile: `step` bytes of it for each row of the panel.
+/// Memory to bring into the cache meanwhile: `step` bytes of it for each term of the sums.
 struct Prefetch {
   std::uintptr_t address;
   std::uintptr_t step;
 };
 
-/// Stores the first `width` columns of a tile of one panel.
-HWY_NOINLINE void finish_spilled(const float* spill, std::int64_t rows, std::int64_t width,
-                                 const Finish& finish, float* c, std::int64_t c_stride) {
-  for (std::int64_t r = 0; r < rows; ++r) {
+/// `tiles` tiles of `kRows` rows from `row` on, in `kPanels` whole panels from `column` on. A
+/// tile's sums stay in registers from the first term to the store.
+template <std::int64_t kRows, std::int64_t kPanels>
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t row,
+                                             std::int64_t tiles, std::int64_t column,
+                                             Prefetch prefetch) {
+  constexpr std::int64_t kVectors = kPanels * kVectorsPerPanel;
+  const std::int64_t step = block.step;
+  const std::int64_t panel_stride = block.panel_stride;
+  const std::int64_t c_stride = block.c_stride;
+  const float* const panels = block.panels + column / kPanel * panel_stride;
+  const Finish finish = block.finish.at(column, column);
+  float* const c = block.c + column;
+
+  for (const std::int64_t end = row + tiles * kRows; row < end; row += kRows) {
+    Vec sums[kRows][kVectors];
+    const float* rows[kRows];
+#pragma GCC unroll 16
+    for (std::int64_t r = 0; r < kRows; ++r) {
+      rows[r] = block.a + block.rows[static_cast<std::size_t>(row + r)];
+      const std::int64_t offset = (row + r) * c_stride;
+      __builtin_prefetch(c + offset, 1);  // Short sums would otherwise wait on their stores.
+      if (finish.residual != nullptr) __builtin_prefetch(finish.residual + offset);
+#pragma GCC unroll 16
+      for (std::int64_t v = 0; v < kVectors; ++v) {
+        sums[r][v] = block.accumulate ? Whole::load(c + offset + v * kLanes) : hn::Zero(kFloats);
+      }
+    }
+
+    const float* b = panels;
+    for (std::int64_t at : block.segments) {
+      for (const float* last = b + block.run * kPanel; b != last; b += kPanel, at += step) {
+        if constexpr (kPanels == 1) {
+          __builtin_prefetch(reinterpret_cast<const void*>(prefetch.address), 0, 2);  // NOLINT
+          prefetch.address += prefetch.step;
+        }
+        Vec weights[kVectors];
+#pragma GCC unroll 16
+        for (std::int64_t v = 0; v < kVectors; ++v) {
+          weights[v] =
+              Whole::load(b + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
+        }
+#pragma GCC unroll 16
+        for (std::int64_t r = 0; r < kRows; ++r) {
+          const Vec element = splat(rows[r][at]);
+#pragma GCC unroll 16
+          for (std::int64_t v = 0; v < kVectors; ++v)
+            sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
+        }
+      }
+    }
+
+    // All the loads come before the first store, which they might otherwise have to wait for.
+    const auto for_each_sum = [&](auto visit) HWY_ATTR {
+#pragma GCC unroll 16
+      for (std::int64_t r = 0; r < kRows; ++r) {
+#pragma GCC unroll 16
+        for (std::int64_t v = 0; v < kVectors; ++v)
+          visit(sums[r][v], v * kLanes, (row + r) * c_stride + v * kLanes);
+      }
+    };
+    if (finish.bias != nullptr) {
+      for_each_sum([&](Vec& sum, std::int64_t i, std::int64_t)
+                       HWY_ATTR { sum = hn::Add(sum, Whole::load(finish.bias + i)); });
+    }
+    if (finish.residual != nullptr) {
+      for_each_sum([&](Vec& sum, std::int64_t, std::int64_t at)
+                       HWY_ATTR { sum = hn::Add(sum, Whole::load(finish.residual + at)); });
+    }
+    for_each_sum([&](Vec& sum, std::int64_t, std::int64_t at)
+                     HWY_ATTR { Whole::store(clamp(sum, finish.low, finish.high), c + at); });
+  }
+}
+
+template <std::size_t... kIndex>
+constexpr auto tiles_by_rows(std::index_sequence<kIndex...> /*unused*/) {
+  return std::array{multiply_tiles<kIndex + 1, 1>...};
+}
+
+/// The block's whole panels from `column` on.
+void multiply_panels(const Block& block, std::int64_t column) {
+  static constexpr auto kTiles = tiles_by_rows(std::make_index_sequence<kTileRows>());
+  // Rows are dealt evenly, 16 as 6 + 5 + 5, and the tiles share the fetching of the next panel.
+  const std::int64_t tiles = ceil_div(std::ssize(block.rows), kTileRows);
+  const std::int64_t rows = std::ssize(block.rows) / tiles;
+  const std::int64_t fuller = std::ssize(block.rows) % tiles;
+  const auto step =
+      static_cast<std::uintptr_t>(ceil_div<std::int64_t>(kPanel * sizeof(float), tiles));
+  const auto fetched_by_fuller =
+      step * static_cast<std::uintptr_t>(fuller * std::ssize(block.segments) * block.run);
+  for (; column + kPanel <= block.columns; column += kPanel) {
+    const auto next =
+        reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + 1) * block.panel_stride);
+    if (fuller > 0) kTiles[static_cast<std::size_t>(rows)](block, 0, fuller, column, {next, step});
+    kTiles[static_cast<std::size_t>(rows - 1)](block, fuller * (rows + 1), tiles - fuller, column,
+                                               {next + fetched_by_fuller, step});
+  }
+}
+
+/// The last panel, if it is not whole. Its sums pass through memory where a whole one fits.
+void multiply_ragged(const Block& block) {
+  constexpr std::size_t kRows = 4 * kTileRows;
+  const std::int64_t width = block.columns % kPanel;
+  const std::int64_t column = block.columns - width;
+  HWY_ALIGN float spill[kRows * kPanel];
+  Block part = block;
+  part.panels += column / kPanel * block.panel_stride;
+  part.columns = part.c_stride = kPanel;
+  part.c = spill;
+  part.finish = {};
+  const Finish finish = block.finish;
+
+  for (std::size_t first = 0; first < block.rows.size(); first += kRows) {
+    part.rows = block.rows.subspan(first, std::min(kRows, block.rows.size() - first));
+    const auto offset_of = [&](std::int64_t row) {
+      return (static_cast<std::int64_t>(first) + row) * block.c_stride + column;
+    };
+    for (std::int64_t row = 0; block.accumulate && row < std::ssize(part.rows); ++row) {
+      std::fill(std::copy_n(block.c + offset_of(row), width, spill + row * kPanel),
+                spill + (row + 1) * kPanel, 0.0F);
+    }
+    multiply_panels(part, 0);
     for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
-      store_finished(Whole::load(spill + r * kPanel + i), finish, c, i, r * c_stride + i, lanes);
+      for (std::int64_t row = 0; row < std::ssize(part.rows); ++row) {
+        store_finished(Whole::load(spill + row * kPanel + i), finish, block.c, column + i,
+                       offset_of(row) + i, lanes);
+      }
     });
   }
 }
 
-/// The sums of one tile, which stay in registers from the first term to the store.
-template <std::int64_t kRows, std::int64_t kPanels>
-HWY_NOINLINE void multiply_tile(const Block& block, std::int64_t first_row, std::int64_t column,
-                                Prefetch prefetch) {
-  constexpr std::int64_t kVectors = kPanels * kVectorsPerPanel;
-  const std::int64_t width = std::min(block.columns - column, kPanels * kPanel);
-  const std::int64_t corner = first_row * block.c_stride + column;
-  // The last panel's sums pass through memory, so that the loops below need no ragged ends.
-  const bool is_whole = width == kPanels * kPanel;
-  HWY_ALIGN float spill[kRows][kPanels * kPanel];
-
-  Vec sums[kRows][kVectors];
-  const float* rows[kRows];
-  if (block.accumulate && !is_whole) {
-    for (std::int64_t r = 0; r < kRows; ++r) {
-      std::fill_n(spill[r], kPanels * kPanel, 0.0F);
-      std::copy_n(block.c + corner + r * block.c_stride, width, spill[r]);
-    }
-  }
-#pragma GCC unroll 16
-  for (std::int64_t r = 0; r < kRows; ++r) {
-    rows[r] = block.a + block.rows[static_cast<std::size_t>(first_row + r)];
-    const float* start = is_whole ? block.c + corner + r * block.c_stride : spill[r];
-#pragma GCC unroll 16
-    for (std::int64_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = block.accumulate ? Whole::load(start + v * kLanes) : hn::Zero(kFloats);
-    }
-  }
-
-  const std::int64_t step = block.step;
-  const std::int64_t panel_stride = block.panel_stride;
-  const float* b = block.panels + column / kPanel * panel_stride;
-  for (std::int64_t at : block.segments) {
-    for (const float* end = b + block.run * kPanel; b != end; b += kPanel, at += step) {
-      if constexpr (kPanels == 1) {
-        __builtin_prefetch(reinterpret_cast<const void*>(prefetch.address), 0, 2);  // NOLINT
-        prefetch.address += prefetch.step;
-      }
-      Vec weights[kVectors];
-#pragma GCC unroll 16
-      for (std::int64_t v = 0; v < kVectors; ++v) {
-        weights[v] =
-            Whole::load(b + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
-      }
-#pragma GCC unroll 16
-      for (std::int64_t r = 0; r < kRows; ++r) {
-        const Vec element = splat(rows[r][at]);
-#pragma GCC unroll 16
-        for (std::int64_t v = 0; v < kVectors; ++v)
-          sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
-      }
-    }
-  }
-
-  const Finish finish = block.finish.at(column, corner);
-  float* const c = block.c + corner;
-  const std::int64_t c_stride = block.c_stride;
-  if (is_whole) {
-#pragma GCC unroll 16
-    for (std::int64_t r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-      for (std::int64_t v = 0; v < kVectors; ++v) {
-        store_finished(sums[r][v], finish, c, v * kLanes, r * c_stride + v * kLanes, Whole());
-      }
-    }
-    return;
-  }
-#pragma GCC unroll 16
-  for (std::int64_t r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-    for (std::int64_t v = 0; v < kVectors; ++v) Whole::store(sums[r][v], spill[r] + v * kLanes);
-  }
-  finish_spilled(spill[0], kRows, width, finish, c, c_stride);
-}
-
-using Tile = void (*)(const Block&, std::int64_t, std::int64_t, Prefetch);
-
-template <std::size_t... kIndex>
-constexpr std::array<Tile, sizeof...(kIndex)> tiles_by_rows(
-    std::index_sequence<kIndex...> /*unused*/) {
-  return {multiply_tile<kIndex + 1, 1>...};
-}
-
 void multiply(const Block& block) {
-  static constexpr auto kTiles = tiles_by_rows(std::make_index_sequence<kTileRows>());
-  const std::int64_t rows = std::ssize(block.rows);
-  if (rows == 0) return;
+  if (block.rows.empty()) return;
   std::int64_t column = 0;
-  for (; rows == 1 && column + kLonePanels * kPanel <= block.columns;
+  for (; block.rows.size() == 1 && column + kLonePanels * kPanel <= block.columns;
        column += kLonePanels * kPanel) {
-    multiply_tile<1, kLonePanels>(block, 0, column, {});
+    multiply_tiles<1, kLonePanels>(block, 0, 1, column, {});
   }
-
-  // Rows are dealt evenly, 16 as 6 + 5 + 5, and the tiles share the fetching of the next panel.
-  const std::int64_t tiles = (rows + kTileRows - 1) / kTileRows;
-  const std::int64_t fewest = rows / tiles;
-  const std::int64_t fuller = rows % tiles;
-  const auto fetch_step =
-      static_cast<std::uintptr_t>((kPanel * std::int64_t{sizeof(float)} + tiles - 1) / tiles);
-  const std::uintptr_t fetch_share =
-      fetch_step * block.segments.size() * static_cast<std::uintptr_t>(block.run);
-  for (; column < block.columns; column += kPanel) {
-    Prefetch prefetch{
-        reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + 1) * block.panel_stride),
-        fetch_step};
-    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile, prefetch.address += fetch_share) {
-      const std::int64_t count = fewest + (tile < fuller ? 1 : 0);
-      kTiles[static_cast<std::size_t>(count - 1)](block, row, column, prefetch);
-      row += count;
-    }
-  }
+  multiply_panels(block, column);
+  if (block.columns % kPanel != 0) multiply_ragged(block);
 }
 
 }  // namespace
