@@ -21,7 +21,8 @@ struct CompileOptions {
 SPOOL_API Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options = {});
 SPOOL_API Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options = {});
 
-/// A tape whose function "predict" computes the graph. The same input gives the same bytes.
+/// A tape whose function "predict" computes the graph. On one kind of processor, the same input
+/// gives the same bytes.
 SPOOL_API Tape compile(const Graph& graph, const CompileOptions& options = {});
 /// Imports an ONNX file and compiles it.
 SPOOL_API Tape compile(const std::filesystem::path& onnx, const CompileOptions& options = {});

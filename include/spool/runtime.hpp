@@ -18,16 +18,6 @@ inline void check(spool_status status) {
   if (status != SPOOL_OK) throw Error(spool_error());
 }
 
-inline spool_tensor describe(const char* name, const Tensor& tensor) {
-  return {name, static_cast<spool_dtype>(tensor.dtype()), tensor.rank(), tensor.shape().data(),
-          tensor.bytes()};
-}
-
-inline Tensor borrow(const spool_tensor& tensor) {
-  return Tensor::borrow(static_cast<DType>(tensor.dtype), Shape({tensor.shape, tensor.rank}),
-                        tensor.data);
-}
-
 inline NamedTensors adopt(spool_results* results) {
   const std::shared_ptr<spool_results> owner(results, spool_results_free);
   NamedTensors tensors;

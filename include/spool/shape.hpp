@@ -3,6 +3,7 @@
 #include <spool/dtype.hpp>
 #include <spool/error.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <initializer_list>

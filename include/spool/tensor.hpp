@@ -121,6 +121,21 @@ Tensor view(const Range& values, const Shape& shape) {
   return Tensor::borrow(kDTypeOf<T>, {count}, std::data(values)).reshaped(shape);
 }
 
+// Between a `Tensor` and the C API's description of one. Neither direction copies or owns.
+namespace detail {
+
+inline spool_tensor describe(const char* name, const Tensor& tensor) {
+  return {name, static_cast<spool_dtype>(tensor.dtype()), tensor.rank(), tensor.shape().data(),
+          tensor.bytes()};
+}
+
+inline Tensor borrow(const spool_tensor& tensor) {
+  return Tensor::borrow(static_cast<DType>(tensor.dtype), Shape({tensor.shape, tensor.rank}),
+                        tensor.data);
+}
+
+}  // namespace detail
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;

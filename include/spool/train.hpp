@@ -39,7 +39,7 @@ struct TrainOptions {
   std::string loss = "cross_entropy";
   Optimizer optimizer{};
   /// Glob patterns for the names of weights, or of the nodes that read them. A pattern that matches
-  /// nothing is refused. Without any, every float weight trains.
+  /// nothing is refused. Without any, every float weight that has an axis trains.
   std::vector<std::string> trainable{};
   /// Decides the order of the examples in `Trainer::fit`.
   std::uint64_t seed = 0;
@@ -48,10 +48,10 @@ struct TrainOptions {
 
 /// A tape that trains the model, on the runtime alone. Its functions:
 ///
-///     step(inputs..., target) -> loss           updates the weights; the loss is from before that
-///     gradients(inputs..., target) -> weights'  updates nothing
+///     step(inputs..., target) -> loss                   from before it updates the weights
+///     gradients(inputs..., target) -> weights', loss    updates nothing
 ///     predict(inputs...) -> outputs
-///     parameters() -> weights                   the trainable ones, in the model's layout
+///     parameters() -> weights                           the trainable ones, in the model's layout
 ///
 /// The f32 global "optimizer.lr" is the learning rate.
 SPOOL_API Tape compile_training(const Graph& model, const TrainOptions& options = {});

@@ -15,7 +15,7 @@ class Trainer(_core.Trainer):
         loss: Of the first output: "cross_entropy" (classes last) or "mse". Both take the mean.
         optimizer: By default, `AdamW()`.
         trainable: Glob patterns for the names of weights, or of the nodes that read them. By
-            default every float weight trains.
+            default every float weight that has an axis trains.
         seed: Decides the order of the examples in `fit`.
         dims: Fixes free sizes by name.
         device: One of `devices()`.
@@ -36,6 +36,8 @@ class Trainer(_core.Trainer):
     ) -> None:
         if not isinstance(optimizer, _core.SGD | _core.Adam | _core.AdamW | None):
             raise _core.Error(f"the optimizer must be a spool.SGD, Adam or AdamW: {optimizer!r}")
+        if not isinstance(loss, str):
+            raise _core.Error(f"the loss must be 'cross_entropy' or 'mse': {loss!r}")
         patterns = [trainable] if isinstance(trainable, str) else list(trainable or ())
         if trainable is not None and not patterns:
             raise _core.Error("trainable has no patterns; leave it out to train every weight")

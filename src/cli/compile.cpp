@@ -1,6 +1,8 @@
 #include <spool/train.hpp>
 
 #include "cli/command.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace spool::cli {
 namespace {
@@ -48,6 +50,9 @@ struct Compile {
   }
 
   void run() {
+    if (std::error_code missing; std::filesystem::equivalent(model, output, missing)) {
+      fail("{} is the model itself, which the tape would replace", quote(output));
+    }
     const Graph graph = import_onnx(std::filesystem::path(model), {.dims = dims});
     training.compile.optimize = !unoptimized;
     training.optimizer = kOptimizers.at(optimizer);

@@ -71,11 +71,14 @@ class FunctionCodegen {
 
   tape::Function generate() && {
     const Graph& graph = source_.graph;
+    const Graph& original = source_.original;
     for (const Value& input : graph.inputs) {
       if (!input.node().is(kInput) || located_.contains(input)) {
         fail("a graph's inputs must be distinct values made by `input`");
       }
-      function_.signature.inputs.push_back(port(input.name(), input.type()));
+      const std::size_t i = function_.signature.inputs.size();
+      const Value& declared = i < original.inputs.size() ? original.inputs[i] : input;
+      function_.signature.inputs.push_back(port(input.name(), declared.type()));
       hold(input, new_register(input));
     }
     for (const Node* node : schedule_.nodes) {
@@ -93,8 +96,7 @@ class FunctionCodegen {
     tape::Instruction finish{.opcode = Opcode::kReturn};
     for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
       const auto& [name, value] = graph.outputs[i];
-      const Value& declared =
-          source_.original != nullptr ? source_.original->outputs[i].value : value;
+      const Value& declared = i < original.outputs.size() ? original.outputs[i].value : value;
       function_.signature.outputs.push_back(port(name, declared.type()));
       Place place = dense(value).place;
       if (std::ranges::count(assign.tensor_results, place) > 0) {  // The old value is wanted.

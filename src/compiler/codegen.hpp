@@ -8,8 +8,9 @@ namespace spool {
 struct NamedGraph {
   std::string name;
   Graph graph;  ///< Of leaves, views and primitives only.
-  /// The graph before the passes, whose outputs give the signature their axis names; or null.
-  const Graph* original = nullptr;
+  /// The graph before the passes. The inputs and outputs that it has give the signature their
+  /// types, with the names of their axes.
+  Graph original{};
 };
 
 /// One function for each graph. Its integer arithmetic comes first, so that its launches form one

@@ -10,6 +10,9 @@ namespace spool::passes {
 /// Gives free sizes their values. Refuses a name that no input has.
 [[nodiscard]] Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes);
 
+/// Names have been checked by now, and no pass should have to keep them consistent.
+[[nodiscard]] Graph drop_axis_names(const Graph& graph);
+
 /// Drops operations that change nothing, and makes one node of equal ones.
 [[nodiscard]] Graph simplify(const Graph& graph);
 

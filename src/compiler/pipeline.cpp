@@ -16,6 +16,7 @@ struct Pass {
 };
 
 constexpr Pass kCanonicalize[] = {
+    {"drop_axis_names", passes::drop_axis_names, true},
     {"fold_small_constants", passes::fold_small_constants},
     {"simplify", passes::simplify},
     {"recognize_layer_norm", passes::recognize_layer_norm},
@@ -67,7 +68,7 @@ Tape adopt_tape(SharedBytes bytes, std::string label) {
 
 Tape compile(const Graph& graph, const CompileOptions& options) {
   const Graph sized = passes::fix_sizes(graph, options.dims);
-  const NamedGraph predict{"predict", lower(canonicalize(sized, options), options), &sized};
+  const NamedGraph predict{"predict", lower(canonicalize(sized, options), options), sized};
   return make_tape(generate({&predict, 1}));
 }
 

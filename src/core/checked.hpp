@@ -27,7 +27,7 @@ inline std::int64_t checked_mul(std::int64_t a, std::int64_t b) {
 
 /// Rounds toward minus infinity.
 inline std::int64_t checked_div(std::int64_t a, std::int64_t b) {
-  if (b == 0) fail("{} is divided by zero", a);
+  if (b == 0) fail("a size cannot be computed: {} is divided by zero", a);
   if (b == -1) return checked_sub(0, a);
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }

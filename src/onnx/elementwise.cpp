@@ -30,12 +30,21 @@ Replacement convert_pow(Call& c) {
   return cast(pow(cast(c[0], dtype), cast(c[1], dtype)), c[0].dtype());
 }
 
+Replacement convert_mod(Call& c) {
+  if (is_float(c[0].dtype())) fail("the remainder of floats is not supported");
+  const Value rest = c[0] - ops::div_truncating(c[0], c[1]) * c[1];
+  if (c.integer("fmod", 0) != 0) return rest;
+  // It takes the divisor's sign.
+  const Value raised = where(less(rest, 0), rest + c[1], rest);
+  return where(less(c[1], 0), where(greater(rest, 0), rest + c[1], rest), raised);
+}
+
 Replacement convert_clip(Call& c) {
   Value x = c[0];
-  if (const std::optional<float> low = c.find<float>("min")) x = maximum(x, *low);
-  if (const std::optional<float> high = c.find<float>("max")) x = minimum(x, *high);
-  if (c.has_input(1)) x = maximum(x, c[1]);
-  return c.has_input(2) ? minimum(x, c[2]) : x;
+  if (const std::optional<float> low = c.find<float>("min")) x = ops::at_least(x, *low);
+  if (const std::optional<float> high = c.find<float>("max")) x = ops::at_most(x, *high);
+  if (c.has_input(1)) x = ops::at_least(x, c[1]);
+  return c.has_input(2) ? ops::at_most(x, c[2]) : x;
 }
 
 Replacement convert_gelu(Call& c) {
@@ -92,6 +101,7 @@ constexpr Operator kOperators[] = {
     {"Log", unary<log>},
     {"Max", variadic<maximum>},
     {"Min", variadic<minimum>},
+    {"Mod", convert_mod},
     {"Mul", binary<mul>},
     {"Neg", unary<neg>},
     {"Not", unary<logical_not>},

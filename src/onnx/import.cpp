@@ -83,10 +83,20 @@ class Importer {
     return values_.at(name);
   }
 
+  /// PyTorch's exporter stores weights that happen to be equal once, and gives the others as
+  /// identities of it. They are different weights, and must train apart.
+  bool is_merged_weight(const NodeProto& node, const Values& inputs) const {
+    return model_.producer == "pytorch" && node.op_type == "Identity" && node.outputs.size() == 1 &&
+           inputs.size() == 1 && initializers_.contains(node.inputs[0]) && inputs[0] &&
+           inputs[0].node().is(kWeight);
+  }
+
   void convert(const NodeProto& node) {
     Values inputs;
     for (const std::string& name : node.inputs)
       inputs.push_back(name.empty() ? Value() : find(name));
+    if (is_merged_weight(node, inputs))
+      return define(node.outputs[0], weight(node.outputs[0], inputs[0].node().tensor));
     const SourceScope scope(name_of(node));
     Call call(node, std::move(inputs), model_.opset, known_);
     const Values results = find_operator(node.op_type)->convert(call).values;

@@ -62,6 +62,15 @@ std::optional<Size> apply(ScalarOp op, DType result, const Sizes& in) {
   }
 }
 
+/// As the tape would compute it, which wraps where a `Size` refuses.
+Size apply_to_constants(const Node& node, Sizes operands) {
+  operands.resize(3);
+  const auto held = [&](std::size_t i) { return Scalar::from_bits(operands[i].value()); };
+  return evaluate(*node.op->scalar, node.inputs.back().dtype(), node.types[0].dtype, held(0),
+                  held(1), held(2))
+      .integer();
+}
+
 std::optional<Sizes> apply_elementwise(const Node& node, std::vector<Sizes> inputs) {
   const Shape shape = node.types[0].shape();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -72,7 +81,10 @@ std::optional<Sizes> apply_elementwise(const Node& node, std::vector<Sizes> inpu
   while (elements.size() < inputs[0].size()) {
     Sizes operands;
     for (const Sizes& input : inputs) operands.push_back(input[elements.size()]);
-    const std::optional<Size> element = apply(*node.op->scalar, node.types[0].dtype, operands);
+    const std::optional<Size> element =
+        std::ranges::all_of(operands, &Size::is_constant)
+            ? apply_to_constants(node, operands)
+            : apply(*node.op->scalar, node.types[0].dtype, operands);
     if (!element) return std::nullopt;
     elements.push_back(*element);
   }
@@ -96,7 +108,11 @@ void KnownSizes::observe(const Value& value) {
   if (!is_small_integer(value.type()) || elements_.contains(value)) return;
   // Only the nodes of one operator's expansion are new, so this does not go deep.
   for (const Value& input : value.node().inputs) observe(input);
-  elements_[value] = compute(value.node());
+  try {
+    elements_[value] = compute(value.node());
+  } catch (const Error&) {
+    elements_[value] = std::nullopt;  // It overflows as a size, and may never be used as one.
+  }
 }
 
 Sizes KnownSizes::require(const Value& value) {
@@ -105,7 +121,7 @@ Sizes KnownSizes::require(const Value& value) {
   if (is_float(value.dtype()))
     fail("{} must hold integers, not {}", quote(value.name()), value.dtype());
   if (!value.node().is_constant) {
-    fail("{} depends on the model's data, and sizes that do are not supported",
+    fail("{} depends on the model's data or on float arithmetic, and such sizes are not supported",
          quote(value.name()));
   }
   return elements_of(evaluate({value})[0]);

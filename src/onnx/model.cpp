@@ -250,6 +250,7 @@ Model parse_model(const SharedBytes& file) {
   try {
     Message message(bytes);
     message.for_each([&](std::uint32_t field) {
+      if (field == 2) model.producer = message.text();
       if (field == 7) read_graph(message.message(), file, model);
       if (field == 8) read_opset(message.message(), model);
       has_graph = has_graph || field == 7;

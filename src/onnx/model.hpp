@@ -52,6 +52,7 @@ struct Initializer {
 
 struct Model {
   std::int64_t opset = 0;  ///< Of the default domain.
+  std::string producer;
   std::vector<NodeProto> nodes;
   std::vector<Initializer> initializers;
   std::vector<ValueInfo> inputs;
@@ -60,7 +61,7 @@ struct Model {
 
 /// Accepts any bytes, and refuses those that are not a model. Tensors share them where alignment
 /// allows.
-Model parse_model(const SharedBytes& bytes);
+Model parse_model(const SharedBytes& file);
 
 /// The element type that has this number in `TensorProto.DataType`.
 OrUnsupported<DType> dtype_from_onnx(std::int64_t number);

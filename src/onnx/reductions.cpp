@@ -1,4 +1,5 @@
 #include "onnx/operator.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx {
@@ -12,6 +13,15 @@ Replacement reduction(Call& c) {
   if (!axes || axes->empty()) axes = empty_means_none ? Ints{} : ops::all_axes(c[0].rank());
   const Value numbers = c[0].dtype() == DType::kBool ? cast(c[0], DType::kU8) : c[0];
   return cast(kFunction(numbers, axes, keepdims), c[0].dtype());
+}
+
+/// The mean of integers is an integer here, and does not pass through a float.
+Value mean_in_type(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
+  if (is_float(x.dtype())) return mean(x, axes, keepdims);
+  Size count = 1;
+  for (const std::int64_t axis : *axes) count = count * x.size(axis);
+  const DType wide = x.dtype() == DType::kU64 ? DType::kU64 : DType::kI64;
+  return ops::div_truncating(sum(cast(x, wide), axes, keepdims), to_value(count, wide));
 }
 
 template <auto kFunction>
@@ -33,7 +43,7 @@ constexpr Operator kOperators[] = {
     {"GlobalMaxPool", global_pool<amax>},
     {"LogSoftmax", softmax_operator<log_softmax>},
     {"ReduceMax", reduction<amax>},
-    {"ReduceMean", reduction<mean>},
+    {"ReduceMean", reduction<mean_in_type>},
     {"ReduceMin", reduction<amin>},
     {"ReduceSum", reduction<sum>},
     {"Softmax", softmax_operator<softmax>},

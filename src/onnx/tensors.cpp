@@ -1,6 +1,7 @@
 // Operators that make tensors, reshape them, or move their elements.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "onnx/operator.hpp"
 #include "ops/views.hpp"
@@ -163,13 +164,14 @@ Replacement convert_split(Call& c) {
     lengths.assign(c.output_count(), (size + (parts - 1)) / parts);
     lengths.back() = size - lengths[0] * (parts - 1);
   }
+  const Size total = std::accumulate(lengths.begin(), lengths.end(), Size(0));
+  const Value x = ops::require(c[0], {total, size, "the parts do not add up to the axis"});
   Values results;
   Size start = 0;
   for (const Size& length : lengths) {
-    results.push_back(slice(c[0], axis, start, length));
+    results.push_back(slice(x, axis, start, length));
     start = start + length;
   }
-  if (surely_differ(start, size)) fail("its parts add up to {}, and the axis has {}", start, size);
   return results;
 }
 
@@ -191,6 +193,9 @@ Replacement convert_pad(Call& c) {
     x = slice(x, axes[i], max(0 - first, 0), x.size(axes[i]) + min(first, 0) + min(last, 0));
     before[resolve_axis(axes[i], x.rank())] = max(first, 0);
     after[resolve_axis(axes[i], x.rank())] = max(last, 0);
+  }
+  if (c.has_input(2) && !is_float(x.dtype()) && std::abs(c.number(2)) >= 0x1p53) {
+    fail("an integer value of 2^53 or more is not supported");
   }
   return pad(x, before, after, c.has_input(2) ? c.number(2) : c.real("value", 0));
 }

@@ -38,6 +38,12 @@ Values grad_of_choice(const Backward& b) {
           where(equal(b.output(), b.input(1)), share, 0)};
 }
 
+/// Of one side of a clip. At the bound itself all of it goes to x, as in PyTorch's `clamp`.
+Values grad_of_bound(const Backward& b) {
+  const Value kept = equal(b.output(), b.input(0));
+  return {where(kept, b.dy(), 0), where(kept, 0, b.dy())};
+}
+
 Values grad_of_pow(const Backward& b) {
   const Value& base = b.input(0);
   const Value& exponent = b.input(1);
@@ -90,6 +96,8 @@ const Op kDiv = define<ScalarOp::kDiv>([](const Backward& b) {
 const Op kPow = define<ScalarOp::kPow>(grad_of_pow);
 const Op kMax = define<ScalarOp::kMax>(grad_of_choice);
 const Op kMin = define<ScalarOp::kMin>(grad_of_choice);
+const Op kAtLeast = define<ScalarOp::kMax>(grad_of_bound);
+const Op kAtMost = define<ScalarOp::kMin>(grad_of_bound);
 const Op kSelect = define<ScalarOp::kSelect>([](const Backward& b) {
   return Values{Value(), where(b.input(0), b.dy(), 0), where(b.input(0), 0, b.dy())}; });
 const Op kEqual = define<ScalarOp::kEqual>();
@@ -183,7 +191,7 @@ Value where(const Value& condition, const Operand& a, const Operand& b) {
 }
 
 Value clip(const Value& x, const Operand& low, const Operand& high) {
-  return minimum(maximum(x, low), high);
+  return ops::at_most(ops::at_least(x, low), high);
 }
 
 Value cast(const Value& x, DType dtype) {
@@ -220,6 +228,10 @@ Value map(Expression body, Values inputs, const Sizes& domain, const Sizes& argu
 Value scalar(DType dtype, double value) {
   return constant(filled(dtype, {}, Scalar::of(dtype, value)));
 }
+
+Value at_least(const Value& x, const Operand& low) { return binary(kAtLeast, x, low); }
+
+Value at_most(const Value& x, const Operand& high) { return binary(kAtMost, x, high); }
 
 Value div_truncating(const Operand& a, const Operand& b) { return binary(kDiv, a, b); }
 

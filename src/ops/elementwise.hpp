@@ -14,6 +14,10 @@ Value map(Expression body, Values inputs, const Sizes& domain, const Sizes& argu
 /// A constant of rank 0.
 Value scalar(DType dtype, double value);
 
+/// The two sides of `clip`.
+Value at_least(const Value& x, const Operand& low);
+Value at_most(const Value& x, const Operand& high);
+
 /// Integers give integers, rounded toward zero; for floats it is `div`.
 Value div_truncating(const Operand& a, const Operand& b);
 

@@ -1,6 +1,6 @@
 #include <spool/ops.hpp>
 
-#include "graph/node.hpp"
+#include "ops/views.hpp"
 
 namespace spool {
 namespace {
@@ -26,14 +26,16 @@ Value cross_entropy(const Value& logits, const Value& labels) {
 
 Value mse(const Value& prediction, const Value& target) {
   // A target of [n] for a prediction of [n, 1] would broadcast to [n, n], and train on nonsense.
+  const std::string mismatch =
+      fmt::format("the prediction is {} and the target {}", prediction.type(), target.type());
+  Value checked = target;
   SourceScope::check("mse", [&] {
-    bool differ = prediction.rank() != target.rank();
-    for (std::size_t axis = 0; !differ && axis < target.rank(); ++axis) {
-      differ = surely_differ(prediction.type().axes[axis].size, target.type().axes[axis].size);
+    if (prediction.rank() != target.rank()) fail("{}", mismatch);
+    for (const std::int64_t axis : ops::all_axes(target.rank())) {
+      checked = ops::require(checked, {target.size(axis), prediction.size(axis), mismatch});
     }
-    if (differ) fail("the prediction is {} and the target {}", prediction.type(), target.type());
   });
-  const Value difference = prediction - reshape(target, prediction.sizes());
+  const Value difference = prediction - reshape(checked, prediction.sizes());
   return mean(difference * difference);
 }
 

@@ -202,6 +202,25 @@ const Op kSlice{
     .transposed = remake_along_axis,
 };
 
+const Op kRequire{
+    .name = "require",
+    .infer = [](const Infer& op) { return Types{op[0]}; },
+    .view = [](const Node&, const SymbolicView& from) -> Viewed { return from; },
+    .grad = [](const Backward& b) { return Values{b.dy()}; },
+    .requirements =
+        [](const Node& node) {
+          return Requirements{
+              {node.arguments[0], node.arguments[1], node.attributes.text("message")}};
+        },
+};
+
+Value require(const Value& x, const Requirement& requirement) {
+  const auto& [actual, expected, message] = requirement;
+  if (surely_differ(actual, expected)) fail("{} ({} is not {})", message, actual, expected);
+  if (actual == expected) return x;
+  return make(kRequire, {x}, {{"message", message}}, {actual, expected});
+}
+
 Ints all_axes(std::size_t rank) {
   Ints axes(rank);
   std::iota(axes.begin(), axes.end(), 0);

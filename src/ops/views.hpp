@@ -23,6 +23,10 @@ Value transpose_matrices(const Value& x);
 Value with_rank(const Value& x, std::size_t rank);
 Value reverse(const Value& x, std::int64_t axis);
 
+/// x itself, for a reader that may run only if the requirement holds. One that surely does not is
+/// refused at once.
+Value require(const Value& x, const Requirement& requirement);
+
 /// Between [batch, channel, space...] and [batch, space..., channel].
 inline Value channels_last(const Value& x) { return move_axis(x, 1, -1); }
 inline Value channels_first(const Value& x) { return move_axis(x, -1, 1); }

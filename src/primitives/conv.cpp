@@ -26,7 +26,8 @@ Types infer_conv(const Infer& op) {
   per_group(op, weights.size(-1), "output");
   const Size channels = weights.size(-2) * op.attributes.integer("groups");
   if (surely_differ(op[0].size(-1), channels)) {
-    fail("{} has {} channels, but the weights take {}", op.describe(0), op[0].size(-1), channels);
+    fail("{} has {} channels, but the weights take {} (shown channels last)", op.describe(0),
+         op[0].size(-1), channels);
   }
 
   Sizes kernel = weights.sizes();

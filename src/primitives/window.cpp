@@ -40,8 +40,10 @@ std::vector<Axis> infer_window(const Infer& op, const Sizes& kernel) {
     image.size = pads[axis].size + image.size + pads[rank + axis].size;
     const Size reach = (kernel[axis] - 1) * dilations[axis] + 1;
     if (surely_less(image.size, reach)) {
-      fail("spatial axis {} of {} is {} with its padding, less than the window's {}", axis,
-           op.describe(0), image.size, reach);
+      fail(
+          "spatial axis {} of {} is {} with its padding, less than the window's {} (shown channels "
+          "last)",
+          axis, op.describe(0), image.size, reach);
     }
     axes.push_back({(image.size - reach) / strides[axis] + 1, image.name});
   }

@@ -5,6 +5,7 @@
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
 #include "core/text.hpp"
+#include "ops/views.hpp"
 #include "train/optimizer.hpp"
 #include "train/weights.hpp"
 
@@ -41,8 +42,10 @@ Graph with_loss(const Graph& model, const std::string& loss) {
   Graph graph{model.inputs, {}};
   const Value& target = graph.inputs.emplace_back(target_input(model, wanted));
   const SourceScope scope("loss");
-  graph.outputs = {{"loss", cast(has_classes ? cross_entropy(output, target) : mse(output, target),
-                                 DType::kF32)}};
+  // The mean of nothing is NaN, which would reach every weight.
+  const Value y = ops::require(output, {min(output.type().count(), 1), 1, "the batch is empty"});
+  graph.outputs = {
+      {"loss", cast(has_classes ? cross_entropy(y, target) : mse(y, target), DType::kF32)}};
   return graph;
 }
 
@@ -65,15 +68,16 @@ Tape compile_training(const Graph& model, const TrainOptions& options) {
     gradients.outputs.push_back(parameters[i].in_model_layout(slopes[i]));
     current.outputs.push_back(parameters[i].in_model_layout(weights[i]));
   }
+  gradients.outputs.push_back(step.outputs[0]);  // Computing the loss also checks the labels.
   step.assignments = train::statistics_updates(forward);
   for (NamedValue& update : train::optimizer_updates(options.optimizer, weights, slopes)) {
     step.assignments.push_back(std::move(update));
   }
 
   const auto lowered = [&](const Graph& graph) { return lower(graph, options.compile); };
-  const NamedGraph functions[] = {{"step", lowered(step)},
-                                  {"gradients", lowered(gradients)},
-                                  {"predict", lowered(train::for_inference(forward)), &sized},
+  const NamedGraph functions[] = {{"step", lowered(step), {sized.inputs, {}}},
+                                  {"gradients", lowered(gradients), {sized.inputs, {}}},
+                                  {"predict", lowered(train::for_inference(forward)), sized},
                                   {"parameters", lowered(current)}};
   tape::Program program = generate(functions);
   program.globals.push_back(tape::Stored::of(train::kSeed, Tensor::scalar(options.seed)));

@@ -1,6 +1,7 @@
 #include "train/examples.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -29,6 +30,12 @@ Examples::Examples(NamedTensors all_inputs, Tensor all_targets)
     if (tensor.rank() > 0 && tensor.shape()[0] == count()) continue;
     fail("the target has {} examples, but input {} is {}", count(), quote(name), tensor);
   }
+}
+
+std::vector<std::int64_t> Examples::in_sequence() const {
+  std::vector<std::int64_t> order(static_cast<std::size_t>(count()));
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 Examples Examples::take(std::span<const std::int64_t> which) const {

@@ -13,6 +13,9 @@ struct Examples {
 
   std::int64_t count() const { return target.shape()[0]; }
 
+  /// 0, 1, 2 and so on, for all of them.
+  std::vector<std::int64_t> in_sequence() const;
+
   /// Copies of these examples.
   Examples take(std::span<const std::int64_t> which) const;
 

@@ -28,7 +28,20 @@ class Updates {
     check_setting("weight_decay", weight_decay);
   }
 
-  void add(const SGD& sgd, const Value& weight, Value gradient) {
+  /// The state and the arithmetic are never narrower than f32: a squared gradient underflows in
+  /// f16.
+  template <class Settings>
+  void add(const Settings& settings, const Value& weight, const Value& gradient) {
+    const DType wide = weight.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
+    const Value updated =
+        update(settings, cast(weight, wide).named(weight.name()), cast(gradient, wide));
+    all_.push_back({weight.name(), cast(updated, weight.dtype())});
+  }
+
+  std::vector<NamedValue> take() && { return std::move(all_); }
+
+ private:
+  Value update(const SGD& sgd, const Value& weight, Value gradient) {
     check_setting("momentum", sgd.momentum);
     if (sgd.nesterov && sgd.momentum == 0) fail("the optimiser's nesterov needs a momentum");
     if (sgd.weight_decay != 0) gradient = gradient + weight * sgd.weight_decay;
@@ -38,15 +51,15 @@ class Updates {
       all_.push_back({old.name(), velocity});
       gradient = sgd.nesterov ? gradient + velocity * sgd.momentum : velocity;
     }
-    all_.push_back({weight.name(), weight - gradient * cast(rate_, weight.dtype())});
+    return weight - gradient * cast(rate_, weight.dtype());
   }
 
-  void add(const Adam& adam, const Value& weight, const Value& gradient) {
-    add(AdamW{adam.lr, adam.beta1, adam.beta2, adam.eps, 0}, weight,
-        adam.weight_decay != 0 ? gradient + weight * adam.weight_decay : gradient);
+  Value update(const Adam& adam, const Value& weight, const Value& gradient) {
+    return update(AdamW{adam.lr, adam.beta1, adam.beta2, adam.eps, 0}, weight,
+                  adam.weight_decay != 0 ? gradient + weight * adam.weight_decay : gradient);
   }
 
-  void add(const AdamW& adam, const Value& weight, const Value& gradient) {
+  Value update(const AdamW& adam, const Value& weight, const Value& gradient) {
     check_setting("beta1", adam.beta1, 1);
     check_setting("beta2", adam.beta2, 1);
     check_setting("eps", adam.eps);
@@ -56,13 +69,10 @@ class Updates {
                                 {"beta2", adam.beta2},
                                 {"epsilon", adam.eps},
                                 {"decay", adam.weight_decay}});
-    for (std::size_t i = 0; i < old.size(); ++i)
-      all_.push_back({old[i].name(), updated.node().result(i)});
+    for (const std::size_t i : {1, 2}) all_.push_back({old[i].name(), updated.node().result(i)});
+    return updated;
   }
 
-  std::vector<NamedValue> take() && { return std::move(all_); }
-
- private:
   static Value state(std::string_view kind, const Value& weight) {
     return global(fmt::format("optimizer.{}.{}", kind, weight.name()),
                   Tensor::zeros(weight.dtype(), weight.type().shape()));

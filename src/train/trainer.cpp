@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/attributes.hpp"
 #include "core/error.hpp"
@@ -20,12 +19,6 @@ Port target_port(const Tape& tape) {
     if (function.name == "step" && !function.inputs.empty()) return function.inputs.back();
   }
   fail("the tape was not compiled for training: it has no function 'step'");
-}
-
-Ints in_sequence(std::int64_t count) {
-  Ints order(static_cast<std::size_t>(count));
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 void shuffle(Ints& order, Random random) {
@@ -59,7 +52,9 @@ float Trainer::step(const NamedTensors& inputs, const Tensor& target) {
 }
 
 NamedTensors Trainer::gradients(const NamedTensors& inputs, const Tensor& target) {
-  return session_.call("gradients", with_target(inputs, target));
+  NamedTensors results = session_.call("gradients", with_target(inputs, target));
+  if (!results.empty()) results.pop_back();  // The loss.
+  return results;
 }
 
 NamedTensors Trainer::parameters() { return session_.call("parameters"); }
@@ -83,43 +78,24 @@ std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target
 
   std::vector<Epoch> epochs;
   while (std::ssize(epochs) < options.epochs) {
-    // The order follows from the tape's state, so a saved run goes on as it would have.
-    Ints order = in_sequence(examples.count());
+    // The order follows from the tape's state, so a run saved between epochs goes on as it would
+    // have.
+    Ints order = examples.in_sequence();
     if (options.shuffle)
       shuffle(order, Random(mix(seed, static_cast<std::uint64_t>(steps_taken()))));
     train::Progress progress(std::ssize(epochs) + 1, examples.count(), options);
     for_each_batch(examples, order, options.batch_size, [&](const train::Examples& batch) {
       const float loss = step(batch.inputs, batch.target);
-      if (!std::isfinite(loss)) fail("the loss is {} at step {}", loss, steps_taken());
+      if (!std::isfinite(loss)) {
+        fail("the loss is {} at step {}, and that step has spoilt the weights", std::abs(loss),
+             steps_taken());
+      }
       progress.add_batch(batch.count(), loss);
       if (options.on_step) options.on_step(loss);
     });
     epochs.push_back(progress.finish());
   }
   return epochs;
-}
-
-double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels,
-                std::int64_t batch_size) {
-  if (!is_integer(labels.dtype())) fail("the labels must be integers, not {}", labels.dtype());
-  const train::Examples examples(inputs, convert(labels, DType::kI64));
-  std::int64_t right = 0;
-  for_each_batch(
-      examples, in_sequence(examples.count()), batch_size, [&](const train::Examples& batch) {
-        const Tensor scores = convert(session.run(batch.inputs).at(0).tensor, DType::kF64);
-        Shape predicted = scores.shape();
-        if (!predicted.empty()) predicted.pop_back();
-        if (predicted != batch.target.shape())
-          fail("labels {} do not fit scores {}", batch.target.shape(), scores.shape());
-        std::span<const double> rest = scores.values<double>();
-        for (const std::int64_t label : batch.target.values<std::int64_t>()) {
-          const std::span<const double> row =
-              rest.first(static_cast<std::size_t>(scores.shape().back()));
-          right += std::ranges::max_element(row) - row.begin() == label ? 1 : 0;
-          rest = rest.subspan(row.size());
-        }
-      });
-  return static_cast<double>(right) / static_cast<double>(labels.count());
 }
 
 }  // namespace spool

@@ -19,7 +19,10 @@ std::map<const Node*, bool> find_statistics(const Nodes& nodes) {
   std::map<const Node*, bool> statistics;
   for (const Node* node : nodes) {
     for (const std::size_t input : node->op->statistics) {
-      statistics[&node->inputs[input].node()] |= node->op->inference != nullptr;
+      const Node* source = &node->inputs[input].node();
+      while (source->op->view != nullptr || source->op->scalar == ScalarOp::kCast)
+        source = &source->inputs[0].node();
+      statistics[source] |= node->op->inference != nullptr;
     }
   }
   return statistics;
@@ -78,8 +81,11 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   for (const Node* node : nodes) {
     if (!node->is(kWeight) || !is_float(node->types[0].dtype)) continue;
     if (statistics.contains(node) && statistics.at(node)) changing.insert(node);
-    // Exporters keep an epsilon or an exponent as an initialiser without axes.
-    if (!statistics.contains(node) && node->types[0].rank() > 0) candidates.push_back(node);
+    // Exporters keep an epsilon or an exponent as an initialiser without axes, so one of those
+    // trains only if a pattern is its very name.
+    const bool is_meant =
+        node->types[0].rank() > 0 || std::ranges::count(patterns, node->names[0]) > 0;
+    if (!statistics.contains(node) && is_meant) candidates.push_back(node);
   }
   std::vector<std::string> names;
   for (const Node* weight : choose(graph, candidates, patterns)) {
@@ -129,8 +135,10 @@ std::vector<NamedValue> statistics_updates(const Graph& graph) {
          ++i) {
       const Value& statistic = node->inputs[node->op->statistics[i]];
       if (!statistic.node().is(kGlobal) || !updated.insert(statistic.name()).second) {
-        fail("{}: its running statistics must be weights of its own, and {} is not",
-             describe(node->op->name, node->source), quote(statistic.name()));
+        fail(
+            "{}: its running statistics must be weights that only it updates, and {} is not; give "
+            "each use of a batch norm its own, or export it for inference",
+            describe(node->op->name, node->source), quote(statistic.name()));
       }
       updates.push_back({statistic.name(), node->result(i + 1)});
     }

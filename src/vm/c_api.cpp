@@ -1,4 +1,4 @@
-#include <spool/runtime.hpp>
+#include <spool/spool.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,5 @@
 #include "vm/handles.hpp"
 
-#include <spool/runtime.hpp>
-
 spool_tape::spool_tape(spool::SharedBytes bytes, std::string what) : label(std::move(what)) {
   module = spool::with_context("cannot load " + label, [&] {
     return std::make_shared<const spool::vm::Module>(std::move(bytes));

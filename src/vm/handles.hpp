@@ -8,8 +8,8 @@
 #include "vm/machine.hpp"
 
 struct spool_tape {
-  /// Refuses bytes that are not a valid tape. `label` is what messages call it.
-  spool_tape(spool::SharedBytes bytes, std::string label);
+  /// Refuses bytes that are not a valid tape. `what` is what messages call it.
+  spool_tape(spool::SharedBytes bytes, std::string what);
   spool_tape(const spool_tape&) = delete;
   spool_tape& operator=(const spool_tape&) = delete;
 

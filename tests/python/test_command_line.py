@@ -249,3 +249,9 @@ def test_a_failed_write_leaves_the_old_file_whole(folder, command):
 def test_a_report_that_cannot_be_written_fails():
     with Path("/dev/full").open("w") as full:
         assert subprocess.run([PROGRAMS / "spool", "info", "m.tape"], stdout=full).returncode == 1
+
+
+def test_compile_does_not_replace_its_own_model(folder):
+    before = (folder / "m.onnx").read_bytes()
+    assert "the model itself" in refusal("compile", "m.onnx", "-o", "./m.onnx")
+    assert (folder / "m.onnx").read_bytes() == before

@@ -7,19 +7,20 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import ROOT, assert_close, model, normal, onnx_runtime
 
 import spool
+from support import ROOT, assert_close, model, normal, onnx_runtime
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 DOCUMENTED = (ROOT / "docs" / "onnx.md").read_text().split("## Operators")[1].split("\n## ")[0]
 OPERATORS = set(re.findall(r"`([A-Z]\w+)`", DOCUMENTED))
 
 # The inputs that decide a shape, from this position on. Spool needs their values when it compiles.
-DECIDING = {"ConstantOfShape": 0, "Range": 0, "Dropout": 1} | dict.fromkeys(
-    "Expand Pad ReduceMax ReduceMean ReduceMin ReduceSum Reshape Slice Split Squeeze Unsqueeze".split(),
-    1,
-)
+DECIDING = {"ConstantOfShape": 0, "Range": 0} | {
+    name: 1
+    for name in OPERATORS
+    if re.match("Dropout|Expand|Pad|Reduce|Reshape|Slice|Split|Squeeze|Unsqueeze", name)
+}
 
 # The cases that are refused, and what the refusal says.
 REFUSED = {
@@ -28,6 +29,7 @@ REFUSED = {
     r"identity_(opt|sequence)": "not a tensor",
     r"(edge|reflect|wrap)_pad": "the mode",
     r"center_crop_pad": "depends on the model's data",
+    r"mod_mixed_sign_float": "remainder of floats",
     r"maxpool_with_argmax": "indices",
     r"training_dropout(?!_zero)": "training mode",
 }
@@ -100,7 +102,8 @@ FREE_SIZES = {
         y = Mul(x, f)""",
     "pool rounding up": """y = AveragePool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1,
         pads = [1, 1, 1, 1]>(x)""",
-    "pool the same": 'y = MaxPool<kernel_shape = [3, 2], strides = [2, 3], auto_pad = "SAME_LOWER">(x)',
+    "pool the same": """y = MaxPool<kernel_shape = [3, 2], strides = [2, 3],
+        auto_pad = "SAME_LOWER">(x)""",
 }
 NUMBERS = {"one": [1], "two": [2], "three": [3], "four": [4], "endless": [2**63 - 1]}
 NUMBERS |= {f"minus_{name}": [-value] for name, [value] in NUMBERS.items()}
@@ -122,6 +125,37 @@ def test_one_tape_serves_every_size(body):
     for shape in [(1, 2, 4, 2), (3, 2, 5, 9), (2, 2, 8, 12)]:
         inputs = {"x": normal(*shape)}
         assert_close(ours.run(None, inputs), theirs.run(None, inputs), 1e-6)
+
+
+INTEGERS = {
+    "a product that wraps": "big = Mul(endless, three) y = Add(x, big)",
+    "a bound that wraps": """end = Cast<to = 6>(endless) start = Cast<to = 6>(one)
+        y = Slice(x, start, end)""",
+    "a mean beyond f32": "y = ReduceMean(x)",
+}
+
+
+@pytest.mark.parametrize("body", INTEGERS.values(), ids=INTEGERS.keys())
+def test_integers_stay_integers(body):
+    numbers = {name: np.array(NUMBERS[name]) for name in ("one", "three", "endless")}
+    proto = model(f"m (int64[3] x) => (int64[n] y) {{ {body} }}", **numbers)
+    inputs = {"x": np.full(3, 123456789)}
+    expected = onnx_runtime(proto).run(None, inputs)
+    np.testing.assert_array_equal(spool.Session(proto).run(None, inputs), expected, strict=True)
+
+
+def test_split_drops_nothing_of_a_free_size():
+    proto = model("m (float[n] x) => (float[1] a) { a, b = Split(x, s) }", s=np.array([1, 1]))
+    with pytest.raises(spool.Error, match=r"do not add up to the axis \(2 is not 5\)"):
+        spool.Session(proto).run(None, {"x": normal(5)})
+
+
+@pytest.mark.parametrize(("producer", "names"), [("pytorch", ["a", "b"]), ("other", ["a"])])
+def test_weights_that_pytorch_merged_train_apart(producer, names):
+    text = "m (float[2] x) => (float[2] y) { b = Identity(a) h = Mul(x, a) y = Mul(h, b) }"
+    proto = model(text, a=normal(2))
+    proto.producer_name = producer
+    assert list(spool.Trainer(proto, loss="mse").parameters()) == names
 
 
 def test_an_unknown_attribute_is_refused_not_ignored():

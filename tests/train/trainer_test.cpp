@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/scalar.hpp"
 #include "inspect/summary.hpp"
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
@@ -121,6 +122,48 @@ TEST(Trainer, ChangesNothingInAStepThatFails) {
       "cross_entropy 'loss': label 3 is out of range for 3 classes");
   for (const auto& [name, tensor] : before)
     EXPECT_TRUE(has_same_bits(trainer.session().global(name), tensor)) << name;
+}
+
+TEST(Trainer, RefusesABatchThatWouldTrainOnNonsense) {
+  Trainer classifier(network());
+  EXPECT_REFUSED(classifier.step({{"x", Tensor::zeros(DType::kF32, {0, 2, 4, 4})}},
+                                 Tensor::zeros(DType::kI64, {0})),
+                 "the batch is empty");
+  EXPECT_REFUSED(classifier.gradients(kImages, tensor_of(std::vector<int>(10, -1), {10})),
+                 "label -1 is out of range");
+
+  const Value x = input("x", "f32[1, 1, h, w]");
+  Trainer filter({{x}, {{"y", conv(x, random_weight("k", {1, 1, 2, 2}))}}}, {.loss = "mse"});
+  EXPECT_REFUSED(filter.step({{"x", Tensor::zeros(DType::kF32, {1, 1, 3, 4})}},
+                             Tensor::zeros(DType::kF32, {1, 1, 3, 2})),
+                 "(3 is not 2)");
+}
+
+TEST(Trainer, KeepsTheMomentsOfNarrowWeightsInF32) {
+  const Value x = input("x", "f16[1]");
+  const auto half = [](float value) {
+    return convert(tensor_of<float>({value}, {1}), DType::kF16);
+  };
+  Trainer trainer({{x}, {{"y", x * weight("w", half(1))}}},
+                  {.loss = "mse", .optimizer = Adam{.lr = 0.125}});
+  trainer.step({{"x", half(0.01F)}}, half(0));  // The gradient's square is below every f16.
+  EXPECT_EQ(doubles_of(trainer.parameters().get("w"))[0], 0.875);
+}
+
+TEST(Trainer, TrainsAScalarOnlyByItsNameAndNeverAStatistic) {
+  const Value x = input("x", "f32[batch, 3]");
+  const Value statistic = cast(random_weight("running", {3}, DType::kF16), DType::kF32);
+  const Value y = batch_norm(x * random_weight("gain", {}), random_weight("w", {3}),
+                             random_weight("b", {3}), statistic, statistic);
+  EXPECT_THAT(names_of(Trainer({{x}, {{"y", y}}}).parameters()), ElementsAre("w", "b"));
+  EXPECT_THAT(names_of(Trainer({{x}, {{"y", y}}}, {.trainable = {"gain"}}).parameters()),
+              ElementsAre("gain"));
+}
+
+TEST(Gradients, PassAClipAtItsBounds) {
+  const Value x = constant(tensor_of<float>({0, 1, 2, 3, 4}, {5}));
+  const Graph graph{{}, {{"dx", grad(sum(clip(x, 1, 3)), {x})[0]}}};
+  EXPECT_THAT(doubles_of(Session(compile(graph)).run({}).get("dx")), ElementsAre(0, 1, 1, 1, 0));
 }
 
 TEST(Trainer, RefusesWhatItCannotTrain) {

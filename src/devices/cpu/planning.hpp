@@ -39,8 +39,8 @@ class Planning {
   // Each of these adds a step before this one, whose result takes the place of an input.
   /// Unless it is dense already.
   void make_dense(std::size_t input);
-  /// Dense, with zeros around it: `before` of them on each axis, to make up `shape`.
-  void pad(std::size_t input, const Shape& before, const Shape& shape);
+  /// Dense, with zeros around it: `before` of them on each axis, to make up `padded`.
+  void pad(std::size_t input, const Shape& before, const Shape& padded);
 
   const Engine& engine;
   host::Step step;
