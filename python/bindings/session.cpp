@@ -31,7 +31,7 @@ class BoundSession : public Session {
     }
     nb::list chosen;
     for (const nb::handle name : output_names) chosen.append(to_array(results.get(to_name(name))));
-    return chosen.size() > 0 ? chosen : to_list(results);
+    return chosen.empty() ? to_list(results) : chosen;
   }
 
   nb::list call_by_name(nb::handle name, const nb::args& by_position, const nb::kwargs& by_name) {

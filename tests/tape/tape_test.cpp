@@ -197,9 +197,10 @@ TEST(TapeSchema, RefusesUnknownNamesAndMisplacedWeights) {
   };
   for (const auto& [from, to, message] : kRows) {
     Bytes schema = good;
-    const auto found = std::ranges::search(schema, std::as_bytes(std::span(from)));
-    ASSERT_FALSE(found.empty()) << message;
-    std::memcpy(found.data(), to.data(), to.size());
+    const std::span<const std::byte> old = std::as_bytes(std::span(from));
+    const auto found = std::search(schema.begin(), schema.end(), old.begin(), old.end());
+    ASSERT_TRUE(found != schema.end()) << message;
+    std::memcpy(&*found, to.data(), to.size());
     EXPECT_REFUSED(load_schema(schema, weights), std::string(message));
   }
 }
