@@ -8,7 +8,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 # $(call build,PRESET,TARGETS)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build --preset $(1) --target $(2)
 
-.PHONY: all demo test test-all bench lint install clean
+.PHONY: all demo test test-all bench models lint install clean
 .NOTPARALLEL:
 
 all:
@@ -28,7 +28,7 @@ test:
 
 test-all: test
 	@scripts/setup peers
-	$(PEERS) -m pytest -m "pytorch or packaging"
+	$(PEERS) -m pytest -m "pytorch or packaging or large"
 	$(call build,sanitize,all)
 	ctest --preset sanitize --parallel $(JOBS)
 
@@ -37,6 +37,12 @@ bench:
 	@scripts/setup peers
 	$(call build,release,spool_python)
 	@PYTHONPATH=build/release/python $(PEERS) -m bench $(ONLY)
+
+# Real models beside ONNX Runtime. ONLY="gpt whisper" picks some, and may hold --no-timing.
+models:
+	@scripts/setup peers
+	$(call build,release,spool_python)
+	@PYTHONPATH=build/release/python $(PEERS) -m zoo $(ONLY)
 
 lint:
 	@scripts/setup lint
