@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -15,9 +16,27 @@ struct CompileOptions {
   std::map<std::string, std::int64_t> dims{};
   /// Without it, only the passes that every tape needs are run.
   bool optimize = true;
+  /// Fixes inputs of an ONNX model, or replaces initialisers. The tape does not take them.
+  NamedTensors constants{};
+  /// Declares inputs of an ONNX model, in the place of what it says. That gives a rank to an input
+  /// without one, and makes the tape take an optional input or an overridable initialiser.
+  std::map<std::string, Type> inputs{};
+  /// Free text for the tape to carry, besides what an ONNX model has.
+  std::map<std::string, std::string> metadata{};
 };
 
-/// Reads an ONNX model. The refusal lists every operator that is not supported.
+/// The refusal of a model that picks axes or decides a rank by what only a call would tell. Once
+/// these are among the options it gets further, and may then name more.
+class SPOOL_API NeedsBinding : public Error {
+ public:
+  using Error::Error;
+
+  std::set<std::string> constants;  ///< The inputs whose elements are needed.
+  std::set<std::string> dims;       ///< The free sizes whose values are needed.
+  std::set<std::string> inputs;     ///< The inputs whose ranks are needed.
+};
+
+/// Reads an ONNX model. The refusal lists everything that is not supported.
 SPOOL_API Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options = {});
 SPOOL_API Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options = {});
 

@@ -69,6 +69,9 @@ struct Graph {
   std::vector<NamedValue> outputs;
   /// New values for the globals of these names, assigned when the function ends.
   std::vector<NamedValue> assignments{};
+  /// The size symbols that depend on data, each with the value that settles it. One may depend only
+  /// on those before it.
+  std::vector<NamedValue> sizes{};
 };
 
 /// One line for each operation, in the order of evaluation.

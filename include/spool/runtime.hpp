@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -109,6 +110,15 @@ class Tape {
     return all;
   }
 
+  /// Free text, such as the metadata of the ONNX model that the tape came from.
+  std::map<std::string, std::string> metadata() const {
+    std::map<std::string, std::string> all;
+    for (std::size_t i = 0; const spool_metadata* next = spool_tape_metadata(handle(), i); ++i) {
+      all[next->key] = next->value;
+    }
+    return all;
+  }
+
   const spool_tape* handle() const { return handle_.get(); }
 
  private:
@@ -145,6 +155,9 @@ struct SessionOptions {
   std::size_t max_memory = 0;
   std::size_t max_call_depth = 0;
   std::uint64_t max_steps = 0;
+  /// The results to feed back, and the inputs that take them: {"present.*", "past_key_values.*"}.
+  /// See `spool_feedback`.
+  std::map<std::string, std::string> state{};
 };
 
 /// A tape on a device, with its own globals. Many threads may call one session.
@@ -154,29 +167,42 @@ class Session {
   using Import = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
   explicit Session(Tape tape, const SessionOptions& options = {}) : tape_(std::move(tape)) {
-    const spool_session_options c_options{sizeof(c_options),      options.device.c_str(),
-                                          options.threads,        options.max_memory,
-                                          options.max_call_depth, options.max_steps};
+    std::vector<spool_feedback> state;
+    state.reserve(options.state.size());
+    for (const auto& [from, to] : options.state) state.push_back({from.c_str(), to.c_str()});
+    const spool_session_options c_options{
+        sizeof(c_options),      options.device.c_str(), options.threads, options.max_memory,
+        options.max_call_depth, options.max_steps,      state.data(),    state.size()};
     spool_session* handle = nullptr;
     detail::check(spool_session_create(tape_.handle(), &c_options, &handle));
     handle_.reset(handle);
   }
 
   /// Calls "predict".
-  NamedTensors run(const NamedTensors& inputs) { return call("predict", inputs); }
+  NamedTensors run(const NamedTensors& inputs, const std::vector<std::string>& outputs = {}) {
+    return call("predict", inputs, outputs);
+  }
 
-  /// Inputs go by name, or by position where the name is empty. The caller owns the results.
-  NamedTensors call(const std::string& function, const NamedTensors& inputs = {}) {
+  /// Inputs go by name, or by position where the name is empty. The caller owns the results, which
+  /// are those in `outputs` or, if it is empty, all that are not fed back.
+  NamedTensors call(const std::string& function, const NamedTensors& inputs = {},
+                    const std::vector<std::string>& outputs = {}) {
     std::vector<spool_tensor> described;
     described.reserve(inputs.size());
     for (const auto& [name, tensor] : inputs) {
       described.push_back(detail::describe(name.empty() ? nullptr : name.c_str(), tensor));
     }
+    std::vector<const char*> names;
+    names.reserve(outputs.size());
+    for (const std::string& name : outputs) names.push_back(name.c_str());
     spool_results* results = nullptr;
-    detail::check(
-        spool_call(handle(), function.c_str(), described.data(), described.size(), &results));
+    detail::check(spool_call_for(handle(), function.c_str(), described.data(), described.size(),
+                                 names.data(), names.size(), &results));
     return detail::adopt(results);
   }
+
+  /// Forgets the results that were to be fed back.
+  void reset() { detail::check(spool_session_reset(handle())); }
 
   /// Every import must be bound before the first call.
   void bind(const std::string& name, Import import) {

@@ -47,7 +47,18 @@ enum {
   SPOOL_F16 = 9,
   SPOOL_BF16 = 10,
   SPOOL_F32 = 11,
-  SPOOL_F64 = 12
+  SPOOL_F64 = 12,
+  /* Each of the rest takes one byte, of which those under 8 bits use the low ones. */
+  SPOOL_F8E4M3FN = 13,
+  SPOOL_F8E4M3FNUZ = 14,
+  SPOOL_F8E5M2 = 15,
+  SPOOL_F8E5M2FNUZ = 16,
+  SPOOL_F8E8M0 = 17,
+  SPOOL_F4E2M1 = 18,
+  SPOOL_I4 = 19,
+  SPOOL_U4 = 20,
+  SPOOL_I2 = 21,
+  SPOOL_U2 = 22
 };
 
 /* Describes dense, row-major elements in host memory, aligned to their type. Owns nothing. */
@@ -106,10 +117,27 @@ SPOOL_API const spool_signature* spool_tape_function(const spool_tape* tape, siz
 SPOOL_API const spool_signature* spool_tape_import(const spool_tape* tape, size_t index);
 SPOOL_API const spool_port* spool_tape_global(const spool_tape* tape, size_t index);
 
+/* Free text that a tape carries, such as the metadata of the ONNX model that it came from. */
+typedef struct spool_metadata {
+  const char* key;
+  const char* value;
+} spool_metadata;
+
+/* In order of key. NULL once `index` is past the last, and valid until the tape is freed. */
+SPOOL_API const spool_metadata* spool_tape_metadata(const spool_tape* tape, size_t index);
+
 /* ---- Sessions ---- */
 
 /* A tape on a device, with its own globals: the weights in training and the optimiser's state. */
 typedef struct spool_session spool_session;
+
+/* Makes a result the next call's input, as a decoder's key/value cache is. It stays on the device,
+ * and calls neither take nor give it, nor count it in positions, unless they name it. Until there
+ * is one the input is zeros, and a free size is that of the call's other inputs, or else 0. */
+typedef struct spool_feedback {
+  const char* output; /* A name, in which each `*` stands for any text, as in "present.*". */
+  const char* input;  /* Each `*` stands for the same text here: "past_key_values.*". */
+} spool_feedback;
 
 /* Zero is the default of every field but `struct_size`, which lets later versions add fields. */
 typedef struct spool_session_options {
@@ -119,6 +147,8 @@ typedef struct spool_session_options {
   size_t max_memory;     /* Bytes in one tensor, or in a call's workspace. Default: all of RAM. */
   size_t max_call_depth; /* Default: 1024. */
   uint64_t max_steps;    /* Instructions in one call. Default: no limit. */
+  const spool_feedback* state; /* With any, calls run one at a time. */
+  size_t state_count;
 } spool_session_options;
 
 /* `options` may be NULL. */
@@ -127,11 +157,23 @@ SPOOL_API spool_status spool_session_create(const spool_tape* tape,
                                             spool_session** session);
 SPOOL_API void spool_session_free(spool_session* session);
 
+/* What the options' patterns matched, by exact names. NULL once `index` is past the last. */
+SPOOL_API const spool_feedback* spool_session_feedback(const spool_session* session, size_t index);
+/* Forgets the results that were to be fed back. Globals stay as they are. */
+SPOOL_API spool_status spool_session_reset(spool_session* session);
+
 /* Calls a function of the tape; NULL means "predict". Inputs are read in place and never changed.
  * A failed call leaves the session usable. Calls that assign globals run one at a time. */
 SPOOL_API spool_status spool_call(spool_session* session, const char* function,
                                   const spool_tensor* inputs, size_t input_count,
                                   spool_results** results);
+
+/* As spool_call, but gives the results of these names, in this order. With none it is spool_call.
+ */
+SPOOL_API spool_status spool_call_for(spool_session* session, const char* function,
+                                      const spool_tensor* inputs, size_t input_count,
+                                      const char* const* names, size_t name_count,
+                                      spool_results** results);
 
 /* The caller's own memory for one result. */
 typedef struct spool_buffer {

@@ -4,6 +4,7 @@
 #include <spool/compile.hpp>
 #include <spool/data.hpp>
 #include <spool/graph.hpp>
+#include <spool/model_session.hpp>
 #include <spool/nn.hpp>
 #include <spool/ops.hpp>
 #include <spool/runtime.hpp>

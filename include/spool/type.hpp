@@ -21,6 +21,8 @@ struct Axis {
 struct SPOOL_API Type {
   DType dtype = DType::kF32;
   std::vector<Axis> axes;
+  /// Any number of such tensors, rather than one. Lists exist only inside a function.
+  bool is_list = false;
 
   static Type of(DType dtype, const Shape& shape);
   static Type with_sizes(DType dtype, const Sizes& sizes);

@@ -15,6 +15,27 @@ namespace {
 using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 using Code = nb::dlpack::dtype_code;
 
+/// What the package ml_dtypes calls a type that NumPy lacks; null for any other.
+const char* ml_dtypes_name(DType dtype) {
+  switch (dtype) {
+    case DType::kBF16: return "bfloat16";
+    case DType::kF8E4M3FN: return "float8_e4m3fn";
+    case DType::kF8E4M3FNUZ: return "float8_e4m3fnuz";
+    case DType::kF8E5M2: return "float8_e5m2";
+    case DType::kF8E5M2FNUZ: return "float8_e5m2fnuz";
+    case DType::kF8E8M0: return "float8_e8m0fnu";
+    case DType::kF4E2M1: return "float4_e2m1fn";
+    case DType::kI4: return "int4";
+    case DType::kU4: return "uint4";
+    case DType::kI2: return "int2";
+    case DType::kU2: return "uint2";
+    default: return nullptr;
+  }
+}
+
+DType bits_of(DType dtype) { return byte_size(dtype) == 1 ? DType::kU8 : DType::kU16; }
+
+/// Only of the types up to f64.
 nb::dlpack::dtype to_dlpack(DType dtype) {
   constexpr std::array kCodeOfKind{Code::Bool, Code::Int, Code::UInt, Code::Float};
   const Code code = dtype == DType::kBF16 ? Code::Bfloat
@@ -26,7 +47,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 std::optional<Tensor> share(nb::handle value) {
   const auto array = std::make_shared<Dense>();
   if (!nb::try_cast(value, *array)) return std::nullopt;
-  for (std::size_t index = 0; index < kDTypes.size(); ++index) {
+  for (std::size_t index = 0; index <= SPOOL_F64; ++index) {
     const auto dtype = static_cast<DType>(index);
     if (to_dlpack(dtype) != array->dtype()) continue;
     const Tensor tensor(dtype, Shape({array->shape_ptr(), array->ndim()}), {array, array->data()});
@@ -47,13 +68,16 @@ Tensor copy_through_numpy(nb::handle value) {
     nb::object array = numpy.attr(only_dlpack ? "from_dlpack" : "asarray")(value);
     const nb::object dtype = array.attr("dtype");
     array = array.attr("astype")(dtype.attr("newbyteorder")("="), "order"_a = "C");
-    if (text_of(dtype) == "bfloat16") {
-      const Tensor bits = share(array.attr("view")("uint16")).value();
-      return {DType::kBF16, bits.shape(), bits.storage()};
+    const std::string name = text_of(dtype);
+    for (std::size_t index = 0; index < kDTypes.size(); ++index) {
+      const auto narrow = static_cast<DType>(index);
+      if (ml_dtypes_name(narrow) == nullptr || ml_dtypes_name(narrow) != name) continue;
+      array = array.attr("view")(byte_size(narrow) == 1 ? "uint8" : "uint16");
+      const Tensor bits = share(array).value();
+      return {narrow, bits.shape(), bits.storage()};
     }
     if (const std::optional<Tensor> tensor = share(array)) return *tensor;
-    fail("elements of type {} are not supported: only bool, integers and floats are",
-         quote(text_of(dtype)));
+    fail("elements of type {} are not supported: only bool, integers and floats are", quote(name));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     fail("cannot be read as an array: {}", printable(text_of(error.value())));
@@ -67,6 +91,10 @@ bool is_plain_python(nb::handle value) {
 }
 
 std::string quote_type(nb::handle value) { return quote(text_of(value.type().attr("__name__"))); }
+
+nb::str decode(const std::string& text) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
 
 }  // namespace
 
@@ -95,7 +123,9 @@ void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> 
                            ? nb::borrow<nb::dict>(mapping)
                            : nb::borrow<nb::dict>(nb::builtins()["dict"](mapping));
   inputs.reserve(inputs.size() + entries.size() + 1);  // Training adds a target.
-  for (const auto [name, value] : entries) add_input(inputs, to_name(name), value, ports);
+  for (const auto [name, value] : entries) {
+    if (!value.is_none()) add_input(inputs, to_name(name), value, ports);
+  }
 }
 
 bool is_mapping(nb::handle value) {
@@ -111,9 +141,9 @@ std::string to_name(nb::handle value) {
 }
 
 nb::object to_array(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kBF16) {
-    const nb::object bits = to_array({DType::kU16, tensor.shape(), tensor.storage()});
-    return bits.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  if (const char* name = ml_dtypes_name(tensor.dtype())) {
+    const nb::object bits = to_array({bits_of(tensor.dtype()), tensor.shape(), tensor.storage()});
+    return bits.attr("view")(nb::module_::import_("ml_dtypes").attr(name));
   }
   using Storage = std::shared_ptr<const void>;
   const nb::capsule owner(new Storage(tensor.storage()),
@@ -135,6 +165,12 @@ nb::dict to_dict(const NamedTensors& tensors) {
   nb::dict arrays;
   for (const auto& [name, tensor] : tensors) arrays[name.c_str()] = to_array(tensor);
   return arrays;
+}
+
+nb::dict to_dict(const std::map<std::string, std::string>& metadata) {
+  nb::dict entries;
+  for (const auto& [key, value] : metadata) entries[decode(key)] = decode(value);
+  return entries;
 }
 
 }  // namespace spool::python

@@ -15,7 +15,7 @@ Tensor to_tensor(nb::handle value, const Port* port);
 void add_input(NamedTensors& inputs, std::string name, nb::handle value,
                std::span<const Port> ports);
 
-/// Appends each input of a mapping from names to arrays.
+/// Appends each input of a mapping from names to arrays. `None` stands for one that is left out.
 void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> ports);
 
 bool is_mapping(nb::handle value);
@@ -27,5 +27,7 @@ std::string to_name(nb::handle value);
 nb::object to_array(const Tensor& tensor);
 nb::list to_list(const NamedTensors& tensors);
 nb::dict to_dict(const NamedTensors& tensors);
+/// Bytes that are not UTF-8 become U+FFFD.
+nb::dict to_dict(const std::map<std::string, std::string>& metadata);
 
 }  // namespace spool::python

@@ -1,8 +1,8 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-
-#include <algorithm>
+#include <spool/model_session.hpp>
 
 #include "arrays.hpp"
 #include "core/error.hpp"
@@ -13,45 +13,67 @@ namespace {
 
 using namespace nb::literals;
 
-/// A session, with its signatures at hand so that no call has to list them.
-class BoundSession : public Session {
+const std::string kPredict = "predict";
+
+/// A session, with the ports of its functions at hand so that no call has to list them.
+class BoundSession : public ModelSession {
  public:
-  BoundSession(const Tape& tape, const std::string& device, std::int64_t threads)
-      : Session(tape, session_options(device, threads)), functions_(tape.functions()) {}
-
-  nb::list run_as_onnx_runtime(nb::handle output_names, nb::handle input_feed) {
-    static const std::string kPredict = "predict";
-    NamedTensors inputs;
-    add_inputs(inputs, input_feed, input_ports(kPredict));
-    const NamedTensors results = without_gil([&] { return call(kPredict, inputs); });
-    if (output_names.is_none()) return to_list(results);
-
-    if (!nb::isinstance<nb::list>(output_names) && !nb::isinstance<nb::tuple>(output_names)) {
-      fail("output_names must be a list of names, or None for all");
+  explicit BoundSession(ModelSession session) : ModelSession(std::move(session)) {
+    try {
+      for (Signature& function : current()->tape().functions()) {
+        ports_[function.name] = std::move(function.inputs);
+      }
+    } catch (const NeedsBinding&) {  // Then it has only "predict".
     }
-    nb::list chosen;
-    for (const nb::handle name : output_names) chosen.append(to_array(results.get(to_name(name))));
-    return chosen.empty() ? to_list(results) : chosen;
+    // Those that a position can mean come first.
+    std::vector<Port>& ports = ports_[kPredict];
+    ports.insert(ports.begin(), overridable_initializers().begin(),
+                 overridable_initializers().end());
+    ports.insert(ports.begin(), inputs().begin(), inputs().end());
+  }
+
+  nb::list run_as_onnx_runtime(nb::handle output_names, nb::handle input_feed,
+                               nb::handle /*run_options*/) {
+    std::vector<std::string> outputs;
+    if (!output_names.is_none()) {
+      if (!nb::isinstance<nb::list>(output_names) && !nb::isinstance<nb::tuple>(output_names)) {
+        fail("output_names must be a list of names, or None for all");
+      }
+      for (const nb::handle name : output_names) outputs.push_back(to_name(name));
+    }
+    NamedTensors given;
+    add_inputs(given, input_feed, ports_of(kPredict));
+    return to_list(without_gil([&] { return call(kPredict, given, outputs); }));
   }
 
   nb::list call_by_name(nb::handle name, const nb::args& by_position, const nb::kwargs& by_name) {
     const std::string function = to_name(name);
-    const std::span<const Port> ports = input_ports(function);
-    NamedTensors inputs;
-    for (const nb::handle value : by_position) add_input(inputs, "", value, ports);
-    add_inputs(inputs, by_name, ports);
-    return to_list(without_gil([&] { return call(function, inputs); }));
+    const std::span<const Port> ports = ports_of(function);
+    NamedTensors given;
+    for (const nb::handle value : by_position) add_input(given, "", value, ports);
+    add_inputs(given, by_name, ports);
+    return to_list(without_gil([&] { return call(function, given); }));
   }
 
  private:
   /// None for an unknown function, which the call then refuses.
-  std::span<const Port> input_ports(const std::string& function) const {
-    const auto found = std::ranges::find(functions_, function, &Signature::name);
-    return found == functions_.end() ? std::span<const Port>() : found->inputs;
+  std::span<const Port> ports_of(const std::string& function) const {
+    const auto found = ports_.find(function);
+    return found == ports_.end() ? std::span<const Port>() : found->second;
   }
 
-  std::vector<Signature> functions_;
+  std::map<std::string, std::vector<Port>> ports_;
 };
+
+void construct(BoundSession* self, const std::variant<Tape*, Source>& model,
+               const std::string& device, std::int64_t threads, const nb::dict& state) {
+  SessionOptions options = session_options(device, threads);
+  for (const auto [output, input] : state) options.state[to_name(output)] = to_name(input);
+  const auto open = [&](const auto& from) { return ModelSession(from, options); };
+  Tape* const* tape = std::get_if<Tape*>(&model);
+  new (self) BoundSession(tape != nullptr ? without_gil([&] { return open(**tape); })
+                                          : use_source(std::get<Source>(model), open));
+}
 
 }  // namespace
 
@@ -62,18 +84,32 @@ SessionOptions session_options(const std::string& device, std::int64_t threads) 
 
 void bind_session(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> no_gil;
+  constexpr auto kCopy = nb::rv_policy::copy;
 
   nb::class_<BoundSession>(module, "Session")
-      .def(nb::init<const Tape&, const std::string&, std::int64_t>(), no_gil)
+      .def("__init__", &construct)
       .def("run", &BoundSession::run_as_onnx_runtime, "output_names"_a.none(),
-           "input_feed"_a.none(), "Calls 'predict', and gives the named outputs, or all for None.")
+           "input_feed"_a.none(), "run_options"_a = nb::none(),
+           "Calls 'predict', and gives the named outputs, or for None all that are not fed back.")
       .def("call", &BoundSession::call_by_name,
            "Calls a function of the tape, and gives its outputs in order.")
-      .def("get_inputs", [](const BoundSession& self) { return self.tape().function().inputs; })
-      .def("get_outputs", [](const BoundSession& self) { return self.tape().function().outputs; })
-      .def("save", &BoundSession::save, "path"_a, no_gil,
-           "Writes the tape with this session's globals, whole or not at all.")
-      .def_prop_ro("tape", &BoundSession::tape, nb::rv_policy::copy);
+      .def("reset", &BoundSession::reset, no_gil, "Forgets the outputs that were to be fed back.")
+      .def("get_inputs", &BoundSession::inputs, kCopy)
+      .def("get_outputs", &BoundSession::outputs, kCopy)
+      .def("get_overridable_initializers", &BoundSession::overridable_initializers, kCopy)
+      .def(
+          "save",
+          [](const BoundSession& self, const std::filesystem::path& path) {
+            self.current()->save(path);
+          },
+          "path"_a, no_gil, "Writes the tape with this session's globals, whole or not at all.")
+      .def_prop_ro("metadata", [](const BoundSession& self) { return to_dict(self.metadata()); })
+      .def_prop_ro(
+          "tape",
+          [](const BoundSession& self) {
+            return without_gil([&] { return self.current()->tape(); });
+          },
+          "The tape of the last call, or else the one compiled at the start.");
 }
 
 }  // namespace spool::python

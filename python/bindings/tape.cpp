@@ -1,12 +1,11 @@
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
-#include <spool/compile.hpp>
+#include <spool/model_session.hpp>
 
-#include "bindings.hpp"
+#include "arrays.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -18,8 +17,10 @@ using namespace nb::literals;
 /// As ONNX Runtime writes it: "tensor(float)".
 std::string onnx_type(const Port& port) {
   constexpr std::array<std::string_view, kDTypes.size()> kNames{
-      "bool",  "int8",   "uint8",   "int16",    "uint16", "int32", "uint32",
-      "int64", "uint64", "float16", "bfloat16", "float",  "double"};
+      "bool",       "int8",         "uint8",          "int16",      "uint16",         "int32",
+      "uint32",     "int64",        "uint64",         "float16",    "bfloat16",       "float",
+      "double",     "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "float8e8m0",
+      "float4e2m1", "int4",         "uint4",          "int2",       "uint2"};
   return fmt::format("tensor({})", kNames[static_cast<std::size_t>(port.dtype)]);
 }
 
@@ -49,6 +50,24 @@ std::string show_signature(const Signature& signature) {
                      join(signature.outputs, show_port));
 }
 
+CompileOptions compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
+                               const nb::dict& inputs) {
+  CompileOptions options{.optimize = optimize};
+  for (const auto [name, size] : dims) {
+    if (nb::try_cast(size, options.dims[to_name(name)])) continue;
+    fail("the size {} must be a whole number, not {}", quote(to_name(name)),
+         printable(nb::repr(size).c_str()));
+  }
+  add_inputs(options.constants, constants, {});
+  for (const auto [name, type] : inputs) {
+    options.inputs[to_name(name)] = with_context("input " + quote(to_name(name)), [text = type] {
+      if (!nb::isinstance<nb::str>(text)) fail("its type must be a text such as 'f32[batch, 3]'");
+      return Type::parse(to_name(text));
+    });
+  }
+  return options;
+}
+
 }  // namespace
 
 void bind_tape(nb::module_& module) {
@@ -60,6 +79,14 @@ void bind_tape(nb::module_& module) {
       .def_prop_ro("shape", &sizes, "A free size is its name, or None if it has none.")
       .def_prop_ro("axes", &axes, "The name of each axis, or None.")
       .def("__repr__", &show_port);
+
+  nb::class_<ModelPort, Port>(module, "ModelPort", "A port as its model declares it.")
+      .def_prop_ro("type",
+                   [](const ModelPort& port) {
+                     return port.is_optional ? fmt::format("optional({})", onnx_type(port))
+                                             : onnx_type(port);
+                   })
+      .def_ro("has_rank", &ModelPort::has_rank, "If not, the shape is empty and means nothing.");
 
   nb::class_<Signature>(module, "Signature", "The name, inputs and outputs of a function.")
       .def_ro("name", &Signature::name)
@@ -74,16 +101,18 @@ void bind_tape(nb::module_& module) {
       .def("function", &Tape::function, "name"_a = "predict")
       .def("functions", &Tape::functions)
       .def("globals", &Tape::globals)
+      .def_prop_ro(
+          "metadata", [](const Tape& tape) { return to_dict(tape.metadata()); },
+          "Free text, such as the ONNX model's metadata.")
       .def("__repr__", [](const Tape& tape) {
         return fmt::format("<Tape of {}>", quote_names(tape.functions()));
       });
 
-  module.def("open_model",
-             [](const Source& source, const decltype(CompileOptions::dims)& dims, bool optimize) {
-               return use_source(source, [&](const auto& model) {
-                 return open_model(model, {dims, optimize});
-               });
-             });
+  module.def("open_model", [](const Source& source, const nb::dict& dims, bool optimize,
+                              const nb::dict& constants, const nb::dict& inputs) {
+    const CompileOptions options = compile_options(dims, optimize, constants, inputs);
+    return use_source(source, [&](const auto& model) { return open_model(model, options); });
+  });
 }
 
 }  // namespace spool::python

@@ -1,8 +1,17 @@
 """Compiles models to tapes, and runs and trains them."""
 
+from importlib import import_module
+from types import ModuleType
+
 from spool._compile import compile
 from spool._core import SGD, Adam, AdamW, Epoch, Error, Port, Signature, Tape, __version__, devices
-from spool._session import Session
+from spool._session import (
+    InferenceSession,
+    ModelMetadata,
+    Session,
+    SessionOptions,
+    get_available_providers,
+)
 from spool._trainer import Trainer
 
 __all__ = [
@@ -11,12 +20,22 @@ __all__ = [
     "AdamW",
     "Epoch",
     "Error",
+    "InferenceSession",
+    "ModelMetadata",
     "Port",
     "Session",
+    "SessionOptions",
     "Signature",
     "Tape",
     "Trainer",
     "__version__",
     "compile",
     "devices",
+    "get_available_providers",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "backend":  # It imports onnx, which nothing else needs.
+        return import_module("spool.backend")
+    raise AttributeError(f"module 'spool' has no attribute {name!r}")

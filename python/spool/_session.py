@@ -1,18 +1,110 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 from spool import _core
-from spool._compile import Model, tape_of
+from spool._compile import Model, entries, source_of
+
+PROVIDERS = {"cpu": "CPUExecutionProvider", "reference": "ReferenceExecutionProvider"}
+"""The name of each device, in ONNX Runtime's manner."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What an ONNX model says about itself. Its tape carries this too."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 class Session(_core.Session):
-    """A tape on a device, with the methods of ONNX Runtime's `InferenceSession`.
+    """A model on a device, with the methods of ONNX Runtime's `InferenceSession`.
 
     Inputs are anything that NumPy or DLPack reads. Results are NumPy arrays that the caller owns.
     Calls release the GIL, and many threads may call one session.
 
     Args:
-        model: A `Tape`, or what `compile` takes.
+        model: A `Tape`, or what `compile` takes. An ONNX model that needs `constants`, `dims` or
+            `inputs` to compile takes them from each call.
         device: One of `devices()`.
         threads: 0 means one for each core that the process may use.
+        state: The outputs to feed back, and the inputs of the next call that take them, as in
+            `{"present.*": "past_key_values.*"}`.
     """
 
-    def __init__(self, model: Model | _core.Tape, *, device: str = "cpu", threads: int = 0) -> None:
-        super().__init__(tape_of(model), device, threads)
+    def __init__(
+        self,
+        model: Model | _core.Tape,
+        *,
+        device: str = "cpu",
+        threads: int = 0,
+        state: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(device, str) or not hasattr(threads, "__index__"):
+            raise _core.Error(f"device must be a name and threads a count: {device!r}, {threads!r}")
+        source = model if isinstance(model, _core.Tape) else source_of(model)
+        super().__init__(source, device, threads, entries(state, "state"))
+        self._device = device
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDERS[self._device]]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        rest = self.metadata
+        rest.pop("onnx.producer_version", None)
+        return ModelMetadata(
+            producer_name=rest.pop("onnx.producer_name", ""),
+            graph_name=rest.pop("onnx.graph_name", ""),
+            domain=rest.pop("onnx.domain", ""),
+            description=rest.pop("onnx.description", ""),
+            graph_description=rest.pop("onnx.graph_description", ""),
+            version=int(rest.pop("onnx.version", "0")),
+            custom_metadata_map=rest,
+        )
+
+
+@dataclass
+class SessionOptions:
+    """Takes any attribute of ONNX Runtime's class, and heeds only this one."""
+
+    intra_op_num_threads: int = 0
+
+
+class InferenceSession(Session):
+    """A `Session` that is constructed as ONNX Runtime's is.
+
+    Args:
+        path_or_bytes: What `Session` takes.
+        sess_options: Spool's or ONNX Runtime's. Only `intra_op_num_threads` is read.
+        providers: The first that Spool has is used; with none of them, the CPU.
+        provider_options: Ignored.
+        state: As `Session` takes it.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Model | _core.Tape,
+        sess_options: object = None,
+        providers: Sequence[str | tuple[str, object]] | None = None,
+        provider_options: object = None,
+        *,
+        state: Mapping[str, str] | None = None,
+        **ignored: object,
+    ) -> None:
+        devices = {PROVIDERS[device]: device for device in _core.devices()}
+        names = (entry if isinstance(entry, str) else entry[0] for entry in providers or ())
+        super().__init__(
+            path_or_bytes,
+            device=next((devices[name] for name in names if name in devices), "cpu"),
+            threads=getattr(sess_options, "intra_op_num_threads", 0),
+            state=state,
+        )
+
+
+def get_available_providers() -> list[str]:
+    """`devices()`, by the names that `InferenceSession` takes."""
+    return [PROVIDERS[device] for device in _core.devices()]

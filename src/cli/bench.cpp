@@ -1,4 +1,4 @@
-#include <spool/compile.hpp>
+#include <spool/model_session.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -94,11 +94,18 @@ struct Bench {
                    json_option(json)};
   }
 
-  NamedTensors inputs_for(const Signature& function) const {
+  NamedTensors inputs_for(const ModelSession& session) const {
     if (call.has_inputs()) {
       if (!dims.empty()) fail("--dim sizes the seeded inputs, so it cannot go with given ones");
       return call.read_inputs();
     }
+    const Signature function = [&] {
+      try {
+        return session.current()->tape().function(call.function);
+      } catch (const NeedsBinding& needs) {
+        fail("{}\nSeeded inputs cannot decide that; give --inputs.", needs.what());
+      }
+    }();
     check_dims({&function, 1}, dims);
     return seeded_inputs(function, dims);
   }
@@ -110,10 +117,10 @@ struct Bench {
   Measurements measure() const {
     Measurements measured;
     const Clock::time_point opened = Clock::now();
-    Session session(open_model(std::filesystem::path(call.model)), call.session);
+    ModelSession session(std::filesystem::path(call.model), call.session);
     measured.load = milliseconds_since(opened);
 
-    measured.inputs = inputs_for(session.tape().function(call.function));
+    measured.inputs = inputs_for(session);
     const auto time_call = [&] {
       const Clock::time_point start = Clock::now();
       session.call(call.function, measured.inputs);

@@ -14,7 +14,7 @@ namespace spool::cli {
 
 /// From a repeated NAME=SIZE.
 using Dims = std::map<std::string, std::int64_t>;
-/// From a repeated NAME=FILE.
+/// From a repeated NAME=FILE, or NAME and any other text.
 using NamedFiles = std::map<std::string, std::string>;
 
 struct Option {
@@ -62,6 +62,7 @@ Command bench_command();
 Command compile_command();
 Command dis_command();
 Command info_command();
+Command operators_command();
 Command run_command();
 Command verify_command();
 

@@ -1,6 +1,6 @@
 #include <spool/train.hpp>
 
-#include "cli/command.hpp"
+#include "cli/bindings.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -14,6 +14,7 @@ struct Compile {
   std::string model;
   std::string output;
   Dims dims;
+  Bindings bindings;
   bool unoptimized = false;
   bool train = false;
   TrainOptions training;
@@ -27,37 +28,49 @@ struct Compile {
       option.needs = "--train";
       return option;
     };
-    return {
-        {"MODEL", "", &model, "An ONNX file"},
-        {.names = "-o,--output",
-         .value_name = "M.tape",
-         .target = &output,
-         .help = "The tape to write",
-         .required = true},
-        {"--dim", "NAME=SIZE", &dims, "Fix a free size"},
-        {"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
-        {"--train", "", &train, "Compile the gradients and the optimiser too"},
-        for_training({"--loss", "NAME", &training.loss, "cross_entropy (the default) or mse"}),
-        for_training({.names = "--optimizer",
-                      .value_name = "NAME",
-                      .target = &optimizer,
-                      .help = "With PyTorch's defaults (default: adamw)",
-                      .choices = optimizers}),
-        for_training({"--lr", "RATE", &lr, "The learning rate (default: 0.001)"}),
-        for_training({"--trainable", "GLOB", &training.trainable,
-                      "Train only the weights with these names, or read by such nodes"}),
-    };
+    return Options{{"MODEL", "", &model, "An ONNX file"},
+                   {.names = "-o,--output",
+                    .value_name = "M.tape",
+                    .target = &output,
+                    .help = "The tape to write",
+                    .required = true},
+                   {"--dim", "NAME=SIZE", &dims, "Fix a free size"}} +
+           bindings.options() +
+           Options{
+               {"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
+               {"--train", "", &train, "Compile the gradients and the optimiser too"},
+               for_training(
+                   {"--loss", "NAME", &training.loss, "cross_entropy (the default) or mse"}),
+               for_training({.names = "--optimizer",
+                             .value_name = "NAME",
+                             .target = &optimizer,
+                             .help = "With PyTorch's defaults (default: adamw)",
+                             .choices = optimizers}),
+               for_training({"--lr", "RATE", &lr, "The learning rate (default: 0.001)"}),
+               for_training({"--trainable", "GLOB", &training.trainable,
+                             "Train only the weights with these names, or read by such nodes"}),
+           };
   }
 
   void run() {
     if (std::error_code missing; std::filesystem::equivalent(model, output, missing)) {
       fail("{} is the model itself, which the tape would replace", quote(output));
     }
-    const Graph graph = import_onnx(std::filesystem::path(model), {.dims = dims});
-    training.compile.optimize = !unoptimized;
+    try {
+      make_tape().save(output);
+    } catch (const NeedsBinding& needs) {
+      refuse(needs);
+    }
+  }
+
+  Tape make_tape() {
+    CompileOptions options = bindings.read();
+    options.dims = dims;
+    options.optimize = training.compile.optimize = !unoptimized;
+    if (!train) return compile(std::filesystem::path(model), options);
     training.optimizer = kOptimizers.at(optimizer);
     if (lr) std::visit([&](auto& chosen) { chosen.lr = *lr; }, training.optimizer);
-    (train ? compile_training(graph, training) : compile(graph, training.compile)).save(output);
+    return compile_training(import_onnx(std::filesystem::path(model), options), training);
   }
 };
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <spool/compile.hpp>
 
+#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
 #include "inspect/disassemble.hpp"
 
@@ -12,7 +13,13 @@ struct Dis {
 
   Options options() { return {model_option(model)}; }
 
-  void run() const { fmt::print("{}", disassemble(open_model(std::filesystem::path(model)))); }
+  void run() const {
+    try {
+      fmt::print("{}", disassemble(open_model(std::filesystem::path(model))));
+    } catch (const NeedsBinding& needs) {
+      refuse(needs);
+    }
+  }
 };
 
 }  // namespace

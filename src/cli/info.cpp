@@ -1,10 +1,14 @@
-#include <spool/compile.hpp>
+#include <spool/model_session.hpp>
 
+#include <sstream>
+
+#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "inspect/summary.hpp"
+#include "onnx/source.hpp"
 
 namespace spool::cli {
 namespace {
@@ -29,6 +33,17 @@ Table port_rows(const Signature& signature) {
   for (const Port& port : signature.inputs) rows.push_back({"input", port.name, to_string(port)});
   for (const Port& port : signature.outputs) rows.push_back({"output", port.name, to_string(port)});
   return rows;
+}
+
+void print_metadata(const std::map<std::string, std::string>& metadata) {
+  constexpr std::size_t kShown = 72;
+  if (metadata.empty()) return;
+  Table rows;
+  for (const auto& [key, value] : metadata) {
+    rows.push_back({key, value.size() > kShown ? value.substr(0, kShown) + "..." : value});
+  }
+  fmt::print("\nmetadata\n");
+  print_table(std::move(rows), "  ");
 }
 
 void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
@@ -56,6 +71,7 @@ void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
     fmt::print("\nimport {}\n", printable(import.name));
     print_table(port_rows(import), "  ");
   }
+  print_metadata(tape.metadata);
 }
 
 /// A free size is its name, or null if it has none.
@@ -96,7 +112,51 @@ Json tape_json(const TapeSummary& tape, const Workspaces& workspaces) {
           {"constants", {{"count", tape.constant_count}, {"bytes", tape.constant_bytes}}},
           {"globals", {{"count", tape.global_count}, {"bytes", tape.global_bytes}}},
           {"functions", functions},
-          {"imports", imports}};
+          {"imports", imports},
+          {"metadata", tape.metadata}};
+}
+
+/// A model that runs, but has no tape until a call or the command line tells more.
+void print_unbound(const ModelSession& session, const NeedsBinding& needs, bool json) {
+  const Signature signature{"predict",
+                            {session.inputs().begin(), session.inputs().end()},
+                            {session.outputs().begin(), session.outputs().end()}};
+  if (json) {
+    return print_json({{"functions", Json::array({signature_json(signature)})},
+                       {"needs_binding",
+                        {{"constants", needs.constants},
+                         {"dims", needs.dims},
+                         {"inputs", needs.inputs},
+                         {"why", needs.what()}}},
+                       {"metadata", session.metadata()}});
+  }
+  fmt::print("needs binding: a session compiles it for each call's values\n");
+  std::istringstream why(needs.what());
+  for (std::string line; std::getline(why, line);) fmt::print("  {}\n", printable(line));
+  fmt::print("  for one tape: spool compile {}\n", flags_for(needs));
+  Table rows;
+  for (const auto& [kind, ports] :
+       {std::pair("input", &session.inputs()), {"output", &session.outputs()}}) {
+    for (const ModelPort& port : *ports) {
+      rows.push_back({kind, port.name, port.has_rank ? to_string(port) : "of any rank"});
+    }
+  }
+  fmt::print("\nfunction predict\n");
+  print_table(std::move(rows), "  ");
+  print_metadata(session.metadata());
+}
+
+/// The importer gives a lone problem after its context, and each of several an indented line.
+Json refusal_json(const std::string& message, const std::string& path) {
+  std::istringstream lines(message);
+  Json unsupported = Json::array();
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("  ")) unsupported.push_back(line.substr(2));
+  }
+  const std::string context = quote(path) + ": ";
+  if (unsupported.empty())
+    unsupported.push_back(message.substr(message.find(context) + context.size()));
+  return {{"error", message}, {"unsupported", unsupported}};
 }
 
 struct Info {
@@ -111,7 +171,23 @@ struct Info {
   }
 
   void run() const {
-    const Tape tape = open_model(std::filesystem::path(model));
+    const std::filesystem::path path(model);
+    const onnx::Source source(path);
+    if (source.is_tape()) return describe(source.open({}));
+    const onnx::Model parsed = source.parse();
+    std::optional<Tape> tape;
+    try {
+      tape = source.compile(parsed, {});
+    } catch (const NeedsBinding& needs) {
+      return print_unbound(ModelSession(path), needs, json);
+    } catch (const Error& error) {
+      if (json) print_json(refusal_json(error.what(), model));
+      throw;
+    }
+    describe(*tape);
+  }
+
+  void describe(const Tape& tape) const {
     check_dims(tape.functions(), dims);
     const TapeSummary summary = summarize(tape);
     Workspaces workspaces;

@@ -1,5 +1,5 @@
-#include <spool/compile.hpp>
 #include <spool/data.hpp>
+#include <spool/model_session.hpp>
 
 #include <cmath>
 
@@ -90,7 +90,7 @@ struct Run {
 
   void run() const {
     const NamedTensors inputs = call.read_inputs();
-    Session session(open_model(std::filesystem::path(call.model)), call.session);
+    ModelSession session(std::filesystem::path(call.model), call.session);
     const NamedTensors results = session.call(call.function, inputs);
     if (!output.empty()) write_results(output, results);
     if (json) {

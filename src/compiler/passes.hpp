@@ -36,6 +36,10 @@ namespace spool::passes {
 [[nodiscard]] Graph expand(const Graph& graph);
 [[nodiscard]] Graph expand_for_autodiff(const Graph& graph);
 
+/// Computes products, pools, softmax and the like on narrow floats in f32. The arithmetic that
+/// follows stays in f32 too, and is rounded only where a cast or a store asks for it.
+[[nodiscard]] Graph widen_floats(const Graph& graph);
+
 /// Stores the constant weights of products as panels.
 [[nodiscard]] Graph pack_weights(const Graph& graph);
 

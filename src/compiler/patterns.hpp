@@ -11,6 +11,12 @@ inline Value operand(const Value& value, ScalarOp op, std::size_t input = 0) {
   return value && ops::is(value, op) ? value.node().inputs[input] : Value();
 }
 
+/// x, if the value is a float x cast to another float; and otherwise the value itself.
+inline Value uncast(const Value& value) {
+  const Value x = operand(value, ScalarOp::kCast);
+  return x && is_float(x.dtype()) && is_float(value.dtype()) ? x : value;
+}
+
 /// The first answer of `match(a, b)` for the two operands of a commutative operator, in either
 /// order.
 template <class Match>

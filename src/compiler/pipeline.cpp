@@ -29,6 +29,7 @@ constexpr Pass kCanonicalize[] = {
 
 constexpr Pass kLower[] = {
     {"expand", passes::expand, true},
+    {"widen_floats", passes::widen_floats},
     {"simplify", passes::simplify},
     {"pack_weights", passes::pack_weights},
     {"fold_constants", passes::fold_constants},
@@ -42,7 +43,7 @@ Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& opt
   const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
   for (const Pass& pass : pipeline) {
     if (!pass.is_required && !options.optimize) continue;
-    graph = pass.run(graph);
+    graph = run_throughout(graph, pass.run);
     if (print) fmt::print(stderr, "# After {}\n{}\n", pass.name, to_string(graph));
   }
   return graph;
@@ -69,7 +70,9 @@ Tape adopt_tape(SharedBytes bytes, std::string label) {
 Tape compile(const Graph& graph, const CompileOptions& options) {
   const Graph sized = passes::fix_sizes(graph, options.dims);
   const NamedGraph predict{"predict", lower(canonicalize(sized, options), options), sized};
-  return make_tape(generate({&predict, 1}));
+  tape::Program program = generate({&predict, 1});
+  program.metadata = options.metadata;
+  return make_tape(program);
 }
 
 }  // namespace spool

@@ -7,8 +7,9 @@ namespace spool {
 using tape::Int;
 using tape::Opcode;
 
-SizeCodegen::SizeCodegen(tape::Function& function, const Values& inputs)
-    : function_(function), inputs_(inputs) {}
+void SizeCodegen::define(const std::string& symbol, std::function<Int()> write) {
+  known.symbols.try_emplace(symbol, std::move(write));
+}
 
 Int SizeCodegen::operator()(const Size& size) {
   if (size.is_constant()) return {size.value()};
@@ -19,8 +20,8 @@ Int SizeCodegen::operator()(const Size& size) {
       product = product ? compute(Opcode::kMul, *product, factor) : factor;
     };
     for (const auto& factor : term.factors) {
-      if (!atoms_.contains(factor->hash)) atoms_.emplace(factor->hash, generate(*factor));
-      multiply(atoms_[factor->hash]);
+      if (!known.atoms.contains(factor->hash)) known.atoms.emplace(factor->hash, generate(*factor));
+      multiply(known.atoms[factor->hash]);
     }
     if (term.coefficient != 1 || !product) multiply({term.coefficient});
     sum = sum ? compute(Opcode::kAdd, *sum, *product) : *product;
@@ -36,14 +37,8 @@ std::vector<Int> SizeCodegen::operator()(const Sizes& sizes) {
 
 Int SizeCodegen::generate(const Atom& atom) {
   if (atom.kind == Atom::Kind::kSymbol) {
-    for (std::uint32_t input = 0; input < inputs_.size(); ++input) {
-      for (std::int64_t axis = 0; axis < std::ssize(inputs_[input].type().axes); ++axis) {
-        if (inputs_[input].size(axis).symbol_name() != atom.name) continue;
-        return emit(
-            {.opcode = Opcode::kSize, .tensors = {{{.index = input}}}, .integers = {{axis}}});
-      }
-    }
-    fail("no input has the free size {}", quote(atom.name));
+    if (!known.symbols.contains(atom.name)) fail("no input has the free size {}", quote(atom.name));
+    return known.symbols.at(atom.name)();
   }
   static const std::map<Atom::Kind, Opcode> kOpcodes{{Atom::Kind::kDiv, Opcode::kDiv},
                                                      {Atom::Kind::kMin, Opcode::kMin},
@@ -57,7 +52,7 @@ Int SizeCodegen::generate(const Atom& atom) {
 }
 
 Int SizeCodegen::compute(Opcode opcode, Int a, Int b) {
-  const auto [entry, is_new] = computed_.try_emplace({opcode, a, b});
+  const auto [entry, is_new] = known.computed.try_emplace({opcode, a, b});
   if (is_new) entry->second = emit({.opcode = opcode, .integers = {a, b}});
   return entry->second;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <unordered_map>
 
@@ -8,25 +9,35 @@
 
 namespace spool {
 
-/// Turns symbolic sizes into integer instructions, each computed once.
+/// Turns symbolic sizes into integer instructions, each computed once, when it is first needed.
 class SizeCodegen {
  public:
-  /// Appends to the function, whose first registers hold `inputs`.
-  SizeCodegen(tape::Function& function, const Values& inputs);
+  /// Appends to the function.
+  explicit SizeCodegen(tape::Function& function) : function_(function) {}
 
-  /// Refuses a size with a symbol that no input has.
+  /// Says how to write the code for a symbol, unless that has been said.
+  void define(const std::string& symbol, std::function<tape::Int()> write);
+
+  /// Refuses a size with a symbol that is not defined.
   tape::Int operator()(const Size& size);
   std::vector<tape::Int> operator()(const Sizes& sizes);
 
- private:
-  tape::Int generate(const Atom& atom);
   tape::Int compute(tape::Opcode opcode, tape::Int a, tape::Int b);
+  /// Appends an instruction, with a new register as its result.
   tape::Int emit(tape::Instruction instruction);
 
+  /// What the code so far has worked out, or could. Whoever writes code that may be skipped puts
+  /// this back afterwards.
+  struct Known {
+    std::map<std::string, std::function<tape::Int()>> symbols;
+    std::unordered_map<std::uint64_t, tape::Int> atoms;
+    std::map<std::tuple<tape::Opcode, tape::Int, tape::Int>, tape::Int> computed;
+  } known;
+
+ private:
+  tape::Int generate(const Atom& atom);
+
   tape::Function& function_;
-  const Values& inputs_;
-  std::unordered_map<std::uint64_t, tape::Int> atoms_;
-  std::map<std::tuple<tape::Opcode, tape::Int, tape::Int>, tape::Int> computed_;
 };
 
 }  // namespace spool

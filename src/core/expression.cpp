@@ -28,10 +28,17 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {kTanh, "tanh", 1, Typing::kFloat},
     {kSigmoid, "sigmoid", 1, Typing::kFloat},
     {kGelu, "gelu", 1, Typing::kFloat},
+    {kRound, "round", 1, Typing::kFloat},
+    {kSin, "sin", 1, Typing::kFloat},
+    {kCos, "cos", 1, Typing::kFloat},
+    {kAtan, "atan", 1, Typing::kFloat},
+    {kExpm1, "expm1", 1, Typing::kFloat},
+    {kLog1p, "log1p", 1, Typing::kFloat},
     {kAdd, "add", 2, Typing::kNumber},
     {kSub, "sub", 2, Typing::kNumber},
     {kMul, "mul", 2, Typing::kNumber},
     {kDiv, "div", 2, Typing::kNumber},
+    {kRem, "rem", 2, Typing::kNumber},
     {kPow, "pow", 2, Typing::kNumber},
     {kMax, "max", 2, Typing::kNumber},
     {kMin, "min", 2, Typing::kNumber},
@@ -41,6 +48,9 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {kNot, "not", 1, Typing::kLogic},
     {kAnd, "and", 2, Typing::kLogic},
     {kOr, "or", 2, Typing::kLogic},
+    {kXor, "xor", 2, Typing::kLogic},
+    {kShiftLeft, "shift_left", 2, Typing::kLogic},
+    {kShiftRight, "shift_right", 2, Typing::kLogic},
     {kSelect, "select", 3, Typing::kSelect},
 };
 
@@ -88,7 +98,7 @@ DType result_dtype(ScalarOp op, std::span<const DType> operands) {
   }
   if (typing == Typing::kNumber && dtype == DType::kBool) fail("it takes numbers, not bool");
   if (typing == Typing::kFloat && !is_float(dtype)) fail("it takes floats, not {}", dtype);
-  if (typing == Typing::kLogic && dtype != DType::kBool) fail("it takes bool, not {}", dtype);
+  if (typing == Typing::kLogic && is_float(dtype)) fail("it takes bool or integers, not {}", dtype);
   return typing == Typing::kCompare ? DType::kBool : dtype;
 }
 

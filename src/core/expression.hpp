@@ -19,9 +19,10 @@ enum class ScalarOp : std::uint8_t {
   kInput, kConstant, kIndex, kArgument,
   kCast,
   kNeg, kAbs, kRelu, kFloor, kSqrt, kRsqrt, kExp, kLog, kErf, kTanh, kSigmoid, kGelu,
-  kAdd, kSub, kMul, kDiv, kPow, kMax, kMin,
+  kRound, kSin, kCos, kAtan, kExpm1, kLog1p,
+  kAdd, kSub, kMul, kDiv, kRem, kPow, kMax, kMin,
   kEqual, kLess, kLessEqual,
-  kNot, kAnd, kOr,
+  kNot, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
   kSelect,
 };
 // clang-format on
@@ -33,7 +34,7 @@ enum class Typing : std::uint8_t {
   kNumber,   ///< Integers or floats of one type, to that type.
   kFloat,    ///< Floats of one type, to that type.
   kCompare,  ///< Two of one type, to bool.
-  kLogic,    ///< Bools, to bool.
+  kLogic,    ///< Bools or integers of one type, bit by bit, to that type.
   kSelect,   ///< A bool and two of one type, to that type.
 };
 
@@ -53,7 +54,7 @@ DType result_dtype(ScalarOp op, std::span<const DType> operands);
 
 /// What an operator means, for any but a leaf. `operand` is the type of the last operand. Floats
 /// are computed as doubles and rounded once. Integers wrap; they divide toward zero, and by zero to
-/// zero.
+/// zero, with a remainder of zero.
 Scalar evaluate(ScalarOp op, DType operand, DType result, Scalar a, Scalar b, Scalar c);
 
 inline constexpr std::size_t kMaxSteps = 256;

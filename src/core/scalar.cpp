@@ -6,45 +6,10 @@
 #include <cmath>
 #include <limits>
 
+#include "core/narrow_float.hpp"
+
 namespace spool {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// An IEEE 754 format of 16 bits.
-struct NarrowFloat {
-  int fraction_bits;
-  int bias;
-
-  int infinity() const { return (2 * bias + 1) << fraction_bits; }
-
-  double decode(std::uint16_t bits) const {
-    const int magnitude = bits & 0x7fff;
-    const int exponent = magnitude >> fraction_bits;
-    const int fraction = magnitude - (exponent << fraction_bits);
-    const int significand = exponent == 0 ? fraction : fraction + (1 << fraction_bits);
-    double value = std::ldexp(significand, std::max(exponent, 1) - bias - fraction_bits);
-    if (magnitude >= infinity()) value = fraction == 0 ? kInfinity : std::nan("");
-    return (bits & 0x8000) != 0 ? -value : value;
-  }
-
-  std::uint16_t encode(double value) const {
-    int magnitude = infinity();
-    if (std::isnan(value)) {
-      magnitude |= 1 << (fraction_bits - 1);
-    } else if (!std::isinf(value)) {
-      const int exponent = std::max(std::ilogb(value), 1 - bias);
-      // A significand that rounds up to 2 carries into the exponent, as it should.
-      const double significand = std::rint(std::ldexp(std::abs(value), fraction_bits - exponent));
-      magnitude = std::min(
-          magnitude, ((exponent + bias - 1) << fraction_bits) + static_cast<int>(significand));
-    }
-    return static_cast<std::uint16_t>(magnitude | (std::signbit(value) ? 0x8000 : 0));
-  }
-};
-
-constexpr NarrowFloat kF16{.fraction_bits = 10, .bias = 15};
-constexpr NarrowFloat kBF16{.fraction_bits = 7, .bias = 127};
 
 Scalar real(double value) { return Scalar::from_bits(std::bit_cast<std::int64_t>(value)); }
 
@@ -58,6 +23,9 @@ void write(void* data, std::int64_t index, From value) {
   static_cast<T*>(data)[index] = static_cast<T>(value);
 }
 
+/// The mask of an element of 8 bits or fewer.
+int low_bits(DType dtype) { return (1 << info(dtype).bits) - 1; }
+
 /// The value after a trip through memory, which rounds or wraps it to its type.
 Scalar narrow(DType dtype, Scalar wide) {
   alignas(8) std::byte cell[8];
@@ -69,8 +37,7 @@ std::int64_t truncate(double value, DType to) {
   if (std::isnan(value)) return 0;
   if (std::isinf(value)) {
     if (info(to).kind == DTypeKind::kUnsigned) return value > 0 ? -1 : 0;
-    const std::int64_t highest =
-        std::numeric_limits<std::int64_t>::max() >> (64 - 8 * byte_size(to));
+    const std::int64_t highest = std::numeric_limits<std::int64_t>::max() >> (64 - info(to).bits);
     return value > 0 ? highest : -highest - 1;
   }
   const auto magnitude = static_cast<std::uint64_t>(std::fmod(std::abs(value), 0x1p64));
@@ -128,12 +95,16 @@ Scalar load(DType dtype, const void* data, std::int64_t index) {
     case DType::kU32: return Scalar::from_bits(read<std::uint32_t>(data, index));
     case DType::kI64:
     case DType::kU64: return Scalar::from_bits(read<std::int64_t>(data, index));
-    case DType::kF16: return real(kF16.decode(read<std::uint16_t>(data, index)));
-    case DType::kBF16: return real(kBF16.decode(read<std::uint16_t>(data, index)));
+    case DType::kF16:
+    case DType::kBF16: return real(decode_float(dtype, read<std::uint16_t>(data, index)));
     case DType::kF32: return real(read<float>(data, index));
     case DType::kF64: return real(read<double>(data, index));
+    default: break;
   }
-  __builtin_unreachable();
+  const std::uint8_t bits = read<std::uint8_t>(data, index) & low_bits(dtype);
+  if (is_float(dtype)) return real(decode_float(dtype, bits));
+  const bool is_negative = info(dtype).kind == DTypeKind::kSigned && bits > low_bits(dtype) / 2;
+  return Scalar::from_bits(is_negative ? bits - low_bits(dtype) - 1 : bits);
 }
 
 void store(DType dtype, void* data, std::int64_t index, Scalar value) {
@@ -147,11 +118,14 @@ void store(DType dtype, void* data, std::int64_t index, Scalar value) {
     case DType::kU32: return write<std::uint32_t>(data, index, value.integer());
     case DType::kI64:
     case DType::kU64: return write<std::int64_t>(data, index, value.integer());
-    case DType::kF16: return write<std::uint16_t>(data, index, kF16.encode(value.real()));
-    case DType::kBF16: return write<std::uint16_t>(data, index, kBF16.encode(value.real()));
+    case DType::kF16:
+    case DType::kBF16: return write<std::uint16_t>(data, index, encode_float(dtype, value.real()));
     case DType::kF32: return write<float>(data, index, value.real());
     case DType::kF64: return write<double>(data, index, value.real());
+    default: break;
   }
+  const std::int64_t bits = is_float(dtype) ? encode_float(dtype, value.real()) : value.integer();
+  write<std::uint8_t>(data, index, bits & low_bits(dtype));
 }
 
 std::string to_string(Scalar value, DType dtype) {
@@ -160,6 +134,19 @@ std::string to_string(Scalar value, DType dtype) {
   if (is_float(dtype)) return fmt::format("{}", static_cast<float>(value.real()));
   if (dtype == DType::kU64) return std::to_string(static_cast<std::uint64_t>(value.integer()));
   return std::to_string(value.integer());
+}
+
+double highest(DType dtype) {
+  if (dtype == DType::kF64) return std::numeric_limits<double>::max();
+  if (dtype == DType::kF32) return std::numeric_limits<float>::max();
+  if (is_float(dtype)) return largest_float(dtype);
+  return Scalar::of(dtype, std::numeric_limits<double>::infinity()).to_double(dtype);
+}
+
+double lowest(DType dtype) {
+  if (dtype == DType::kF8E8M0) return decode_float(dtype, 0);
+  if (is_float(dtype)) return -highest(dtype);
+  return info(dtype).kind == DTypeKind::kSigned ? -highest(dtype) - 1 : 0;
 }
 
 Tensor convert(const Tensor& tensor, DType to) {

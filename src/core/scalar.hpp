@@ -46,6 +46,10 @@ void store(DType dtype, void* data, std::int64_t index, Scalar value);
 /// The shortest text that reads back as the same value.
 std::string to_string(Scalar value, DType dtype);
 
+/// The ends of a type's finite range, as nearly as a double holds them.
+double highest(DType dtype);
+double lowest(DType dtype);
+
 /// Every element through `convert`; the tensor itself if it has that type already.
 Tensor convert(const Tensor& tensor, DType to);
 

@@ -24,6 +24,13 @@ double on_floats(ScalarOp op, double a, double b) {
     case kTanh: return std::tanh(a);
     case kSigmoid: return 1 / (1 + std::exp(-a));
     case kGelu: return a / 2 * std::erfc(-a / std::numbers::sqrt2);
+    case kRound: return std::nearbyint(a);
+    case kSin: return std::sin(a);
+    case kCos: return std::cos(a);
+    case kAtan: return std::atan(a);
+    case kExpm1: return std::expm1(a);
+    case kLog1p: return std::log1p(a);
+    case kRem: return std::fmod(a, b);
     case kAdd: return a + b;
     case kSub: return a - b;
     case kMul: return a * b;
@@ -63,12 +70,19 @@ std::uint64_t on_integers(ScalarOp op, T a, T b) {
     case kDiv:
       if (std::is_signed_v<T> && b == static_cast<T>(-1)) return 0 - left;
       return b == 0 ? 0 : static_cast<std::uint64_t>(a / b);
+    case kRem:
+      if (b == 0 || (std::is_signed_v<T> && b == static_cast<T>(-1))) return 0;
+      return static_cast<std::uint64_t>(a % b);
     case kPow: return integer_power(a, b);
     case kMax: return a < b ? right : left;
     case kMin: return b < a ? right : left;
-    case kNot: return left ^ 1;
+    case kNot: return ~left;
     case kAnd: return left & right;
     case kOr: return left | right;
+    case kXor: return left ^ right;
+    case kShiftLeft: return right < 64 ? left << right : 0;
+    case kShiftRight:
+      return right < 64 ? static_cast<std::uint64_t>(a >> right) : 0 - (a < T{} ? 1ULL : 0);
     default: __builtin_unreachable();
   }
 }
@@ -89,6 +103,7 @@ Scalar apply(ScalarOp op, DType result, T a, T b) {
 
 Scalar evaluate(ScalarOp op, DType operand, DType result, Scalar a, Scalar b, Scalar c) {
   if (op == kCast) return convert(a, operand, result);
+  if (op == kNot && operand == DType::kBool) return Scalar::from_bits(a.integer() ^ 1);
   if (op == kSelect) return a.integer() != 0 ? b : c;
   if (is_float(operand)) return apply(op, result, a.real(), b.real());
   if (operand != DType::kU64) return apply(op, result, a.integer(), b.integer());

@@ -242,12 +242,44 @@ Size product(std::span<const Size> sizes) {
   return result;
 }
 
-Size substitute(const Size& size, const std::function<Size(const std::string&)>& symbol) {
-  const auto rebuild = [&](const Atom& atom) {
-    if (atom.kind == Kind::kSymbol) return symbol(atom.name);
-    Size result = substitute(atom.operands[0], symbol);
+Size signed_symbol(std::string name) {
+  return make_atom(Kind::kSymbol, std::move(name), {}, false);
+}
+
+Size is_less(const Size& a, const Size& b) {
+  if (surely_less(a, b)) return 1;
+  return surely_at_most(b, a) ? 0 : min(max(b - a, 0), 1);
+}
+
+Size is_equal(const Size& a, const Size& b) {
+  return surely_differ(a, b) ? 0 : 1 - is_less(a, b) - is_less(b, a);
+}
+
+Size choose(const Size& condition, const Size& a, const Size& b) {
+  if (condition.is_constant()) return condition != 0 ? a : b;
+  return a == b ? a : condition * a + (1 - condition) * b;
+}
+
+void Symbols::add(const Size& size) {
+  if (size.is_constant()) return;
+  for (const Term& term : size.polynomial()->terms) {
+    for (const auto& atom : term.factors) {
+      if (!seen_.insert(atom->hash).second) continue;
+      if (atom->kind == Kind::kSymbol) names.insert(atom->name);
+      for (const Size& operand : atom->operands) add(operand);
+    }
+  }
+}
+
+Size substitute(const Size& size, const std::map<std::string, std::int64_t>& values) {
+  const auto rebuild = [&](const Atom& atom) -> Size {
+    if (atom.kind == Kind::kSymbol) {
+      if (values.contains(atom.name)) return values.at(atom.name);
+      return make_atom(Kind::kSymbol, atom.name, {}, atom.never_negative);
+    }
+    Size result = substitute(atom.operands[0], values);
     for (const Size& operand : std::span(atom.operands).subspan(1)) {
-      const Size next = substitute(operand, symbol);
+      const Size next = substitute(operand, values);
       if (atom.kind == Kind::kDiv) result = result / next;
       if (atom.kind == Kind::kMin) result = min(result, next);
       if (atom.kind == Kind::kMax) result = max(result, next);

@@ -4,8 +4,9 @@
 #include <spool/size.hpp>
 
 #include <cstdint>
-#include <functional>
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -48,7 +49,27 @@ Size broadcast(const Size& a, const Size& b);
 
 Size product(std::span<const Size> sizes);
 
-/// Rebuilds the expression with `symbol(name)` for each symbol.
-Size substitute(const Size& size, const std::function<Size(const std::string&)>& symbol);
+/// A symbol that, unlike the others, may stand for a negative number.
+Size signed_symbol(std::string name);
+
+/// Each is 1 where it holds and 0 where it does not.
+Size is_less(const Size& a, const Size& b);
+Size is_equal(const Size& a, const Size& b);
+/// `a` where the condition is 1, and `b` where it is 0.
+Size choose(const Size& condition, const Size& a, const Size& b);
+
+/// Rebuilds the expression with these values for the symbols of their names.
+Size substitute(const Size& size, const std::map<std::string, std::int64_t>& values);
+
+/// Gathers the names of the symbols in any number of sizes.
+class Symbols {
+ public:
+  void add(const Size& size);
+
+  std::set<std::string> names;
+
+ private:
+  std::set<std::uint64_t> seen_;
+};
 
 }  // namespace spool

@@ -115,7 +115,7 @@ std::string to_string(const Axis& axis) {
 }
 
 std::string to_string(const Type& type) {
-  return fmt::format("{}[{}]", type.dtype,
+  return fmt::format("{}{}[{}]", type.is_list ? "list of " : "", type.dtype,
                      join(type.axes, [](const Axis& axis) { return to_string(axis); }));
 }
 

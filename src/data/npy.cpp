@@ -167,12 +167,15 @@ Tensor decode_npy(std::span<const std::byte> bytes) {
 
 std::vector<std::byte> encode_npy(const Tensor& tensor) {
   static_assert(std::endian::native == std::endian::little);
-  if (tensor.dtype() == DType::kBF16) return encode_npy(convert(tensor, DType::kF32));
-
   const DTypeInfo& type = info(tensor.dtype());
+  if (find_dtype(type.kind, byte_size(tensor.dtype())) != tensor.dtype()) {
+    // NumPy lacks this type, and one of its own holds every value.
+    return encode_npy(convert(tensor, *find_dtype(type.kind, is_float(tensor.dtype()) ? 4 : 1)));
+  }
+
   const std::string literal = fmt::format(
       "{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({})}}",
-      kKinds[static_cast<std::size_t>(type.kind)], type.bytes,
+      kKinds[static_cast<std::size_t>(type.kind)], byte_size(tensor.dtype()),
       join(
           tensor.shape(), [](std::int64_t size) { return fmt::format("{},", size); }, " "));
   // Spaces and a newline pad the header, so that the elements are aligned.

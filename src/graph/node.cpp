@@ -1,6 +1,7 @@
 #include "graph/node.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "core/text.hpp"
@@ -54,6 +55,11 @@ Node::~Node() {
   }
 }
 
+std::uint64_t Node::next_serial() {
+  static std::atomic<std::uint64_t> made = 0;
+  return ++made;
+}
+
 Values Node::results() const {
   Values all;
   for (std::size_t index = 0; index < types.size(); ++index) all.push_back(result(index));
@@ -76,6 +82,10 @@ const Value& Value::named(std::string name) const {
 
 Value input(std::string name, Type type) {
   with_context([&] { return "input " + quote(name); }, [&] { check_input_type(type); });
+  return parameter(std::move(name), std::move(type));
+}
+
+Value parameter(std::string name, Type type) {
   return leaf(kInput, std::move(name), std::move(type), {});
 }
 
@@ -91,7 +101,13 @@ Value global(std::string name, const Tensor& initial) {
 
 Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) {
   Types input_types;
-  for (const Value& value : inputs) input_types.push_back(value.type());
+  for (const Value& value : inputs) {
+    if (value.type().is_list) {
+      fail("{}: {} is a list, not a tensor", describe(op.name, current_source),
+           quote(value.name()));
+    }
+    input_types.push_back(value.type());
+  }
   const Infer infer{attributes, input_types, arguments,
                     [&](std::size_t number) { return inputs[number].name(); }};
 
@@ -110,7 +126,23 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
   return node->result();
 }
 
+Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
+                  std::vector<Graph> bodies) {
+  auto node = std::make_shared<Node>();
+  node->op = &op;
+  node->inputs = std::move(inputs);
+  node->arguments = std::move(arguments);
+  node->names.resize(types.size());
+  node->types = std::move(types);
+  node->bodies = std::move(bodies);
+  node->source = current_source;
+  return node->results();
+}
+
 Value remake(const Node& node, Values inputs) {
+  if (node.has_own_types()) {
+    return make_typed(*node.op, std::move(inputs), node.arguments, node.types, node.bodies)[0];
+  }
   return make(*node.op, std::move(inputs), node.attributes, node.arguments);
 }
 

@@ -7,6 +7,7 @@
 
 #include "graph/symbolic_view.hpp"
 #include "primitives/primitive.hpp"
+#include "tape/instruction.hpp"
 
 namespace spool {
 
@@ -29,8 +30,8 @@ struct Requirement {
 };
 
 /// An operation, defined once. Passes ask for these traits, not for names. Except for a leaf, an
-/// operation reaches the tape in one of four ways: as a primitive, a scalar operator, a view, or an
-/// expansion.
+/// operation reaches the tape in one of six ways: as a primitive, a scalar operator, a view, an
+/// expansion, an instruction on lists, or jumps around its bodies.
 struct Op {
   std::string_view name;
   ShapeRule infer = nullptr;  ///< A primitive brings its own.
@@ -40,6 +41,7 @@ struct Op {
   /// The result as a view of the input's buffer, if the input's strides allow it. Dense ones do.
   std::optional<SymbolicView> (*view)(const Node&, const SymbolicView&) = nullptr;
   Values (*expand)(const Node&) = nullptr;
+  std::optional<tape::Opcode> instruction = std::nullopt;
 
   /// The gradient of each input, as more graph. Without it, the expansion is differentiated.
   Values (*grad)(const Backward&) = nullptr;
@@ -67,7 +69,10 @@ struct Node : std::enable_shared_from_this<Node> {
   Values inputs;
   Attributes attributes;
   Sizes arguments;
-  Types types;         ///< Of each result.
+  Types types;  ///< Of each result.
+  /// A branch's or a loop's own graphs. Each reads only its inputs, constants and size symbols.
+  std::vector<Graph> bodies;
+  std::uint64_t serial = next_serial();  ///< A node that is made later has a greater one.
   std::string source;  ///< The node of the user's model that this came from; may be empty.
   Tensor tensor;       ///< A constant's elements, or those with which a global starts.
   /// Whether the results can be computed at compile time.
@@ -78,6 +83,9 @@ struct Node : std::enable_shared_from_this<Node> {
   bool is(const Op& other) const { return op == &other; }
   /// Whether `tensor` is the result.
   bool is_literal() const { return is(kConstant) || is(kWeight); }
+  /// Whether no shape rule gives its types: it is a leaf, or comes from `make_typed`.
+  bool has_own_types() const { return op->infer == nullptr && op->primitive == nullptr; }
+  static std::uint64_t next_serial();
   Value result(std::size_t index = 0) const { return {shared_from_this(), index}; }
   Values results() const;
 };
@@ -87,6 +95,14 @@ inline Value Backward::output() const { return node.result(); }
 
 /// Makes a node and returns its first result. Refuses operands that the shape rule refuses.
 Value make(const Op& op, Values inputs, Attributes attributes = {}, Sizes arguments = {});
+
+/// For an operation without a shape rule, whose maker has worked out the types. Only such an
+/// operation may take lists, and it is never computed at compile time.
+Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
+                  std::vector<Graph> bodies = {});
+
+/// An input of a body. Unlike a function's, it may be of any type.
+Value parameter(std::string name, Type type);
 
 /// `node` on other inputs.
 Value remake(const Node& node, Values inputs);

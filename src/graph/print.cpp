@@ -2,6 +2,18 @@
 #include "graph/rewrite.hpp"
 
 namespace spool {
+namespace {
+
+std::string indented(const std::string& lines) {
+  std::string text;
+  for (const char letter : lines) {
+    if (text.empty() || text.back() == '\n') text += "  ";
+    text += letter;
+  }
+  return text;
+}
+
+}  // namespace
 
 std::string to_string(const Graph& graph) {
   std::unordered_map<Value, std::string> labels;
@@ -27,6 +39,10 @@ std::string to_string(const Graph& graph) {
                           join(node->arguments, [](const Size& size) { return to_string(size); }));
     }
     text += to_string(node->attributes) + "\n";
+    for (const Graph& body : node->bodies) text += "{\n" + indented(to_string(body)) + "}\n";
+  }
+  for (const auto& [name, value] : graph.sizes) {
+    text += fmt::format("size {} = {}\n", quote(name), label(value));
   }
   for (const auto& [name, value] : graph.outputs) {
     text += fmt::format("output {} = {}\n", quote(name), label(value));

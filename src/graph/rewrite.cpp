@@ -1,5 +1,6 @@
 #include "graph/rewrite.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace spool {
@@ -7,19 +8,21 @@ namespace {
 
 Values results_of(const Graph& graph) {
   Values results;
+  for (const NamedValue& size : graph.sizes) results.push_back(size.value);
   for (const NamedValue& output : graph.outputs) results.push_back(output.value);
   for (const NamedValue& assignment : graph.assignments) results.push_back(assignment.value);
   return results;
 }
 
-}  // namespace
-
-Nodes in_order(const Values& roots) {
+/// As `in_order`, short of the values that `is_left_out`.
+template <class IsLeftOut>
+Nodes walk(const Values& roots, IsLeftOut is_left_out) {
   Nodes order;
   std::unordered_set<const Node*> seen;
   std::vector<std::pair<const Node*, std::size_t>> path;  // Each with its next input.
   const auto enter = [&](const Value& value) {
-    if (seen.insert(&value.node()).second) path.emplace_back(&value.node(), 0);
+    if (!is_left_out(value) && seen.insert(&value.node()).second)
+      path.emplace_back(&value.node(), 0);
   };
   for (const Value& root : roots) {
     for (enter(root); !path.empty();) {
@@ -33,6 +36,12 @@ Nodes in_order(const Values& roots) {
     }
   }
   return order;
+}
+
+}  // namespace
+
+Nodes in_order(const Values& roots) {
+  return walk(roots, [](const Value&) { return false; });
 }
 
 Nodes in_order(const Graph& graph) {
@@ -78,7 +87,39 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   for (Value& input : result.inputs) input = (*this)[input];
   for (NamedValue& output : result.outputs) output.value = (*this)[output.value];
   for (NamedValue& assignment : result.assignments) assignment.value = (*this)[assignment.value];
+  for (NamedValue& size : result.sizes) size.value = (*this)[size.value];
   return result;
+}
+
+Graph replace(Graph graph, std::unordered_map<Value, Value> replacements) {
+  const auto is_replaced = [&](const Value& value) { return replacements.contains(value); };
+  const auto update = [&](Value& value) {
+    if (is_replaced(value)) value = replacements.at(value);
+  };
+  const Values roots = results_of(graph);
+  for (const Node* old : walk(roots, is_replaced)) {
+    if (std::ranges::none_of(old->inputs, is_replaced)) continue;
+    Values inputs = old->inputs;
+    std::ranges::for_each(inputs, update);
+    const SourceScope scope(old->source);
+    for (const Value& result : remake(*old, inputs).node().results())
+      replacements.emplace(old->result(result.index()), result.named(old->names[result.index()]));
+  }
+  for (auto* results : {&graph.sizes, &graph.outputs, &graph.assignments}) {
+    for (NamedValue& result : *results) update(result.value);
+  }
+  return graph;
+}
+
+Graph run_throughout(const Graph& graph, const std::function<Graph(const Graph&)>& pass) {
+  const auto is_plain = [](const Node* node) { return node->bodies.empty(); };
+  if (std::ranges::all_of(in_order(graph), is_plain)) return pass(graph);
+  return pass(Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
+    if (is_plain(&old)) return {};
+    std::vector<Graph> bodies;
+    for (const Graph& body : old.bodies) bodies.push_back(run_throughout(body, pass));
+    return make_typed(*old.op, now.rebuilt(old).node().inputs, old.arguments, old.types, bodies);
+  }));
 }
 
 Graph rewrite(const Graph& graph, const std::function<Replacement(const Node&)>& rule) {

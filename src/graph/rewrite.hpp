@@ -20,7 +20,8 @@ using Nodes = std::vector<const Node*>;
 
 /// Every node that the roots need, each after its inputs. The roots keep them alive.
 Nodes in_order(const Values& roots);
-/// The inputs first, then what the outputs need, then what the assignments need.
+/// The inputs first, then what the sizes need, the outputs, and the assignments, each in turn. So a
+/// size is settled before any node that mentions it.
 Nodes in_order(const Graph& graph);
 
 /// Who reads each value of a graph.
@@ -28,7 +29,7 @@ class Readers {
  public:
   explicit Readers(const Graph& graph);
 
-  /// Each reader once, in order. Null stands for the graph's outputs and assignments.
+  /// Each reader once, in order. Null stands for the graph's sizes, outputs and assignments.
   const Nodes& of(const Value& value) const;
   bool is_sole(const Value& value) const { return of(value).size() == 1; }
 
@@ -68,5 +69,12 @@ class Rewriter {
 /// For a rule that needs nothing of the old graph: it is given each node already rebuilt.
 [[nodiscard]] Graph rewrite(const Graph& graph,
                             const std::function<Replacement(const Node&)>& rule);
+
+/// The graph with these values put in the place of others. What only those needed is not visited.
+[[nodiscard]] Graph replace(Graph graph, std::unordered_map<Value, Value> replacements);
+
+/// Runs a pass on every body in the graph, innermost first, and then on the graph itself.
+[[nodiscard]] Graph run_throughout(const Graph& graph,
+                                   const std::function<Graph(const Graph&)>& pass);
 
 }  // namespace spool

@@ -95,6 +95,9 @@ std::string disassemble(const Tape& tape) {
   const tape::File& file = tape.handle()->module->file();
   const tape::Program& program = file.program();
   std::string text = fmt::format("tape {}\n", file.version());
+  for (const auto& [key, value] : program.metadata) {
+    text += fmt::format("metadata {} {}\n", quote(key), quote(value));
+  }
   text += print(program.constants, Place::Space::kConstant, "constant");
   text += print(program.globals, Place::Space::kGlobal, "global");
   for (const tape::Signature& import : program.imports) text += "import " + print(import) + "\n";

@@ -23,7 +23,8 @@ TapeSummary summarize(const Tape& tape) {
                       program.globals.size(),
                       total_bytes(program.globals),
                       {},
-                      tape.imports()};
+                      tape.imports(),
+                      program.metadata};
   for (const Signature& signature : tape.functions()) {
     FunctionSummary& function = summary.functions.emplace_back(FunctionSummary{signature, {}});
     for (const tape::Instruction& instruction :

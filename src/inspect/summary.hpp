@@ -24,6 +24,7 @@ struct TapeSummary {
   std::size_t global_bytes = 0;
   std::vector<FunctionSummary> functions;
   std::vector<Signature> imports;
+  std::map<std::string, std::string> metadata;
 };
 
 TapeSummary summarize(const Tape& tape);

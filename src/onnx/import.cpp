@@ -1,128 +1,152 @@
 #include "onnx/import.hpp"
 
-#include <unordered_map>
+#include <algorithm>
 
 #include "compiler/passes.hpp"
+#include "graph/trace.hpp"
 #include "onnx/operator.hpp"
+#include "onnx/scope.hpp"
 
 namespace spool::onnx {
 namespace {
 
-/// A node without a name goes by its first output.
-const std::string& name_of(const NodeProto& node) {
-  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
-}
-
-void refuse_unsupported_operators(const Model& model) {
-  constexpr std::size_t kNodesShown = 3;
-  std::map<std::string, std::vector<std::string>> nodes;
-  for (const NodeProto& node : model.nodes) {
-    if (node.domain.empty() && find_operator(node.op_type) != nullptr) continue;
-    nodes[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(
-        name_of(node));
-  }
-  if (nodes.empty()) return;
-  std::string list;
-  for (const auto& [op_type, names] : nodes) {
-    const std::size_t shown = std::min(names.size(), kNodesShown);
-    list += fmt::format("\n  {}, in {}", printable(op_type),
-                        join(std::span(names).first(shown), quote));
-    if (shown < names.size()) list += fmt::format(" and {} more", names.size() - shown);
-  }
-  fail("it has operators that are not supported:{}", list);
-}
-
-/// Names the node once, and by its own operator, though the operation that failed has named it too.
-[[noreturn]] void refuse(const NodeProto& node, std::string_view why) {
-  const std::string named = fmt::format(" {}: ", quote(name_of(node)));
-  const std::string_view after_operation = why.substr(std::min(why.find(' '), why.size()));
-  if (after_operation.starts_with(named)) why = after_operation.substr(named.size());
-  fail("{}: {}", describe(node.op_type, name_of(node)), why);
-}
-
-class Importer {
- public:
-  explicit Importer(const Model& model) : model_(model) {
-    for (const Initializer& initializer : model.initializers)
-      initializers_[initializer.name] = &initializer;
-  }
-
-  Graph run(const CompileOptions& options) {
-    Graph graph;
-    for (const auto& [name, type] : model_.inputs) {
-      if (initializers_.contains(name)) continue;
-      const auto declared = [&, &held = type] { return supported(held); };
-      graph.inputs.push_back(input(name, with_context("input " + quote(name), declared)));
+/// Looks at every node, also those that conversion will skip.
+void find_unsupported_operators(const GraphProto& graph, Context& context,
+                                std::set<std::string>& functions_seen) {
+  for (const NodeProto& node : graph.nodes) {
+    for (const auto& [name, data] : node.attributes) {
+      if (const auto* inner = std::get_if<Subgraph>(&data))
+        find_unsupported_operators(**inner, context, functions_seen);
     }
-    graph = passes::fix_sizes(graph, options.dims);
-    for (const Value& value : graph.inputs) define(value.name(), value);
+    if (find_operator(node.op_type) != nullptr) continue;
+    if (context.model.functions.contains(node.op_type)) {
+      functions_seen.insert(node.op_type);
+    } else {
+      context.problems.add_unsupported(node.op_type, node.name);
+    }
+  }
+}
 
-    for (const NodeProto& node : model_.nodes) {
-      try {
-        convert(node);
-      } catch (const Error& error) {
-        refuse(node, error.what());
+void find_unsupported_operators(Context& context) {
+  std::set<std::string> called;
+  find_unsupported_operators(context.model.graph, context, called);
+  for (std::set<std::string> done; done != called;) {
+    for (const std::string& name : called) {
+      if (done.insert(name).second)
+        find_unsupported_operators(context.model.functions.at(name).body, context, called);
+    }
+  }
+}
+
+template <class Named>
+const Named* find_named(const std::vector<Named>& list, const std::string& name) {
+  const auto found = std::ranges::find(list, name, &Named::name);
+  return found != list.end() ? &*found : nullptr;
+}
+
+void check_option_names(const GraphProto& graph, const CompileOptions& options) {
+  const auto check = [&](const std::string& name, bool may_be_initializer) {
+    if (find_named(graph.inputs, name) != nullptr) return;
+    if (may_be_initializer && find_named(graph.initializers, name) != nullptr) return;
+    fail("it has no input {}; it has {}", quote(name), quote_names(graph.inputs));
+  };
+  for (const auto& [name, tensor] : options.constants) check(name, true);
+  for (const auto& [name, type] : options.inputs) check(name, false);
+}
+
+/// Refuses a type that the model's declaration rules out.
+void check_fits(const ValueInfo& declared, const Type& given) {
+  const Type& type = supported(declared.type);
+  bool fits = given.dtype == type.dtype && (!declared.has_rank || given.rank() == type.rank());
+  for (std::size_t axis = 0; fits && axis < type.rank(); ++axis) {
+    const Size& size = type.axes[axis].size;
+    fits = !size.is_constant() || !given.axes[axis].size.is_constant() ||
+           size == given.axes[axis].size;
+  }
+  if (!fits)
+    fail("it must be {}, not {}",
+         declared.has_rank ? to_string(type) : std::string(to_string(type.dtype)), given);
+}
+
+/// The inputs that the tape will take. The scope learns of the others.
+Values declare_inputs(Scope& scope, const CompileOptions& options) {
+  const GraphProto& graph = scope.context.model.graph;
+  Values inputs;
+  for (const ValueInfo& info : graph.inputs) {
+    const std::string& name = info.name;
+    try {
+      if (const Tensor* fixed = options.constants.find(name)) {
+        check_fits(info, Type::of(fixed->dtype(), fixed->shape()));
+      } else if (options.inputs.contains(name)) {
+        check_fits(info, options.inputs.at(name));
+        inputs.push_back(input(name, options.inputs.at(name)));
+      } else if (find_named(graph.initializers, name) != nullptr) {
+        continue;
+      } else if (info.is_optional) {
+        scope.define(name, {});
+      } else if (const Type& type = supported(info.type); info.has_rank) {
+        inputs.push_back(input(name, type));
+      } else {
+        scope.context.problems.add_rankless(name);
+        scope.skip(name);
       }
-    }
-    for (const ValueInfo& output : model_.outputs)
-      graph.outputs.push_back({output.name, find(output.name)});
-    return graph;
-  }
-
- private:
-  void define(const std::string& name, const Value& value) {
-    if (!values_.emplace(name, value.named(name)).second) fail("{} is defined twice", quote(name));
-    known_.observe(value);
-  }
-
-  Value find(const std::string& name) {
-    if (values_.contains(name)) return values_.at(name);
-    if (!initializers_.contains(name)) fail("nothing before it defines {}", quote(name));
-    const auto elements = [&] { return supported(initializers_.at(name)->tensor); };
-    define(name, weight(name, with_context("initialiser " + quote(name), elements)));
-    return values_.at(name);
-  }
-
-  /// PyTorch's exporter stores weights that happen to be equal once, and gives the others as
-  /// identities of it. They are different weights, and must train apart.
-  bool is_merged_weight(const NodeProto& node, const Values& inputs) const {
-    return model_.producer == "pytorch" && node.op_type == "Identity" && node.outputs.size() == 1 &&
-           inputs.size() == 1 && initializers_.contains(node.inputs[0]) && inputs[0] &&
-           inputs[0].node().is(kWeight);
-  }
-
-  void convert(const NodeProto& node) {
-    Values inputs;
-    for (const std::string& name : node.inputs)
-      inputs.push_back(name.empty() ? Value() : find(name));
-    if (is_merged_weight(node, inputs))
-      return define(node.outputs[0], weight(node.outputs[0], inputs[0].node().tensor));
-    const SourceScope scope(name_of(node));
-    Call call(node, std::move(inputs), model_.opset, known_);
-    const Values results = find_operator(node.op_type)->convert(call).values;
-    call.refuse_unread_attributes();
-    for (std::size_t number = 0; number < node.outputs.size(); ++number) {
-      if (!call.wants_output(number)) continue;
-      if (number >= results.size())
-        fail("output {}, {}, is not supported", number, quote(node.outputs[number]));
-      define(node.outputs[number], results[number]);
+    } catch (const Error& error) {
+      scope.context.problems.add("input", name, error.what());
+      scope.skip(name);
     }
   }
+  return inputs;
+}
 
-  const Model& model_;
-  std::unordered_map<std::string, const Initializer*> initializers_;
-  std::unordered_map<std::string, Value> values_;
-  KnownSizes known_;
-};
+/// The sizes to fix, less those that only an input which is now a constant had.
+std::map<std::string, std::int64_t> remaining_dims(const GraphProto& graph, const Values& inputs,
+                                                   const CompileOptions& options) {
+  Symbols open;
+  for (const Value& value : inputs) add_symbols(value.node(), open);
+  std::map<std::string, std::int64_t> dims = options.dims;
+  for (const ValueInfo& info : graph.inputs) {
+    const Type* type = std::get_if<Type>(&info.type);
+    if (type == nullptr || options.constants.find(info.name) == nullptr) continue;
+    for (const Size& size : type->sizes()) {
+      const std::string symbol = size.symbol_name().value_or("");
+      if (!open.names.contains(symbol)) dims.erase(symbol);
+    }
+  }
+  return dims;
+}
 
 }  // namespace
 
 Graph import_model(const Model& model, const CompileOptions& options) {
-  refuse_unsupported_operators(model);
-  if (model.opset < 1 || model.opset > kNewestOpset) {
-    fail("it has opset {}, and Spool reads 1 to {}", model.opset, kNewestOpset);
+  const auto opset = model.opsets.find("");
+  if (opset != model.opsets.end() && (opset->second < 1 || opset->second > kNewestOpset))
+    fail("it has opset {}, and Spool reads 1 to {}", opset->second, kNewestOpset);
+  check_option_names(model.graph, options);
+
+  const Trace trace;
+  Context context{model};
+  Scope scope(context);
+  find_unsupported_operators(context);
+  Graph graph{declare_inputs(scope, options), {}};
+  graph = passes::fix_sizes(graph, remaining_dims(model.graph, graph.inputs, options));
+  context.problems.set_inputs(graph.inputs);
+  for (const Value& value : graph.inputs) scope.define(value.name(), value);
+  for (const auto& [name, tensor] : options.constants) scope.define(name, constant(tensor.clone()));
+
+  try {
+    for (const Value& value : scope.run(model.graph)) {
+      const std::string& name = model.graph.outputs[graph.outputs.size()].name;
+      if (!value) context.problems.add("output", name, "it is an optional that is absent");
+      if (value && value.type().is_list)
+        context.problems.add("output", name, "sequences are supported only inside a model");
+      graph.outputs.push_back({name, value});
+    }
+  } catch (const Scope::Skipped&) {
+    // The problems say why.
   }
-  return Importer(model).run(options);
+  context.problems.refuse_any();
+  if (context.calls) graph.assignments.push_back({context.calls.name(), context.calls + 1});
+  return trace.finish(graph);
 }
 
 }  // namespace spool::onnx

@@ -6,9 +6,9 @@
 
 namespace spool::onnx {
 
-inline constexpr std::int64_t kNewestOpset = 27;
-
-/// Initialisers become weights, also those that the model lists as inputs.
+/// Initialisers become weights, also those that the model lists as inputs, and optional inputs are
+/// absent, unless `options.inputs` declares them. The refusal lists every problem, and is a
+/// `NeedsBinding` if that is all they need.
 Graph import_model(const Model& model, const CompileOptions& options);
 
 }  // namespace spool::onnx

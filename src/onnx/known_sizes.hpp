@@ -1,25 +1,42 @@
 #pragma once
 
+#include <unordered_set>
+#include <variant>
+
 #include "graph/rewrite.hpp"
 
 namespace spool::onnx {
 
-/// Follows small integer tensors by value. ONNX computes shapes with tensors, as in
-/// Shape -> Gather -> Concat -> Reshape; here the last of those gets symbolic sizes, and the others
-/// are left with no reader.
+/// Follows the elements of small integer tensors through the operations that models compute shapes
+/// with, so that `Shape`, `Gather`, `Concat`, `Reshape` becomes arithmetic on sizes.
 class KnownSizes {
  public:
-  /// Works out the elements of each new node that `value` needs.
+  /// To be called on each value as it is made, which keeps the recursion shallow.
   void observe(const Value& value);
 
-  /// The elements, in row-major order. Refuses a value that depends on the data.
+  /// The elements, if all follow from constants and sizes.
+  std::optional<Sizes> find(const Value& value);
+  /// The elements of a tensor of fixed sizes. Those that are not known are measured at run time.
   Sizes require(const Value& value);
 
- private:
-  const Sizes* find(const Value& value) const;
-  std::optional<Sizes> compute(const Node& node) const;
+  /// Whether that can be proved, or the size is one of a tensor's, such as a convolution's result.
+  bool is_never_negative(const Size& size) const;
+  /// The hashes of the sizes of the tensors so far. A branch's are forgotten when it ends.
+  std::unordered_set<std::uint64_t> axis_sizes;
 
-  std::unordered_map<Value, std::optional<Sizes>> elements_;
+  /// An element that only the data will tell, by the tensor in which it first appeared.
+  struct Unknown {
+    Value origin;
+    std::int64_t index;
+  };
+  using Element = std::variant<Size, Unknown>;
+  using Elements = std::vector<Element>;
+
+ private:
+  Elements compute(const Value& value) const;
+  Elements apply_elementwise(const Node& node, std::vector<Elements> inputs) const;
+
+  std::unordered_map<Value, Elements> elements_;
 };
 
 }  // namespace spool::onnx

@@ -1,277 +1,236 @@
-// The field numbers are those of onnx.proto.
 #include "onnx/model.hpp"
 
-#include <protozero/pbf_reader.hpp>
-
-#include <cstring>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "onnx/tensor_reader.hpp"
 
 namespace spool::onnx {
 namespace {
 
-using protozero::pbf_reader;
-using Wire = protozero::pbf_wire_type;
-
-/// A message, whose getters refuse a field of another wire type.
-class Message {
- public:
-  explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
-
-  /// Calls `visit(field number)` for each field, and skips those that it does not read.
-  template <class Visit>
-  void for_each(Visit visit) {
-    while (reader_.next()) {
-      unread_ = true;
-      visit(reader_.tag());
-      if (unread_) reader_.skip();
-    }
-  }
-
-  std::int64_t integer() { return take(Wire::varint).get_int64(); }
-  float real() { return take(Wire::fixed32).get_float(); }
-  std::string text() { return std::string(bytes()); }
-  Message message() { return Message(bytes()); }
-  std::string_view bytes() {
-    const protozero::data_view view = take(Wire::length_delimited).get_view();
-    return {view.data(), view.size()};
-  }
-
-  /// A repeated number may come packed or one at a time.
-  template <class T>
-  void append_to(std::vector<T>& list) {
-    const auto append = [&](auto numbers) {
-      list.insert(list.end(), numbers.begin(), numbers.end());
-    };
-    const bool is_packed = reader_.wire_type() == Wire::length_delimited;
-    if constexpr (std::is_same_v<T, float>) {
-      is_packed ? append(take(Wire::length_delimited).get_packed_float()) : list.push_back(real());
-    } else if constexpr (std::is_same_v<T, double>) {
-      is_packed ? append(take(Wire::length_delimited).get_packed_double())
-                : list.push_back(take(Wire::fixed64).get_double());
-    } else {
-      is_packed ? append(take(Wire::length_delimited).get_packed_int64())
-                : list.push_back(integer());
-    }
-  }
-
- private:
-  pbf_reader& take(Wire expected) {
-    if (reader_.wire_type() != expected) throw protozero::unknown_pbf_wire_type_exception();
-    unread_ = false;
-    return reader_;
-  }
-
-  pbf_reader reader_;
-  bool unread_ = false;
-};
-
-/// A `TensorProto`.
-struct TensorFields {
-  explicit TensorFields(Message message) {
-    message.for_each([&](std::uint32_t field) {
-      if (field == 1) message.append_to(dims);
-      if (field == 2) data_type = message.integer();
-      if (field == 4) message.append_to(floats);
-      if (field == 5 || field == 7 || field == 11) message.append_to(integers);
-      if (field == 8) name = message.text();
-      if (field == 9) raw = message.bytes();
-      if (field == 10) message.append_to(doubles);
-      if (field == 14) is_external = message.integer() != 0;
-    });
-  }
-
-  OrUnsupported<Tensor> tensor(const SharedBytes& file) const {
-    const OrUnsupported<DType> known = dtype_from_onnx(data_type);
-    if (const auto* refusal = std::get_if<Unsupported>(&known)) return *refusal;
-    if (is_external) return Unsupported{"its data is in another file, which is not supported"};
-    return with_context([&] { return "tensor " + quote(name); },
-                        [&] { return build(supported(known), file); });
-  }
-
-  Tensor build(DType dtype, const SharedBytes& file) const {
-    const Shape shape(dims);
-    const std::size_t element = byte_size(dtype);
-    std::span<const std::byte> data = std::as_bytes(std::span(raw));
-    if (raw.empty() && dtype == DType::kF32) data = std::as_bytes(std::span(floats));
-    if (raw.empty() && dtype == DType::kF64) data = std::as_bytes(std::span(doubles));
-    // Any other type is listed as integers: its values, or for a narrow float their bits.
-    const std::size_t given = data.empty() ? integers.size() * element : data.size();
-    if (given != byte_size(dtype, shape)) {
-      fail("it has {} bytes of data, and {}{} takes {}", given, dtype, shape,
-           byte_size(dtype, shape));
-    }
-    if (!raw.empty() && reinterpret_cast<std::uintptr_t>(raw.data()) % element == 0) {
-      return {dtype, shape, {file.owner, raw.data()}};
-    }
-    Tensor copy = Tensor::uninitialized(dtype, shape);
-    std::copy(data.begin(), data.end(), copy.mutable_bytes());
-    for (std::size_t i = 0; data.empty() && i < integers.size(); ++i) {
-      std::memcpy(copy.mutable_bytes() + i * element, &integers[i], element);
-    }
-    return copy;
-  }
-
-  std::string name;
-  Ints dims;
-  std::int64_t data_type = 0;
-  std::string_view raw;
-  std::vector<float> floats;
-  std::vector<double> doubles;
-  Ints integers;
-  bool is_external = false;
-};
-
-void read_attribute(Message message, const SharedBytes& file, NodeProto& node) {
-  std::string name;
-  std::int64_t type = 0;
-  std::int64_t integer = 0;
-  float real = 0;
-  std::string text;
-  Ints integers;
-  std::vector<float> reals;
-  OrUnsupported<Tensor> tensor = Unsupported{"it holds no tensor"};
-  message.for_each([&](std::uint32_t field) {
-    if (field == 1) name = message.text();
-    if (field == 2) real = message.real();
-    if (field == 3) integer = message.integer();
-    if (field == 4) text = message.text();
-    if (field == 5) tensor = TensorFields(message.message()).tensor(file);
-    if (field == 7) message.append_to(reals);
-    if (field == 8) message.append_to(integers);
-    if (field == 20) type = message.integer();
-  });
-  AttributeData& data = node.attributes[name] = Unsupported{"its kind of data is not supported"};
-  if (type == 1) data = real;
-  if (type == 2) data = integer;
-  if (type == 3) data = std::move(text);
-  if (type == 4) std::visit([&](const auto& held) { data = held; }, tensor);
-  if (type == 6) data = std::move(reals);
-  if (type == 7) data = std::move(integers);
-}
+/// Of graphs within graphs.
+constexpr int kMaxNesting = 64;
 
 std::string canonical_domain(std::string domain) {
   return domain == "ai.onnx" ? "" : std::move(domain);
 }
 
-NodeProto read_node(Message message, const SharedBytes& file) {
-  NodeProto node;
-  message.for_each([&](std::uint32_t field) {
-    if (field == 1) node.inputs.push_back(message.text());
-    if (field == 2) node.outputs.push_back(message.text());
-    if (field == 3) node.name = message.text();
-    if (field == 4) node.op_type = message.text();
-    if (field == 5) read_attribute(message.message(), file, node);
-    if (field == 7) node.domain = canonical_domain(message.text());
+/// The three parts by which a node names an operator or a function.
+struct Callee {
+  std::string domain;
+  std::string name;
+  std::string overload;
+
+  std::string text() const {
+    return (canonical_domain(domain).empty() ? "" : domain + ".") + name +
+           (overload.empty() ? "" : ":" + overload);
+  }
+};
+
+Axis read_dimension(Message dimension, const std::string& unnamed) {
+  std::int64_t size = -1;
+  std::string symbol;
+  dimension.for_each([&](std::uint32_t field) {
+    if (field == 1) size = dimension.integer();
+    if (field == 2) symbol = dimension.text();
   });
-  return node;
+  return {size >= 0 ? Size(size)
+                    : Size::symbol(symbol.empty() || symbol == "?" ? unnamed : symbol)};
 }
 
-/// The last field of this number, if it has one.
-std::optional<Message> child(std::optional<Message> parent, std::uint32_t number) {
-  std::optional<Message> found;
-  if (!parent) return found;
-  parent->for_each([&](std::uint32_t field) {
-    if (field == number) found = parent->message();
-  });
-  return found;
-}
-
-OrUnsupported<Type> read_type(const std::optional<Message>& type, const std::string& name) {
-  std::optional<Message> tensor = child(type, 1);
-  if (!tensor) return Unsupported{"it is not a tensor"};
-  std::optional<Message> shape = child(tensor, 2);
-  if (!shape) return Unsupported{"the model does not say how many axes it has"};
+void read_tensor_type(Message tensor, ValueInfo& info) {
   OrUnsupported<DType> dtype = dtype_from_onnx(0);
-  tensor->for_each([&](std::uint32_t field) {
-    if (field == 1) dtype = dtype_from_onnx(tensor->integer());
-  });
-  if (const auto* refusal = std::get_if<Unsupported>(&dtype)) return *refusal;
-
-  Type result{supported(dtype), {}};
-  shape->for_each([&](std::uint32_t field) {
-    if (field != 1) return;
-    std::int64_t size = -1;
-    std::string symbol;
-    Message dimension = shape->message();
-    dimension.for_each([&](std::uint32_t part) {
-      if (part == 1) size = dimension.integer();
-      if (part == 2) symbol = dimension.text();
+  std::vector<Axis> axes;
+  tensor.for_each([&](std::uint32_t field) {
+    if (field == 1) dtype = dtype_from_onnx(tensor.integer());
+    if (field != 2) return;
+    info.has_rank = true;
+    Message shape = tensor.message();
+    shape.for_each([&](std::uint32_t part) {
+      if (part == 1)
+        axes.push_back(
+            read_dimension(shape.message(), fmt::format("{}_{}", info.name, axes.size())));
     });
-    if (symbol.empty() || symbol == "?") symbol = fmt::format("{}_{}", name, result.rank());
-    result.axes.push_back({size >= 0 ? Size(size) : Size::symbol(symbol)});
   });
-  return result;
+  if (const auto* refusal = std::get_if<Unsupported>(&dtype)) {
+    info.type = *refusal;
+  } else {
+    info.type = Type{supported(dtype), std::move(axes)};
+  }
+}
+
+void read_type(Message type, ValueInfo& info) {
+  type.for_each([&](std::uint32_t field) {
+    if (field == 1) read_tensor_type(type.message(), info);
+    if (field == 4) info.type = Unsupported{"sequences are supported only inside a model"};
+    if (field == 5) info.type = Unsupported{"maps are not supported"};
+    if (field == 8) info.type = Unsupported{"sparse tensors are supported only as constants"};
+    if (field != 9 || std::exchange(info.is_optional, true)) return;
+    Message optional = type.message();
+    optional.for_each([&](std::uint32_t part) {
+      if (part == 1) read_type(optional.message(), info);
+    });
+  });
 }
 
 ValueInfo read_value_info(Message message) {
-  std::string name;
+  ValueInfo info;
   std::optional<Message> type;
   message.for_each([&](std::uint32_t field) {
-    if (field == 1) name = message.text();
+    if (field == 1) info.name = message.text();
     if (field == 2) type = message.message();
   });
-  return {name, read_type(type, name)};
+  if (type) read_type(*type, info);
+  return info;
 }
 
-void read_graph(Message graph, const SharedBytes& file, Model& model) {
-  graph.for_each([&](std::uint32_t field) {
-    if (field == 1) model.nodes.push_back(read_node(graph.message(), file));
-    if (field == 5) {
-      const TensorFields fields(graph.message());
-      model.initializers.push_back({fields.name, fields.tensor(file)});
-    }
-    if (field == 11) model.inputs.push_back(read_value_info(graph.message()));
-    if (field == 12) model.outputs.push_back(read_value_info(graph.message()));
-    if (field == 15) fail("sparse initialisers are not supported");
-  });
-}
-
-void read_opset(Message opset, Model& model) {
+void read_opset(Message opset, Opsets& opsets) {
   std::string domain;
   std::int64_t version = 0;
   opset.for_each([&](std::uint32_t field) {
     if (field == 1) domain = canonical_domain(opset.text());
     if (field == 2) version = opset.integer();
   });
-  if (domain.empty()) model.opset = version;
+  opsets[domain] = version;
 }
+
+class Parser {
+ public:
+  Parser(const SharedBytes& file, const std::optional<std::filesystem::path>& path)
+      : tensors_(file, path) {}
+
+  /// None if it lacks a part that every model has.
+  std::optional<Model> read_model(Message message) {
+    Model model;
+    bool has_graph = false;
+    message.for_each([&](std::uint32_t field) {
+      if (field == 2) model.metadata["onnx.producer_name"] = model.producer = message.text();
+      if (field == 3) model.metadata["onnx.producer_version"] = message.text();
+      if (field == 4) model.metadata["onnx.domain"] = message.text();
+      if (field == 5) model.metadata["onnx.version"] = std::to_string(message.integer());
+      if (field == 6) model.metadata["onnx.description"] = message.text();
+      if (field == 7) model.graph = read_graph(message.message(), model.metadata);
+      if (field == 8) read_opset(message.message(), model.opsets);
+      if (field == 14) model.metadata.insert(read_entry(message.message()));
+      if (field == 25) model.functions.insert(read_function(message.message()));
+      has_graph = has_graph || field == 7;
+    });
+    if (!has_graph || model.opsets.empty()) return std::nullopt;
+    return model;
+  }
+
+ private:
+  GraphProto read_graph(Message message, std::map<std::string, std::string>& metadata) {
+    if (++depth_ > kMaxNesting) fail("its graphs are nested more than {} deep", kMaxNesting);
+    GraphProto graph;
+    message.for_each([&](std::uint32_t field) {
+      if (field == 1) graph.nodes.push_back(read_node(message.message()));
+      if (field == 2) metadata["onnx.graph_name"] = message.text();
+      if (field == 5) graph.initializers.push_back(tensors_.dense(message.message()));
+      if (field == 10) metadata["onnx.graph_description"] = message.text();
+      if (field == 11) graph.inputs.push_back(read_value_info(message.message()));
+      if (field == 12) graph.outputs.push_back(read_value_info(message.message()));
+      if (field == 15) graph.initializers.push_back(tensors_.sparse(message.message()));
+    });
+    --depth_;
+    return graph;
+  }
+
+  std::pair<std::string, FunctionProto> read_function(Message message) {
+    Callee callee;
+    FunctionProto function;
+    message.for_each([&](std::uint32_t field) {
+      if (field == 1) callee.name = message.text();
+      if (field == 4) function.body.inputs.push_back({message.text()});
+      if (field == 5) function.body.outputs.push_back({message.text()});
+      if (field == 7) function.body.nodes.push_back(read_node(message.message()));
+      if (field == 9) read_opset(message.message(), function.opsets);
+      if (field == 10) callee.domain = message.text();
+      if (field == 11) function.defaults.insert(read_attribute(message.message()));
+      if (field == 13) callee.overload = message.text();
+    });
+    return {callee.text(), std::move(function)};
+  }
+
+  NodeProto read_node(Message message) {
+    Callee callee;
+    NodeProto node;
+    message.for_each([&](std::uint32_t field) {
+      if (field == 1) node.inputs.push_back(message.text());
+      if (field == 2) node.outputs.push_back(message.text());
+      if (field == 3) node.name = message.text();
+      if (field == 4) callee.name = message.text();
+      if (field == 5) node.attributes.insert(read_attribute(message.message()));
+      if (field == 7) callee.domain = message.text();
+      if (field == 8) callee.overload = message.text();
+    });
+    node.op_type = callee.text();
+    for (const std::string& output : node.outputs) {
+      if (node.name.empty()) node.name = output;
+    }
+    return node;
+  }
+
+  std::pair<std::string, AttributeData> read_attribute(Message message) {
+    std::string name;
+    std::string reference;
+    std::int64_t type = 0;
+    std::int64_t integer = 0;
+    float real = 0;
+    std::string text;
+    Ints integers;
+    std::vector<float> reals;
+    std::vector<std::string> texts;
+    OrUnsupported<Tensor> tensor = Unsupported{"it holds no tensor"};
+    GraphProto graph;
+    std::map<std::string, std::string> unused;
+    message.for_each([&](std::uint32_t field) {
+      if (field == 1) name = message.text();
+      if (field == 2) real = message.real();
+      if (field == 3) integer = message.integer();
+      if (field == 4) text = message.text();
+      if (field == 5) tensor = tensors_.dense(message.message()).tensor;
+      if (field == 6) graph = read_graph(message.message(), unused);
+      if (field == 7) message.append_to(reals);
+      if (field == 8) message.append_to(integers);
+      if (field == 9) texts.push_back(message.text());
+      if (field == 20) type = message.integer();
+      if (field == 21) reference = message.text();
+      if (field == 22) tensor = tensors_.sparse(message.message()).tensor;
+    });
+    AttributeData data = Unsupported{"its kind of data is not supported"};
+    if (type == 1) data = real;
+    if (type == 2) data = integer;
+    if (type == 3) data = std::move(text);
+    if (type == 4 || type == 11) std::visit([&](const auto& held) { data = held; }, tensor);
+    if (type == 5) data = std::make_shared<const GraphProto>(std::move(graph));
+    if (type == 6) data = std::move(reals);
+    if (type == 7) data = std::move(integers);
+    if (type == 8) data = std::move(texts);
+    if (!reference.empty()) data = Reference{reference};
+    return {name, data};
+  }
+
+  TensorReader tensors_;
+  int depth_ = 0;
+};
 
 }  // namespace
 
-Model parse_model(const SharedBytes& file) {
+Model parse_model(const SharedBytes& file, const std::optional<std::filesystem::path>& path) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
   constexpr char kIrVersionTag = 0x08;  // Every writer puts this field first.
   if (bytes.empty()) fail("it is empty");
-  Model model;
-  bool has_graph = false;
-  bool has_opsets = false;
+  std::optional<Model> model;
   try {
-    Message message(bytes);
-    message.for_each([&](std::uint32_t field) {
-      if (field == 2) model.producer = message.text();
-      if (field == 7) read_graph(message.message(), file, model);
-      if (field == 8) read_opset(message.message(), model);
-      has_graph = has_graph || field == 7;
-      has_opsets = has_opsets || field == 8;
-    });
+    model = Parser(file, path).read_model(Message(bytes));
   } catch (const protozero::exception&) {
-    has_graph = false;
+    model = std::nullopt;
   }
-  if (has_graph && has_opsets) return model;
+  if (model) return *std::move(model);
   if (bytes[0] != kIrVersionTag) fail("it is not an ONNX model");
   fail("it begins like an ONNX model, but is cut short or damaged");
-}
-
-OrUnsupported<DType> dtype_from_onnx(std::int64_t number) {
-  using enum DType;
-  static const std::map<std::int64_t, DType> kKnown{
-      {1, kF32},  {2, kU8},   {3, kI8},   {4, kU16},  {5, kI16},  {6, kI32},  {7, kI64},
-      {9, kBool}, {10, kF16}, {11, kF64}, {12, kU32}, {13, kU64}, {16, kBF16}};
-  if (kKnown.contains(number)) return kKnown.at(number);
-  if (number == 8) return Unsupported{"strings are not supported"};
-  return Unsupported{fmt::format("ONNX's element type {} is not supported", number)};
 }
 
 }  // namespace spool::onnx

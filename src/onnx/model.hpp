@@ -13,6 +13,8 @@
 
 namespace spool::onnx {
 
+inline constexpr std::int64_t kNewestOpset = 27;
+
 /// Something that is well formed, but that Spool cannot use. It is refused only if it is needed.
 struct Unsupported {
   std::string why;
@@ -27,22 +29,34 @@ const T& supported(const OrUnsupported<T>& held) {
   throw Error(std::get<Unsupported>(held).why);
 }
 
+struct GraphProto;
+using Subgraph = std::shared_ptr<const GraphProto>;
+
+/// In a function: whatever the caller's attribute of this name is.
+struct Reference {
+  std::string name;
+};
+
 using AttributeData =
-    std::variant<Unsupported, std::int64_t, float, std::string, Ints, std::vector<float>, Tensor>;
+    std::variant<Unsupported, std::int64_t, float, std::string, Ints, std::vector<float>,
+                 std::vector<std::string>, Tensor, Subgraph, Reference>;
+using AttributeMap = std::map<std::string, AttributeData, std::less<>>;
 
 struct NodeProto {
-  std::string name;
+  std::string name;  ///< That of its first output, if it has none of its own.
+  /// With its domain unless that is the default, and with its overload: "com.microsoft.Gelu".
   std::string op_type;
-  std::string domain;  ///< Empty for the default one.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::map<std::string, AttributeData, std::less<>> attributes;
+  AttributeMap attributes;
 };
 
 struct ValueInfo {
   std::string name;
   /// A size that has neither a number nor a name gets a symbol of its own.
-  OrUnsupported<Type> type;
+  OrUnsupported<Type> type = Unsupported{"the model does not give its type"};
+  bool has_rank = false;  ///< If not, the type has only its element type.
+  bool is_optional = false;
 };
 
 struct Initializer {
@@ -50,18 +64,35 @@ struct Initializer {
   OrUnsupported<Tensor> tensor;
 };
 
-struct Model {
-  std::int64_t opset = 0;  ///< Of the default domain.
-  std::string producer;
+struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<Initializer> initializers;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
 };
 
+/// The version of each domain. The default one is "".
+using Opsets = std::map<std::string, std::int64_t>;
+
+struct FunctionProto {
+  GraphProto body;
+  AttributeMap defaults;
+  Opsets opsets;
+};
+
+struct Model {
+  Opsets opsets;
+  std::string producer;
+  /// Its `metadata_props`, and its own descriptive fields under keys that begin with "onnx.".
+  std::map<std::string, std::string> metadata;
+  GraphProto graph;
+  std::map<std::string, FunctionProto> functions;  ///< By the `op_type` of their callers.
+};
+
 /// Accepts any bytes, and refuses those that are not a model. Tensors share them where alignment
-/// allows.
-Model parse_model(const SharedBytes& file);
+/// allows. External data is found beside `path`, and mapped; without one it is unsupported.
+Model parse_model(const SharedBytes& file,
+                  const std::optional<std::filesystem::path>& path = std::nullopt);
 
 /// The element type that has this number in `TensorProto.DataType`.
 OrUnsupported<DType> dtype_from_onnx(std::int64_t number);

@@ -2,61 +2,90 @@
 #include "compiler/pipeline.hpp"
 #include "core/text.hpp"
 #include "onnx/import.hpp"
+#include "onnx/source.hpp"
 #include "tape/file.hpp"
 
 namespace spool {
+namespace onnx {
 namespace {
 
-/// A model's bytes, and what messages call them.
-struct Source {
-  explicit Source(const std::filesystem::path& path)
-      : file(map_file(path)), label(quote(path.string())) {}
-  explicit Source(std::span<const std::byte> bytes) : file(copy_bytes(bytes)), label("the model") {}
-
-  Graph import(const CompileOptions& options) const {
-    return with_context("cannot import " + label, [&] {
-      if (tape::looks_like_tape(file.bytes)) fail("it is a tape, not an ONNX model");
-      return onnx::import_model(onnx::parse_model(file), options);
-    });
+/// As `with_context`, but a `NeedsBinding` stays one.
+template <class Body>
+auto explain(const std::string& context, const Body& body) {
+  try {
+    return body();
+  } catch (NeedsBinding& needs) {
+    static_cast<Error&>(needs) = Error(fmt::format("{}: {}", context, needs.what()));
+    throw;
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
   }
-
-  Tape compile(CompileOptions options) const {
-    const Graph graph = import(options);
-    options.dims.clear();  // They are fixed by now.
-    return with_context("cannot compile " + label, [&] { return spool::compile(graph, options); });
-  }
-
-  Tape open(const CompileOptions& options) const {
-    if (!tape::looks_like_tape(file.bytes)) return compile(options);
-    if (!options.dims.empty())
-      fail("{} is a tape, and sizes can be fixed only when compiling", label);
-    return adopt_tape(file, label);
-  }
-
-  SharedBytes file;
-  std::string label;
-};
+}
 
 }  // namespace
 
+Source::Source(const std::filesystem::path& path)
+    : file_(map_file(path)), path_(path), label_(quote(path.string())) {}
+
+Source::Source(std::span<const std::byte> bytes) : file_(copy_bytes(bytes)), label_("the model") {}
+
+bool Source::is_tape() const { return tape::looks_like_tape(file_.bytes); }
+
+Tape Source::open(const CompileOptions& options) const {
+  if (!is_tape()) return compile(parse(), options);
+  if (!options.dims.empty())
+    fail("{} is a tape, and sizes can be fixed only when compiling", label_);
+  if (!options.constants.empty() || !options.inputs.empty()) {
+    fail("{} is a tape, and inputs can be fixed or declared only when compiling", label_);
+  }
+  return adopt_tape(file_, label_);
+}
+
+Model Source::parse() const {
+  return explain("cannot import " + label_, [&] {
+    if (is_tape()) fail("it is a tape, not an ONNX model");
+    return parse_model(file_, path_);
+  });
+}
+
+Graph Source::import(const Model& model, const CompileOptions& options) const {
+  return explain("cannot import " + label_, [&] { return import_model(model, options); });
+}
+
+Tape Source::compile(const Model& model, const CompileOptions& options) const {
+  const Graph graph = import(model, options);
+  // What the importer has seen to is not to be done again.
+  CompileOptions rest = options;
+  rest.dims.clear();
+  rest.constants.clear();
+  rest.inputs.clear();
+  rest.metadata.insert(model.metadata.begin(), model.metadata.end());
+  return explain("cannot compile " + label_, [&] { return spool::compile(graph, rest); });
+}
+
+}  // namespace onnx
+
 Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options) {
-  return Source(path).import(options);
+  const onnx::Source source(path);
+  return source.import(source.parse(), options);
 }
 
 Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options) {
-  return Source(bytes).import(options);
+  const onnx::Source source(bytes);
+  return source.import(source.parse(), options);
 }
 
 Tape compile(const std::filesystem::path& onnx, const CompileOptions& options) {
-  return Source(onnx).compile(options);
+  const onnx::Source source(onnx);
+  return source.compile(source.parse(), options);
 }
 
 Tape open_model(const std::filesystem::path& path, const CompileOptions& options) {
-  return Source(path).open(options);
+  return onnx::Source(path).open(options);
 }
 
 Tape open_model(std::span<const std::byte> bytes, const CompileOptions& options) {
-  return Source(bytes).open(options);
+  return onnx::Source(bytes).open(options);
 }
 
 }  // namespace spool

@@ -1,6 +1,7 @@
 #include "ops/elementwise.hpp"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 namespace spool {
@@ -85,6 +86,20 @@ const Op kTanh = define<ScalarOp::kTanh>([](const Backward& b) {
 const Op kSigmoid = define<ScalarOp::kSigmoid>([](const Backward& b) {
   return Values{b.dy() * b.output() * (1 - b.output())}; });
 const Op kGelu = define<ScalarOp::kGelu>(grad_of_gelu);
+const Op kRound = define<ScalarOp::kRound>([](const Backward&) {
+  return Values{Value()}; });
+const Op kSin = define<ScalarOp::kSin>([](const Backward& b) {
+  return Values{b.dy() * ops::cos(b.input(0))}; });
+const Op kCos = define<ScalarOp::kCos>([](const Backward& b) {
+  return Values{-(b.dy() * ops::sin(b.input(0)))}; });
+const Op kAtan = define<ScalarOp::kAtan>([](const Backward& b) {
+  return Values{b.dy() / (b.input(0) * b.input(0) + 1)}; });
+const Op kExpm1 = define<ScalarOp::kExpm1>([](const Backward& b) {
+  return Values{b.dy() * (b.output() + 1)}; });
+const Op kLog1p = define<ScalarOp::kLog1p>([](const Backward& b) {
+  return Values{b.dy() / (b.input(0) + 1)}; });
+const Op kRem = define<ScalarOp::kRem>([](const Backward& b) {
+  return Values{b.dy(), b.dy() * ops::round((b.output() - b.input(0)) / b.input(1))}; });
 const Op kAdd = define<ScalarOp::kAdd>([](const Backward& b) {
   return Values{b.dy(), b.dy()}; });
 const Op kSub = define<ScalarOp::kSub>([](const Backward& b) {
@@ -106,6 +121,9 @@ const Op kLessEqual = define<ScalarOp::kLessEqual>();
 const Op kNot = define<ScalarOp::kNot>();
 const Op kAnd = define<ScalarOp::kAnd>();
 const Op kOr = define<ScalarOp::kOr>();
+const Op kXor = define<ScalarOp::kXor>();
+const Op kShiftLeft = define<ScalarOp::kShiftLeft>();
+const Op kShiftRight = define<ScalarOp::kShiftRight>();
 // clang-format on
 
 /// A number must keep its value in the type that it takes, unless that is a float.
@@ -148,6 +166,8 @@ Operand as_float(const Operand& operand) {
   return whole != nullptr ? Operand(static_cast<double>(*whole)) : operand;
 }
 
+Value truth(const Value& x) { return cast(x, DType::kBool); }
+
 /// The expression that returns an index or an argument.
 Expression lone_leaf(ScalarOp op, std::size_t which) {
   Expression body;
@@ -169,9 +189,9 @@ Value less(const Operand& a, const Operand& b) { return binary(kLess, a, b); }
 Value less_equal(const Operand& a, const Operand& b) { return binary(kLessEqual, a, b); }
 Value greater(const Operand& a, const Operand& b) { return less(b, a); }
 Value greater_equal(const Operand& a, const Operand& b) { return less_equal(b, a); }
-Value logical_and(const Value& a, const Value& b) { return make(kAnd, {a, b}); }
-Value logical_or(const Value& a, const Value& b) { return make(kOr, {a, b}); }
-Value logical_not(const Value& x) { return make(kNot, {x}); }
+Value logical_and(const Value& a, const Value& b) { return make(kAnd, {truth(a), truth(b)}); }
+Value logical_or(const Value& a, const Value& b) { return make(kOr, {truth(a), truth(b)}); }
+Value logical_not(const Value& x) { return make(kNot, {truth(x)}); }
 Value neg(const Value& x) { return make(kNeg, {x}); }
 Value abs(const Value& x) { return make(kAbs, {x}); }
 Value floor(const Value& x) { return make(kFloor, {x}); }
@@ -234,6 +254,44 @@ Value at_least(const Value& x, const Operand& low) { return binary(kAtLeast, x, 
 Value at_most(const Value& x, const Operand& high) { return binary(kAtMost, x, high); }
 
 Value div_truncating(const Operand& a, const Operand& b) { return binary(kDiv, a, b); }
+
+Value rem(const Operand& a, const Operand& b) { return binary(kRem, a, b); }
+Value round(const Value& x) { return make(kRound, {x}); }
+Value ceil(const Value& x) { return -floor(-x); }
+Value sin(const Value& x) { return make(kSin, {x}); }
+Value cos(const Value& x) { return make(kCos, {x}); }
+Value atan(const Value& x) { return make(kAtan, {x}); }
+Value expm1(const Value& x) { return make(kExpm1, {x}); }
+Value log1p(const Value& x) { return make(kLog1p, {x}); }
+Value is_nan(const Value& x) { return logical_not(equal(x, x)); }
+Value bit_and(const Operand& a, const Operand& b) { return binary(kAnd, a, b); }
+Value bit_or(const Operand& a, const Operand& b) { return binary(kOr, a, b); }
+Value bit_xor(const Operand& a, const Operand& b) { return binary(kXor, a, b); }
+Value bit_not(const Value& x) { return make(kNot, {x}); }
+Value shift_left(const Operand& a, const Operand& count) { return binary(kShiftLeft, a, count); }
+Value shift_right(const Operand& a, const Operand& count) { return binary(kShiftRight, a, count); }
+
+Value cast_saturating(const Value& x, DType dtype) {
+  Value wide = widened(x);
+  if (is_float(dtype) && !is_float(x.dtype())) wide = cast(x, DType::kF64);
+  // An infinity is cast to an integer type's end, which a float may not hold exactly.
+  if (is_float(wide.dtype()) && info(dtype).bits > 16 && is_integer(dtype)) {
+    const double infinity = std::numeric_limits<double>::infinity();
+    return cast(where(greater_equal(wide, highest(dtype)), infinity, at_least(wide, lowest(dtype))),
+                dtype);
+  }
+  if (lowest(wide.dtype()) < lowest(dtype) || is_float(wide.dtype()))
+    wide = at_least(wide, lowest(dtype));
+  if (highest(wide.dtype()) > highest(dtype) || is_float(wide.dtype()))
+    wide = at_most(wide, highest(dtype));
+  return cast(wide, dtype);
+}
+
+Value widened(const Value& x) {
+  return is_float(x.dtype()) && byte_size(x.dtype()) < 4 ? cast(x, DType::kF32) : x;
+}
+
+Value arange(const Size& count, DType dtype) { return iota(Type::with_sizes(dtype, {count}), 0); }
 
 std::optional<Size> size_held_by(const Value& value) {
   const Node& node = value.node();

@@ -21,6 +21,35 @@ Value at_most(const Value& x, const Operand& high);
 /// Integers give integers, rounded toward zero; for floats it is `div`.
 Value div_truncating(const Operand& a, const Operand& b);
 
+/// What `div_truncating` leaves, with the sign of a.
+Value rem(const Operand& a, const Operand& b);
+
+/// To the nearest whole number, ties to even.
+Value round(const Value& x);
+Value ceil(const Value& x);
+Value sin(const Value& x);
+Value cos(const Value& x);
+Value atan(const Value& x);
+Value expm1(const Value& x);
+Value log1p(const Value& x);
+Value is_nan(const Value& x);
+
+/// Of bools or integers, bit by bit.
+Value bit_and(const Operand& a, const Operand& b);
+Value bit_or(const Operand& a, const Operand& b);
+Value bit_xor(const Operand& a, const Operand& b);
+Value bit_not(const Value& x);
+/// A count past the width shifts every bit out. A signed integer keeps its sign to the right.
+Value shift_left(const Operand& a, const Operand& count);
+Value shift_right(const Operand& a, const Operand& count);
+
+/// As `cast`, but what lies beyond the type's finite range becomes the nearest end of it.
+Value cast_saturating(const Value& x, DType dtype);
+/// x in f32 if it is a narrower float, for arithmetic that is to be rounded only at its end.
+Value widened(const Value& x);
+/// 0, 1, ..., count - 1.
+Value arange(const Size& count, DType dtype = DType::kI64);
+
 /// The size, if the value is what `to_value` makes of one in i64.
 std::optional<Size> size_held_by(const Value& value);
 

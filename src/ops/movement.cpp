@@ -48,11 +48,21 @@ const Op kPad{.name = "pad",
               .grad = grad_of_pad,
               .transposed = pad_transposed};
 
-const Op kScatterAdd{.name = "scatter_add", .primitive = &primitives::kScatterAdd};
+const Op kBitcast{.name = "bitcast", .primitive = &primitives::kCopy};
 
 Values grad_of_gather(const Backward& b) {
-  return {make(kScatterAdd, {full(b.input(0).type(), 0), b.input(1), b.dy()}, b.node.attributes),
+  return {make(ops::kScatter, {full(b.input(0).type(), 0), b.input(1), b.dy()},
+               b.node.attributes.with("fold", std::string("sum"))),
           {}};
+}
+
+/// Of updates that replace one another, each gets the gradient, as in PyTorch.
+Values grad_of_scatter(const Backward& b) {
+  const std::string& fold = b.node.attributes.text("fold");
+  const Value d_updates = gather(b.dy(), b.input(1), b.node.attributes.integer("axis"));
+  if (fold == "sum") return {b.dy(), {}, d_updates};
+  if (fold != "replace") fail("a scatter by {} has no gradient", fold);
+  return {remake(b.node, {b.dy(), b.input(1), full(b.input(2).type(), 0)}), {}, d_updates};
 }
 
 }  // namespace
@@ -65,6 +75,14 @@ const Op kConcat{.name = "concatenate",
                  .transposed = remake_along_axis};
 
 const Op kGather{.name = "gather", .primitive = &primitives::kGather, .grad = grad_of_gather};
+
+const Op kScatter{.name = "scatter", .primitive = &primitives::kScatter, .grad = grad_of_scatter};
+
+Value bitcast(const Value& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (dtype == DType::kBool) return cast(bitcast(x, DType::kU8), dtype);
+  return make(kBitcast, {x}, {{"as", std::string(to_string(dtype))}});
+}
 
 Value spread(const Value& x, const Sizes& before, const Ints& steps, const Sizes& sizes,
              double value) {

@@ -7,7 +7,10 @@
 
 namespace spool::ops {
 
-extern const Op kConcat, kGather;
+extern const Op kConcat, kGather, kScatter;
+
+/// The same bits as another type of their width. Any but zeros are true.
+Value bitcast(const Value& x, DType dtype);
 
 /// A tensor of `sizes` that is filled with `value`, but for the elements of x, which lie `steps`
 /// apart from position `before` on.

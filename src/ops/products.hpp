@@ -15,4 +15,11 @@ inline bool is_bare_product(const Node& node) {
   return (node.is(kMatmul) || node.is(kConv)) && !node.attributes.has("epilogue");
 }
 
+/// Likewise, with the quantised products too.
+inline bool can_take_epilogue(const Node& node) {
+  const Primitive* primitive = node.op->primitive;
+  return primitive != nullptr && primitive->attributes.find("epilogue") != std::string_view::npos &&
+         !node.attributes.has("epilogue");
+}
+
 }  // namespace spool::ops

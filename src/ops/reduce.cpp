@@ -38,6 +38,13 @@ Values grad_of_reduce(const Backward& b) {
     if (!dy) continue;
     if (b.node.attributes.text("fold") == "sum") {
       gradients[i] = broadcast_to(dy, x.sizes());
+    } else if (b.node.attributes.text("fold") == "product") {
+      // The product of the others, which dividing by x would not give where x is 0.
+      const Value is_zero = equal(x, 0);
+      const Value ones = cast(is_zero, x.dtype());
+      const Value factors = where(is_zero, 1, x);
+      const Value others = reduce("product", {factors}, dy.sizes()) / factors;
+      gradients[i] = where(equal(ops::sum_to(ones, dy.sizes()), ones), dy * others, 0);
     } else {  // Those that tie for the extreme share its gradient equally.
       const Value won = cast(equal(x, b.node.result(i)), x.dtype());
       gradients[i] = won * (dy / ops::sum_to(won, dy.sizes()));
@@ -66,6 +73,10 @@ Values sums_to(const Values& xs, const Sizes& sizes) {
   Values sums = kept == xs[0].sizes() ? xs : reduce("sum", xs, kept).node().results();
   for (Value& each : sums) each = reshape(each, sizes);
   return sums;
+}
+
+Value prod(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
+  return reduce_axes("product", x, axes, keepdims);
 }
 
 Value sum_to(const Value& x, const Sizes& sizes) { return sums_to({x}, sizes)[0]; }

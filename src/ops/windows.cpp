@@ -1,5 +1,9 @@
 // Convolution and pooling. Users write them channels first; their nodes are channels last, between
 // transpositions that the compiler cancels.
+#include "ops/windows.hpp"
+
+#include <algorithm>
+
 #include "ops/movement.hpp"
 #include "ops/products.hpp"
 #include "ops/views.hpp"
@@ -13,27 +17,40 @@ std::vector<T> or_filled(const std::vector<T>& given, std::size_t count, std::in
   return given.empty() ? std::vector<T>(count, fill) : given;
 }
 
-/// A windowed operation on a channels-first image, and further inputs that are ready.
-Value windowed(const Op& op, const Value& x, const Values& others, const WindowOptions& window,
-               Attributes attributes) {
+/// The padding before each spatial axis of x and then after each, and the attributes of the window.
+std::pair<Sizes, Attributes> describe_window(const Value& x, const WindowOptions& window,
+                                             Attributes attributes) {
   const std::size_t rank = x.rank() - 2;
-  Sizes pads = SourceScope::check(op.name, [&] {
-    if (x.rank() < 3 || rank > primitives::kMaxSpatialRank) {
-      fail("it takes [batch, channel] and 1 to 3 spatial axes, not {}", x.type());
-    }
-    for (const Sizes& side : {window.pad_before, window.pad_after}) {
-      if (!side.empty() && side.size() != rank)
-        fail("it needs {} pads on each side, not {}", rank, side.size());
-    }
-    return or_filled(window.pad_before, rank, 0);
-  });
-  for (const Size& after : or_filled(window.pad_after, rank, 0)) pads.push_back(after);
+  if (x.rank() < 3 || rank > primitives::kMaxSpatialRank) {
+    fail("it takes [batch, channel] and 1 to 3 spatial axes, not {}", x.type());
+  }
+  Sizes pads;
+  for (const Sizes& side : {window.pad_before, window.pad_after}) {
+    if (!side.empty() && side.size() != rank)
+      fail("it needs {} pads on each side, not {}", rank, side.size());
+    for (const Size& amount : or_filled(side, rank, 0)) pads.push_back(amount);
+  }
   attributes.set("strides", or_filled(window.strides, rank, 1));
   attributes.set("dilations", or_filled(window.dilations, rank, 1));
+  return {std::move(pads), std::move(attributes)};
+}
 
+/// A windowed operation on a channels-first image, and further inputs that are ready.
+Value windowed(const Op& op, const Value& x, const Values& others, const WindowOptions& window,
+               const Attributes& own) {
+  auto [pads, attributes] =
+      SourceScope::check(op.name, [&] { return describe_window(x, window, own); });
   Values inputs{ops::channels_last(x).named(x.name())};
   inputs.insert(inputs.end(), others.begin(), others.end());
   return ops::channels_first(make(op, inputs, std::move(attributes), std::move(pads)));
+}
+
+/// From [out, channel / groups, space...] to [space..., channel / groups, out].
+Value kernel_first(const Value& weights, const Value& x) {
+  if (weights.rank() != x.rank() || x.rank() < 3) {
+    fail("the image {} and the weights {} must both have 3 to 5 axes", x.type(), weights.type());
+  }
+  return ops::move_axis(ops::channels_last(weights), 0, -1).named(weights.name());
 }
 
 /// The weights of the convolution that runs backward: mirrored, with each group's input and output
@@ -54,39 +71,105 @@ Value mirrored(Value weights, std::int64_t groups) {
   return reshape(exchanged, sizes);
 }
 
-/// Another convolution, of stride 1, over dy with its elements set `strides` apart.
-Value input_gradient(const Backward& b) {
-  const Value& x = b.input(0);
-  const Attributes& attributes = b.node.attributes;
-  const std::size_t rank = x.rank() - 2;
-  Ints steps(x.rank(), 1);
-  Sizes spread = b.dy().sizes();
+/// `copies` of the channels, side by side.
+Value repeat_channels(const Value& x, const Size& copies) {
+  Sizes sizes = x.sizes();
+  sizes.insert(sizes.end() - 1, copies);
+  const Value repeated = broadcast_to(expand_dims(x, {-2}), sizes);
+  sizes.pop_back();
+  sizes.back() = copies * x.size(-1);
+  return reshape(repeated, sizes);
+}
+
+/// Deals out the taps of one axis of mirrored weights to the `stride` phases of the result. Those
+/// become the outer part of the last axis.
+Value split_phases(const Value& weights, std::size_t axis, std::int64_t stride,
+                   std::int64_t dilation) {
+  Sizes sizes = weights.sizes();
+  const Size span = (sizes[axis] - 1) * dilation + 1;
+  const Size taps = (span + stride - 1) / stride;
+  Sizes before(sizes.size(), 0);
+  Ints steps(sizes.size(), 1);
+  sizes[axis] = taps * stride;
+  before[axis] = sizes[axis] - span;
+  steps[axis] = dilation;
+  const Value dense = ops::spread(weights, before, steps, sizes);
+
+  sizes[axis] = taps;
+  const auto phase = static_cast<std::int64_t>(axis) + 1;
+  Sizes split = sizes;
+  split.insert(split.begin() + phase, stride);
+  sizes.back() = sizes.back() * stride;
+  return reshape(ops::move_axis(ops::reverse(reshape(dense, split), phase), phase, -2), sizes);
+}
+
+/// From [batch, space..., (phase along each axis, channel)] to [batch, (space, phase)..., channel].
+Value interleave_phases(const Value& y, const Ints& strides, const Size& channels) {
+  const std::int64_t rank = std::ssize(strides);
+  Sizes split = y.sizes();
+  Sizes merged = split;
+  split.pop_back();
+  Ints order{0};
+  for (std::int64_t axis = 1; axis <= rank; ++axis) {
+    split.emplace_back(strides[static_cast<std::size_t>(axis - 1)]);
+    merged[static_cast<std::size_t>(axis)] = y.size(axis) * split.back();
+    order.insert(order.end(), {axis, rank + axis});
+  }
+  split.push_back(channels);
+  merged.back() = channels;
+  order.push_back(2 * rank + 1);
+  return merged == y.sizes() ? y : reshape(transpose(reshape(y, split), order), merged);
+}
+
+/// Runs a `kConv` of these weights, attributes and padding backward, to an image of size `space`.
+/// Each phase of a stride meets only some of the taps, so it is a convolution of stride 1, and one
+/// convolution computes all the phases as its channels.
+Value convolve_backward(Value x, Value weights, const Value& bias, const Attributes& attributes,
+                        std::span<const Size> before, std::span<const Size> space) {
+  const std::size_t rank = space.size();
+  const Ints& strides = attributes.integers("strides");
+  Ints dilations = attributes.integers("dilations");
+  std::int64_t groups = attributes.integer("groups");
+  weights = mirrored(weights, groups);
+  const Size channels = weights.size(-1);
+  Size phases = 1;
   Sizes pads(2 * rank);
-  Sizes surplus(rank);  // Where the forward padding was wider than the window.
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    steps[axis + 1] = attributes.integers("strides")[axis];
-    spread[axis + 1] = (spread[axis + 1] - 1) * steps[axis + 1] + 1;
-    const Size reach = (b.input(1).sizes()[axis] - 1) * attributes.integers("dilations")[axis];
-    const Size& before = b.node.arguments[axis];
-    pads[axis] = max(reach - before, 0);
-    surplus[axis] = max(before - reach, 0);
-    pads[rank + axis] = max(x.sizes()[axis + 1] + before - spread[axis + 1], 0);
+  Sizes starts(rank);
+  for (std::size_t axis = rank; axis-- > 0;) {
+    const std::int64_t stride = strides[axis];
+    if (stride > 1)
+      weights = split_phases(weights, axis, stride, std::exchange(dilations[axis], 1));
+    phases = phases * stride;
+    const Size reach = (weights.sizes()[axis] - 1) * dilations[axis];
+    const Size skipped = min(before[axis] / stride, reach);
+    const Size end = (before[axis] + space[axis] + stride - 1) / stride;
+    pads[axis] = reach - skipped;
+    pads[rank + axis] = max(end - x.sizes()[axis + 1], 0);
+    starts[axis] = before[axis] - skipped * stride;
   }
-  Value dx = make(ops::kConv,
-                  {ops::spread(b.dy(), Sizes(x.rank(), 0), steps, spread),
-                   mirrored(b.input(1), attributes.integer("groups"))},
-                  attributes.with("strides", Ints(rank, 1)), pads);
-  for (const std::int64_t axis : ops::all_axes(rank)) {
-    dx = slice(dx, axis + 1, surplus[static_cast<std::size_t>(axis)], x.size(axis + 1));
+  if (groups > 1 && phases != 1) {  // Each phase has groups of its own, so depthwise stays so.
+    x = repeat_channels(x, phases);
+    groups = (phases * groups).value();
   }
-  return dx;
+
+  Value y = make(ops::kConv, {x, weights},
+                 {{"strides", Ints(rank, 1)}, {"dilations", dilations}, {"groups", groups}}, pads);
+  if (bias) y = y + repeat_channels(broadcast_to(bias, {channels}), phases);
+  y = interleave_phases(y, strides, channels);
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    y = slice(y, static_cast<std::int64_t>(axis) + 1, starts[axis], space[axis]);
+  return y;
 }
 
 const Op kConvWeightGrad{.name = "conv_weight_grad", .primitive = &primitives::kConvWeightGrad};
 
 Values grad_of_conv(const Backward& b) {
   Values gradients(2);
-  if (b.wanted[0]) gradients[0] = input_gradient(b);
+  if (b.wanted[0]) {
+    const Sizes image = b.input(0).sizes();
+    gradients[0] = convolve_backward(b.dy(), b.input(1), {}, b.node.attributes, b.node.arguments,
+                                     std::span(image).subspan(1, image.size() - 2));
+  }
   if (b.wanted[1]) {
     Ints kernel;
     for (const std::int64_t axis : ops::all_axes(b.input(1).rank() - 2)) {
@@ -114,13 +197,36 @@ const Op kPool{
 const Op ops::kConv{.name = "conv", .primitive = &primitives::kConv, .grad = grad_of_conv};
 
 Value conv(const Value& x, const Value& weights, const WindowOptions& window, std::int64_t groups) {
-  const Value kernel_first = SourceScope::check("conv", [&] {
-    if (weights.rank() != x.rank() || x.rank() < 3) {
-      fail("the image {} and the weights {} must both have 3 to 5 axes", x.type(), weights.type());
+  const Value kernel = SourceScope::check("conv", [&] { return kernel_first(weights, x); });
+  return windowed(ops::kConv, x, {kernel}, window, {{"groups", groups}});
+}
+
+Value ops::conv_transpose(const Value& x, const Value& weights, const Value& bias,
+                          const WindowOptions& window, std::int64_t groups) {
+  return SourceScope::check("conv_transpose", [&] {
+    const Value kernel = kernel_first(weights, x);
+    const auto [pads, attributes] = describe_window(x, window, {{"groups", groups}});
+    const std::size_t rank = x.rank() - 2;
+    const Ints& strides = attributes.integers("strides");
+    const Ints& dilations = attributes.integers("dilations");
+    for (const Ints& steps : {strides, dilations}) {
+      if (steps.size() != rank || std::ranges::min(steps) < 1)
+        fail("it needs {} strides and dilations, each at least 1", rank);
     }
-    return ops::move_axis(ops::channels_last(weights), 0, -1).named(weights.name());
+    const Size channels = weights.size(0);
+    if (groups < 1 || surely_differ(channels / groups * groups, x.size(1)) ||
+        surely_differ(channels, x.size(1))) {
+      fail("the weights {} do not fit {} in {} groups", weights.type(), x.type(), groups);
+    }
+    Sizes space;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      space.push_back((x.sizes()[axis + 2] - 1) * strides[axis] +
+                      (kernel.sizes()[axis] - 1) * dilations[axis] + 1 - pads[axis] -
+                      pads[rank + axis]);
+    }
+    return channels_first(
+        convolve_backward(channels_last(x), kernel, bias, attributes, pads, space));
   });
-  return windowed(ops::kConv, x, {kernel_first}, window, {{"groups", groups}});
 }
 
 Value max_pool(const Value& x, const Ints& kernel, const WindowOptions& window) {

@@ -1,5 +1,7 @@
-// Reading slices by index, and its gradient.
+// Reading and writing slices by index.
 #include "primitives/gather.hpp"
+
+#include "primitives/map.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -44,29 +46,38 @@ void run_gather(const Launch& launch) {
   });
 }
 
-/// (table, indices, updates): the table, plus each update at the place `gather` would read it from.
-Types infer_scatter_add(const Infer& op) {
+/// (table, indices, updates): the table, with each update folded in turn into the place that
+/// `gather` would read it from.
+Types infer_scatter(const Infer& op) {
   op.expect_inputs(3);
   op.expect_arguments(0);
   op.expect_indices(1);
-  op.expect_floats(1);
   op.expect_dtype(2, op[0].dtype);
   op.expect_sizes(2, gathered_axes(op[0], op[1], op.axis()));
+  scatter_op(op.attributes);
   return {op[0]};
 }
 
-void run_scatter_add(const Launch& launch) {
+void run_scatter(const Launch& launch) {
   const TensorRef& updates = launch.inputs[2];
   const TensorRef& result = launch.results[0];
+  const std::optional<ScalarOp> op = scatter_op(launch.attributes);
   kCopy.reference(launch);
   for_each_gathered(launch, updates.shape(), [&](const Shape& place, const Shape& position) {
-    result.set_real(place, result.real(place) + updates.real(position));
+    const Scalar update = updates.get(position);
+    result.set(place,
+               op ? evaluate(*op, result.dtype, result.dtype, result.get(place), update, {}) : update);
   });
 }
 
 }  // namespace
 
 const Primitive kGather{"gather", "axis", infer_gather, run_gather};
-const Primitive kScatterAdd{"scatter_add", "axis", infer_scatter_add, run_scatter_add};
+const Primitive kScatter{"scatter", "axis fold", infer_scatter, run_scatter};
+
+std::optional<ScalarOp> scatter_op(const Attributes& attributes) {
+  if (attributes.text("fold") == "replace") return std::nullopt;
+  return scalar_op(fold_of(attributes));
+}
 
 }  // namespace spool::primitives

@@ -12,4 +12,7 @@ inline std::int64_t checked_index(std::int64_t index, std::int64_t size) {
   return index < 0 ? index + size : index;
 }
 
+/// What combines an element with its update in a `scatter`; none if the update replaces it.
+std::optional<ScalarOp> scatter_op(const Attributes& attributes);
+
 }  // namespace spool::primitives

@@ -117,6 +117,7 @@ const Primitive kReduce{"reduce", "body fold rank", infer_reduce, run_reduce};
 Fold fold_of(const Attributes& attributes) {
   const std::string& name = attributes.text("fold");
   if (name == "sum") return Fold::kSum;
+  if (name == "product") return Fold::kProduct;
   if (name == "max") return Fold::kMax;
   if (name == "min") return Fold::kMin;
   fail("there is no fold {}", quote(name));
@@ -124,12 +125,14 @@ Fold fold_of(const Attributes& attributes) {
 
 ScalarOp scalar_op(Fold fold) {
   if (fold == Fold::kSum) return ScalarOp::kAdd;
+  if (fold == Fold::kProduct) return ScalarOp::kMul;
   return fold == Fold::kMax ? ScalarOp::kMax : ScalarOp::kMin;
 }
 
 Scalar identity(Fold fold, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (fold == Fold::kSum) return Scalar::of(dtype, 0);
+  if (fold == Fold::kProduct) return Scalar::of(dtype, 1);
   return Scalar::of(dtype, fold == Fold::kMax ? -kInfinity : kInfinity);
 }
 
@@ -190,7 +193,7 @@ void Evaluator::run(const Shape& position, Scalar given) {
 
 void store_product(const Launch& launch, std::size_t operands,
                    const std::function<Scalar(const Shape&)>& product) {
-  const Expression identity = Expression::identity(launch.inputs[0].dtype);
+  const Expression identity = Expression::identity(launch.results[0].dtype);
   const Shape& domain = launch.results[0].shape();
   Evaluator epilogue(
       launch.attributes.has("epilogue") ? launch.attributes.expression("epilogue") : identity,

@@ -6,8 +6,8 @@
 
 namespace spool::primitives {
 
-/// How `reduce` combines elements.
-enum class Fold : std::uint8_t { kSum, kMax, kMin };
+/// How `reduce`, `cumulate` and `scatter` combine elements.
+enum class Fold : std::uint8_t { kSum, kProduct, kMax, kMin };
 
 /// The attribute "fold".
 Fold fold_of(const Attributes& attributes);

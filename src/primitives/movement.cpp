@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "core/text.hpp"
+
 namespace spool::primitives {
 namespace {
 
@@ -19,7 +21,12 @@ void copy_into(const TensorRef& from, const TensorRef& to, const View& place) {
 Types infer_copy(const Infer& op) {
   op.expect_inputs(1);
   op.expect_arguments(0);
-  return {op[0]};
+  if (!op.attributes.has("as")) return {op[0]};
+  const std::optional<DType> as = find_dtype(op.attributes.text("as"));
+  if (!as || as == DType::kBool || info(*as).bits != info(op[0].dtype).bits) {
+    fail("the bits of {} cannot be read as {}", op[0].dtype, quote(op.attributes.text("as")));
+  }
+  return {{*as, op[0].axes}};
 }
 
 void run_copy(const Launch& launch) {
@@ -88,7 +95,7 @@ void run_pad(const Launch& launch) {
 
 }  // namespace
 
-const Primitive kCopy{"copy", "", infer_copy, run_copy};
+const Primitive kCopy{"copy", "as", infer_copy, run_copy};
 const Primitive kConcat{"concat", "axis", infer_concat, run_concat};
 const Primitive kPad{"pad", "steps value", infer_pad, run_pad};
 

@@ -32,8 +32,10 @@ namespace primitives {
 
 extern const Primitive kMap, kReduce;
 extern const Primitive kCopy, kConcat, kPad;
-extern const Primitive kGather, kScatterAdd;
+extern const Primitive kGather, kScatter;
+extern const Primitive kCumulate, kSort, kSuppress;
 extern const Primitive kMatmul, kConv, kConvWeightGrad;
+extern const Primitive kMatmulInteger, kMatmulBlocks;
 extern const Primitive kPool, kPoolGrad;
 extern const Primitive kSoftmax, kCrossEntropy, kNormalize, kAttention;
 extern const Primitive kAdam;

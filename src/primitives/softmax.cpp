@@ -8,10 +8,12 @@
 namespace spool::primitives {
 namespace {
 
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
 /// Turns scores into the logarithms of their softmax. A row with a NaN or +inf, or of nothing but
 /// -inf, becomes NaN.
 void take_log_softmax(std::vector<double>& scores) {
-  double largest = -std::numeric_limits<double>::infinity();
+  double largest = kMasked;
   for (const double score : scores) largest = std::max(largest, score);
   double total = 0;
   for (const double score : scores) total += std::exp(score - largest);
@@ -69,7 +71,7 @@ void run_cross_entropy(const Launch& launch) {
 
 /// (q, k, v, optional bias). All but the bias, and the result, are [batch, position, head,
 /// feature], which is how the projections around an attention have them. The bias broadcasts to
-/// [batch, head, query, key].
+/// [batch, head, query, key]. Each head of k and v serves an equal run of q's heads.
 Types infer_attention(const Infer& op) {
   op.expect_inputs(3, 4);
   op.expect_arguments(0);
@@ -78,7 +80,14 @@ Types infer_attention(const Infer& op) {
   for (std::size_t input = 0; input < 3; ++input) {
     op.expect_rank(input, 4);
     op.expect_equal({0, 0}, {input, 0});
-    op.expect_equal({0, 2}, {input, 2});
+  }
+  op.attributes.flag("zero_masked_rows");
+  op.attributes.flag("zero_nan_rows");
+  op.expect_equal({1, 2}, {2, 2});
+  const Size& heads = op[0].size(2);
+  const Size& shared = op[1].size(2);
+  if (heads != shared && (shared == 0 || surely_differ(heads / shared * shared, heads))) {
+    fail("{} must be a multiple of {}", op.describe({0, 2}), op.describe({1, 2}));
   }
   op.expect_equal({0, 3}, {1, 3});
   op.expect_equal({1, 1}, {2, 1});
@@ -97,11 +106,12 @@ void run_attention(const Launch& launch) {
   const Shape all_scores{q.size(0), q.size(2), q.size(1), k.size(1)};
 
   for_each_position(with_last(q.shape(), 1), [&](const Shape& query) {
+    const std::int64_t head = query[2] / (q.size(2) / k.size(2));
     std::vector<double> scores;
     for (std::int64_t key = 0; key < k.size(1); ++key) {
       double score = 0;
       for (std::int64_t i = 0; i < q.size(3); ++i) {
-        score += q.real(with_last(query, i)) * k.real({query[0], key, query[2], i});
+        score += q.real(with_last(query, i)) * k.real({query[0], key, head, i});
       }
       score *= scale;
       if (launch.inputs.size() == 4) {
@@ -111,12 +121,17 @@ void run_attention(const Launch& launch) {
       // Rounded, because a huge bias must swallow the score here as it does in the plain graph.
       scores.push_back(Scalar::of(q.dtype, score).real());
     }
+    const bool is_masked = std::ranges::count(scores, kMasked) == std::ssize(scores);
     take_log_softmax(scores);
+    if ((launch.attributes.flag("zero_masked_rows") && is_masked) ||
+        (launch.attributes.flag("zero_nan_rows") && !scores.empty() && std::isnan(scores[0]))) {
+      std::ranges::fill(scores, kMasked);
+    }
     for (std::int64_t i = 0; i < v.size(3); ++i) {
       double total = 0;
       for (std::int64_t key = 0; key < k.size(1); ++key) {
         total +=
-            std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, query[2], i});
+            std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, head, i});
       }
       launch.results[0].set_real(with_last(query, i), total);
     }
@@ -127,6 +142,6 @@ void run_attention(const Launch& launch) {
 
 const Primitive kSoftmax{"softmax", "log", infer_softmax, run_softmax};
 const Primitive kCrossEntropy{"cross_entropy", "", infer_cross_entropy, run_cross_entropy};
-const Primitive kAttention{"attention", "scale", infer_attention, run_attention};
+const Primitive kAttention{"attention", "scale zero_masked_rows zero_nan_rows", infer_attention, run_attention};
 
 }  // namespace spool::primitives

@@ -18,7 +18,7 @@ constexpr Layout kLayouts[] = {
     {"launch", Target::kKernel, kList, kList, kList, 0},
     {"move", Target::kNone, kList, kList, kList, kList},
     {.name = "size", .tensors = 1, .integers = 1, .integer_results = 1},
-    {.name = "read", .tensors = 1, .integer_results = 1},
+    {.name = "read", .tensors = 1, .integers = 1, .integer_results = 1},
     {.name = "check", .target = Target::kMessage, .integers = 2},
     arithmetic("add"),
     arithmetic("sub"),
@@ -34,8 +34,14 @@ constexpr Layout kLayouts[] = {
     {.name = "call", .target = Target::kFunction, .tensors = kList, .tensor_results = kList},
     {.name = "call_import", .target = Target::kImport, .tensors = kList, .tensor_results = kList},
     {.name = "return", .tensors = kList, .falls_through = false},
+    {.name = "list", .tensors = kList, .tensor_results = 1},
+    {.name = "length", .tensors = 1, .integer_results = 1},
+    {"at", Target::kMessage, 1, 1, 1},
+    {"insert", Target::kMessage, 2, 1, 1},
+    {"erase", Target::kMessage, 1, 1, 1},
+    {"join", Target::kMessage, 1, 2, 1},
 };
-static_assert(std::size(kLayouts) == static_cast<std::size_t>(Opcode::kReturn) + 1);
+static_assert(std::size(kLayouts) == static_cast<std::size_t>(Opcode::kJoin) + 1);
 
 // Every number is an unsigned LEB128. `transfer` states the order of the fields once, for a stream
 // that either writes them or reads them.

@@ -15,7 +15,7 @@ enum class Opcode : std::uint8_t {
   kLaunch,
   kMove,   ///< Reads all its operands, then writes all its results, so it can swap.
   kSize,   ///< The size of an axis.
-  kRead,   ///< The only element of an integer or bool tensor.
+  kRead,   ///< One element of an integer or bool tensor.
   kCheck,  ///< Fails with its message unless two integers are equal.
   kAdd,    ///< Overflow is an error.
   kSub,
@@ -31,6 +31,13 @@ enum class Opcode : std::uint8_t {
   kCall,
   kCallImport,
   kReturn,
+  // Lists of tensors. A negative position counts from the end, and the message says who failed.
+  kList,
+  kLength,
+  kAt,
+  kInsert,  ///< The greatest integer means the end.
+  kErase,
+  kJoin,  ///< Concatenates along an axis, which is a new one if the second integer is not zero.
 };
 
 /// Where a tensor is held.

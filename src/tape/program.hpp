@@ -4,6 +4,7 @@
 #include <spool/tensor.hpp>
 #include <spool/type.hpp>
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -45,7 +46,8 @@ struct Stored {
 struct Register {
   DType dtype;
   std::size_t rank;
-  std::string name{};  ///< The value that it holds, for messages; may be empty.
+  std::string name{};    ///< The value that it holds, for messages; may be empty.
+  bool is_list = false;  ///< It holds any number of such tensors.
 };
 
 struct Function {
@@ -64,9 +66,10 @@ struct Program {
   std::vector<Stored> constants{};
   std::vector<Stored> globals{};
   std::vector<Kernel> kernels{};
-  std::vector<std::string> messages{};  ///< Of `check` instructions.
+  std::vector<std::string> messages{};  ///< Of the instructions that can fail.
   std::vector<Signature> imports{};
   std::vector<Function> functions{};
+  std::map<std::string, std::string> metadata{};  ///< Free text, which nothing in Spool reads.
 
   /// The declaration of any place that is in range.
   Register declared(const Function& function, Place place) const;

@@ -113,7 +113,8 @@ Kernel read_kernel(const schema::Kernel* stored) {
 }
 
 Register read_register(const schema::Register* stored) {
-  return {read_dtype(stored->dtype()), checked_rank(stored->rank()), read_text(stored->name())};
+  return {read_dtype(stored->dtype()), checked_rank(stored->rank()), read_text(stored->name()),
+          stored->list()};
 }
 
 Function read_function(const schema::Function* stored) {
@@ -124,6 +125,15 @@ Function read_function(const schema::Function* stored) {
                                 stored->integer_registers(),
                                 decode({stored->code()->data(), stored->code()->size()})};
                       });
+}
+
+std::map<std::string, std::string> read_metadata(const schema::Program* root) {
+  std::map<std::string, std::string> metadata;
+  if (root->metadata() == nullptr) return metadata;
+  for (const schema::Metadata* entry : *root->metadata()) {
+    metadata[entry->name()->str()] = entry->value()->str();
+  }
+  return metadata;
 }
 
 }  // namespace
@@ -140,9 +150,13 @@ Program read_schema(std::span<const std::byte> bytes, const SharedBytes& weights
   const auto read_tensor = [&](const schema::Stored* stored) {
     return read_stored(stored, weights);
   };
-  return {read_list(root->constants(), read_tensor),  read_list(root->globals(), read_tensor),
-          read_list(root->kernels(), read_kernel),    read_list(root->messages(), read_text),
-          read_list(root->imports(), read_signature), read_list(root->functions(), read_function)};
+  return {read_list(root->constants(), read_tensor),
+          read_list(root->globals(), read_tensor),
+          read_list(root->kernels(), read_kernel),
+          read_list(root->messages(), read_text),
+          read_list(root->imports(), read_signature),
+          read_list(root->functions(), read_function),
+          read_metadata(root)};
 }
 
 }  // namespace spool::tape

@@ -17,8 +17,9 @@ class SchemaWriter {
     const auto messages = list(program.messages);
     const auto imports = list(program.imports);
     const auto functions = list(program.functions);
-    builder_.Finish(
-        schema::CreateProgram(builder_, constants, globals, kernels, messages, imports, functions));
+    const auto metadata = write(program.metadata);
+    builder_.Finish(schema::CreateProgram(builder_, constants, globals, kernels, messages, imports,
+                                          functions, metadata));
     const auto bytes = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
     return {bytes.begin(), bytes.end()};
   }
@@ -111,7 +112,8 @@ class SchemaWriter {
   Offset<schema::Register> write(const Register& declared) {
     const auto dtype = write(declared.dtype);
     const auto name = write(declared.name);
-    return schema::CreateRegister(builder_, dtype, static_cast<std::uint8_t>(declared.rank), name);
+    return schema::CreateRegister(builder_, dtype, static_cast<std::uint8_t>(declared.rank), name,
+                                  declared.is_list);
   }
 
   Offset<schema::Function> write(const Function& function) {
@@ -120,6 +122,18 @@ class SchemaWriter {
     const auto code = builder_.CreateVector(encode(function.code));
     return schema::CreateFunction(builder_, signature, function.exported, registers,
                                   function.integer_registers, code);
+  }
+
+  Offset<flatbuffers::Vector<Offset<schema::Metadata>>> write(
+      const std::map<std::string, std::string>& metadata) {
+    std::vector<Offset<schema::Metadata>> entries;
+    for (const auto& [key, text] : metadata) {
+      const auto name = write(key);
+      const auto value = write(text);
+      entries.push_back(schema::CreateMetadata(builder_, name, value));
+    }
+    if (entries.empty()) return {};
+    return builder_.CreateVector(entries);
   }
 
   template <class T>

@@ -24,10 +24,41 @@ void check_distinct(const List& list, std::string_view what, Name name_of) {
 }
 
 void check_same_type(const Register& actual, const Register& expected) {
-  if (actual.dtype != expected.dtype || actual.rank != expected.rank) {
-    fail("it has {} of rank {} where {} of rank {} belongs", actual.dtype, actual.rank,
-         expected.dtype, expected.rank);
+  const auto describe = [](const Register& held) {
+    return fmt::format("{}{} of rank {}", held.is_list ? "a list of " : "", held.dtype, held.rank);
+  };
+  if (actual.dtype != expected.dtype || actual.rank != expected.rank ||
+      actual.is_list != expected.is_list) {
+    fail("it has {} where {} belongs", describe(actual), describe(expected));
   }
+}
+
+Register as_list(Register declared, bool is_list = true) {
+  declared.is_list = is_list;
+  return declared;
+}
+
+void check_tensors(const std::vector<Register>& operands) {
+  for (const Register& operand : operands) check_same_type(operand, as_list(operand, false));
+}
+
+/// Of an instruction whose first operand is a list.
+void check_list_types(const Instruction& instruction, const std::vector<Register>& operands,
+                      const std::vector<Register>& results) {
+  const Register& list = operands[0];
+  check_same_type(list, as_list(list));
+  Register tensor = as_list(list, false);
+  if (instruction.opcode == Opcode::kInsert) check_same_type(operands[1], tensor);
+  if (instruction.opcode == Opcode::kJoin) {
+    const Int& axis = instruction.integers[0];
+    const Int& is_new = instruction.integers[1];
+    if (is_new.value != 0) ++tensor.rank;
+    if (axis.is_register || is_new.is_register ||
+        static_cast<std::uint64_t>(axis.value) >= tensor.rank)
+      fail("its integers must be numbers, and the axis below the rank, {}", tensor.rank);
+  }
+  const bool takes_out = instruction.opcode == Opcode::kAt || instruction.opcode == Opcode::kJoin;
+  for (const Register& result : results) check_same_type(result, takes_out ? tensor : list);
 }
 
 void check_same_types(const std::vector<Register>& actual, const std::vector<Register>& expected,
@@ -134,6 +165,7 @@ class FunctionVerifier {
 
     switch (instruction.opcode) {
       case Opcode::kLaunch:
+        check_tensors(operands);
         return check_same_types(results, launch_results(instruction, operands), "results");
       case Opcode::kMove:
         if (instruction.integers.size() != instruction.integer_results.size()) {
@@ -142,18 +174,29 @@ class FunctionVerifier {
         }
         return check_same_types(results, operands, "results");
       case Opcode::kSize:
+        check_tensors(operands);
         if (instruction.integers[0].is_register ||
             static_cast<std::uint64_t>(instruction.integers[0].value) >= operands[0].rank) {
           fail("the axis must be a number below the rank, {}", operands[0].rank);
         }
         return;
       case Opcode::kRead:
+        check_tensors(operands);
         if (is_float(operands[0].dtype)) fail("it reads {} as an integer", operands[0].dtype);
         return;
       case Opcode::kCall: return check_call(program_.functions[instruction.target].signature);
       case Opcode::kCallImport: return check_call(program_.imports[instruction.target]);
       case Opcode::kReturn:
         return check_same_types(operands, declarations(function_.signature.outputs), "results");
+      case Opcode::kList:
+        for (const Register& operand : operands)
+          check_same_type(operand, as_list(results[0], false));
+        return check_same_type(results[0], as_list(results[0]));
+      case Opcode::kLength:
+      case Opcode::kAt:
+      case Opcode::kInsert:
+      case Opcode::kErase:
+      case Opcode::kJoin: return check_list_types(instruction, operands, results);
       default: return;
     }
   }

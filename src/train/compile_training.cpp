@@ -39,7 +39,7 @@ Graph with_loss(const Graph& model, const std::string& loss) {
   Type wanted = output.type();
   if (has_classes) wanted = {DType::kI64, {wanted.axes.begin(), wanted.axes.end() - 1}};
 
-  Graph graph{model.inputs, {}};
+  Graph graph{model.inputs, {}, model.assignments, model.sizes};
   const Value& target = graph.inputs.emplace_back(target_input(model, wanted));
   const SourceScope scope("loss");
   // The mean of nothing is NaN, which would reach every weight.
@@ -62,14 +62,16 @@ Tape compile_training(const Graph& model, const TrainOptions& options) {
   for (const train::Parameter& parameter : parameters) weights.push_back(parameter.stored);
   const Values slopes = grad(step.outputs[0].value, weights);
 
-  Graph gradients{step.inputs, {}};
+  Graph gradients{step.inputs, {}, {}, step.sizes};
   Graph current;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     gradients.outputs.push_back(parameters[i].in_model_layout(slopes[i]));
     current.outputs.push_back(parameters[i].in_model_layout(weights[i]));
   }
   gradients.outputs.push_back(step.outputs[0]);  // Computing the loss also checks the labels.
-  step.assignments = train::statistics_updates(forward);
+  for (NamedValue& update : train::statistics_updates(forward)) {
+    step.assignments.push_back(std::move(update));
+  }
   for (NamedValue& update : train::optimizer_updates(options.optimizer, weights, slopes)) {
     step.assignments.push_back(std::move(update));
   }

@@ -65,48 +65,66 @@ Tensor borrow_checked(const spool_tensor& described) {
   return tensor;
 }
 
-/// The port that an input or a buffer is for: the one of its name, or else at its position.
+/// The port that an input or a buffer is for: the one of its name, or else the one at its position
+/// among those that are not state.
+template <class IsState>
 std::size_t find_port(const std::vector<Port>& ports, const char* name, std::size_t position,
-                      std::string_view kind) {
-  if (name == nullptr) {
-    if (position < ports.size()) return position;
-    fail("there are too many {}s; there must be {}", kind, spool::quote_names(ports));
-  }
-  const auto found = std::ranges::find(ports, std::string_view(name), &Port::name);
-  if (found == ports.end()) {
-    fail("there is no {} {}; the {}s are {}", kind, quote(name), kind, spool::quote_names(ports));
-  }
-  return static_cast<std::size_t>(found - ports.begin());
-}
-
-std::vector<Tensor> in_order(const std::vector<Port>& ports, std::span<const spool_tensor> inputs) {
-  std::vector<Tensor> tensors(ports.size());
-  std::vector<bool> given(ports.size());
-  for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const std::size_t port = find_port(ports, inputs[position].name, position, "input");
-    if (given[port]) fail("input {} is given twice", quote(ports[port].name));
-    given[port] = true;
-    tensors[port] = spool::with_context([&] { return "input " + quote(ports[port].name); },
-                                        [&] { return borrow_checked(inputs[position]); });
-  }
+                      std::string_view kind, IsState is_state) {
   for (std::size_t port = 0; port < ports.size(); ++port) {
-    if (!given[port]) fail("input {} ({}) is missing", quote(ports[port].name), ports[port].type);
+    if (name != nullptr ? ports[port].name == name
+                        : !is_state(ports[port].name) && position-- == 0) {
+      return port;
+    }
   }
-  return tensors;
+  if (name == nullptr)
+    fail("there are too many {}s; there must be {}", kind, spool::quote_names(ports));
+  fail("there is no {} {}; the {}s are {}", kind, quote(name), kind, spool::quote_names(ports));
 }
 
 /// A function of a session's tape.
 struct Callee {
   Callee(spool_session* session, const char* name)
       : machine(required(session, "the session")->machine),
+        feedback(session->feedback),
         index(machine.module().find_function(name != nullptr ? name : "predict")),
         signature(machine.module().program().functions[index].signature) {}
 
-  std::vector<Tensor> call(const spool_tensor* inputs, std::size_t count) const {
-    return machine.call(index, in_order(signature.inputs, required(inputs, count, "inputs")));
+  std::size_t find_result(const char* name, std::size_t position) const {
+    const auto is_state = [&](const std::string& output) { return feedback.takes(output); };
+    return find_port(signature.outputs, name, position, "result", is_state);
+  }
+
+  /// In the order of the signature. Only state may be left out.
+  std::vector<std::optional<Tensor>> in_order(std::span<const spool_tensor> inputs) const {
+    const std::vector<Port>& ports = signature.inputs;
+    const auto is_state = [&](const std::string& input) { return feedback.gives(input); };
+    std::vector<std::optional<Tensor>> tensors(ports.size());
+    for (std::size_t position = 0; position < inputs.size(); ++position) {
+      const std::size_t port = find_port(ports, inputs[position].name, position, "input", is_state);
+      if (tensors[port]) fail("input {} is given twice", quote(ports[port].name));
+      tensors[port] = spool::with_context([&] { return "input " + quote(ports[port].name); },
+                                          [&] { return borrow_checked(inputs[position]); });
+    }
+    for (std::size_t port = 0; port < ports.size(); ++port) {
+      if (tensors[port] || is_state(ports[port].name)) continue;
+      fail("input {} ({}) is missing", quote(ports[port].name), ports[port].type);
+    }
+    return tensors;
+  }
+
+  std::vector<Tensor> call(const spool_tensor* inputs, std::size_t count,
+                           std::span<const std::size_t> wanted) const {
+    const auto tensors = in_order(required(inputs, count, "inputs"));
+    if (!feedback.links().empty()) return feedback.call(index, tensors, wanted);
+    std::vector<spool::DeviceTensor> values;
+    values.reserve(tensors.size());
+    for (const std::optional<Tensor>& tensor : tensors) values.push_back(machine.lend(*tensor));
+    machine.call(index, values);
+    return machine.release(values, wanted);
   }
 
   spool::vm::Machine& machine;
+  spool::vm::Feedback& feedback;
   std::size_t index;
   const spool::tape::Signature& signature;
 };
@@ -175,6 +193,10 @@ const spool_port* spool_tape_global(const spool_tape* tape, size_t index) {
   return tape != nullptr ? element(tape->globals, index) : nullptr;
 }
 
+const spool_metadata* spool_tape_metadata(const spool_tape* tape, size_t index) {
+  return tape != nullptr ? element(tape->metadata, index) : nullptr;
+}
+
 spool_status spool_session_create(const spool_tape* tape, const spool_session_options* options,
                                   spool_session** session) {
   return guarded([&] {
@@ -188,22 +210,49 @@ spool_status spool_session_create(const spool_tape* tape, const spool_session_op
     if (given.max_memory != 0) limits.memory = given.max_memory;
     if (given.max_call_depth != 0) limits.call_depth = given.max_call_depth;
     if (given.max_steps != 0) limits.steps = given.max_steps;
+    spool::vm::Links state;
+    for (const spool_feedback& link : required(given.state, given.state_count, "the state")) {
+      const char* output = required(link.output, "the state's output");
+      if (!state.emplace(output, required(link.input, "the state's input")).second) {
+        fail("the state {} is given twice", quote(output));
+      }
+    }
     auto device = spool::open_device(given.device != nullptr ? given.device : "cpu", given.threads);
-    *session = new spool_session{{required(tape, "the tape")->module, std::move(device), limits}};
+    *session = new spool_session(*required(tape, "the tape"), std::move(device), limits, state);
   });
 }
 
 void spool_session_free(spool_session* session) { delete session; }
 
+const spool_feedback* spool_session_feedback(const spool_session* session, size_t index) {
+  return session != nullptr ? element(session->links, index) : nullptr;
+}
+
+spool_status spool_session_reset(spool_session* session) {
+  return guarded([&] { required(session, "the session")->feedback.hold({}); });
+}
+
 spool_status spool_call(spool_session* session, const char* function, const spool_tensor* inputs,
                         size_t input_count, spool_results** results) {
+  return spool_call_for(session, function, inputs, input_count, nullptr, 0, results);
+}
+
+spool_status spool_call_for(spool_session* session, const char* function,
+                            const spool_tensor* inputs, size_t input_count,
+                            const char* const* names, size_t name_count, spool_results** results) {
   return guarded([&] {
     *required(results, "the place for the results") = nullptr;
     const Callee callee(session, function);
-    const auto name = [&](std::size_t i) -> std::string_view {
-      return callee.signature.outputs[i].name;
-    };
-    *results = new spool_results(callee.call(inputs, input_count), name);
+    const std::vector<Port>& ports = callee.signature.outputs;
+    std::vector<std::size_t> wanted;
+    for (const char* name : required(names, name_count, "names")) {
+      wanted.push_back(callee.find_result(required(name, "a name"), 0));
+    }
+    for (std::size_t port = 0; port < ports.size() && name_count == 0; ++port) {
+      if (!callee.feedback.takes(ports[port].name)) wanted.push_back(port);
+    }
+    const auto name = [&](std::size_t i) -> std::string_view { return ports[wanted[i]].name; };
+    *results = new spool_results(callee.call(inputs, input_count, wanted), name);
   });
 }
 
@@ -216,18 +265,17 @@ spool_status spool_call_into(spool_session* session, const char* function,
     std::vector<std::size_t> wanted;
     for (const spool_buffer& buffer : required(buffers, buffer_count, "buffers")) {
       if (buffer.capacity > 0) required(buffer.data, "a buffer's data");
-      wanted.push_back(find_port(ports, buffer.name, wanted.size(), "result"));
+      wanted.push_back(callee.find_result(buffer.name, wanted.size()));
     }
-    const std::vector<Tensor> results = callee.call(inputs, input_count);
-    for (std::size_t i = 0; i < buffer_count; ++i) buffers[i].size = results[wanted[i]].byte_size();
+    const std::vector<Tensor> results = callee.call(inputs, input_count, wanted);
+    for (std::size_t i = 0; i < buffer_count; ++i) buffers[i].size = results[i].byte_size();
     for (std::size_t i = 0; i < buffer_count; ++i) {
       if (buffers[i].size <= buffers[i].capacity) continue;
       fail("result {} ({}) takes {} bytes, and its buffer has {}", quote(ports[wanted[i]].name),
-           results[wanted[i]], buffers[i].size, buffers[i].capacity);
+           results[i], buffers[i].size, buffers[i].capacity);
     }
     for (std::size_t i = 0; i < buffer_count; ++i) {
-      std::copy_n(results[wanted[i]].bytes(), buffers[i].size,
-                  static_cast<std::byte*>(buffers[i].data));
+      std::copy_n(results[i].bytes(), buffers[i].size, static_cast<std::byte*>(buffers[i].data));
     }
   });
 }

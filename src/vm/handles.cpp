@@ -12,6 +12,8 @@ spool_tape::spool_tape(spool::SharedBytes bytes, std::string what) : label(std::
   for (const spool::tape::Stored& global : program.globals) {
     globals.push_back(describe(global.name, spool::Type::of(global.dtype(), global.shape)));
   }
+  for (const auto& [key, value] : program.metadata)
+    metadata.push_back({key.c_str(), value.c_str()});
 }
 
 spool_port spool_tape::describe(const std::string& name, const spool::Type& type) {
@@ -40,6 +42,12 @@ const spool_port* spool_tape::describe(const std::vector<spool::tape::Port>& por
 spool_signature spool_tape::describe(const spool::tape::Signature& signature) {
   return {signature.name.c_str(), signature.inputs.size(), describe(signature.inputs),
           signature.outputs.size(), describe(signature.outputs)};
+}
+
+spool_session::spool_session(const spool_tape& tape, std::unique_ptr<spool::Device> device,
+                             const spool::vm::Limits& limits, const spool::vm::Links& state)
+    : machine(tape.module, std::move(device), limits), feedback(machine, state) {
+  for (const auto& [from, to] : feedback.links()) links.push_back({from.c_str(), to.c_str()});
 }
 
 spool_results::spool_results(std::vector<spool::Tensor> results,

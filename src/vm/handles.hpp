@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "vm/machine.hpp"
+#include "vm/feedback.hpp"
 
 struct spool_tape {
   /// Refuses bytes that are not a valid tape. `what` is what messages call it.
@@ -18,6 +18,7 @@ struct spool_tape {
   std::vector<spool_signature> functions;
   std::vector<spool_signature> imports;
   std::vector<spool_port> globals;
+  std::vector<spool_metadata> metadata;
 
  private:
   /// What a `spool_port` points to, besides the module's own names.
@@ -37,7 +38,12 @@ struct spool_tape {
 };
 
 struct spool_session {
+  spool_session(const spool_tape& tape, std::unique_ptr<spool::Device> device,
+                const spool::vm::Limits& limits, const spool::vm::Links& state);
+
   spool::vm::Machine machine;
+  spool::vm::Feedback feedback;
+  std::vector<spool_feedback> links;
 };
 
 struct spool_results {

@@ -1,6 +1,7 @@
 #include "vm/interpreter.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/checked.hpp"
 #include "vm/signature.hpp"
@@ -44,10 +45,18 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
         call_import(instruction.target, values);
         write_tensors(instruction, values);
         break;
-      case Opcode::kMove:
+      case Opcode::kMove: move(instruction, values); break;
+      case Opcode::kList:
         read_tensors(instruction, values);
-        write_tensors(instruction, values);
-        move_integers(instruction);
+        frame.lists[instruction.tensor_results[0].index] = List(std::exchange(values, {}));
+        break;
+      case Opcode::kAt:
+      case Opcode::kInsert:
+      case Opcode::kErase:
+      case Opcode::kJoin:
+        with_context(
+            [&] { return printable(state_.module->program().messages[instruction.target]); },
+            [&] { run_list_instruction(instruction); });
         break;
       case Opcode::kCheck:
         if (frame[instruction.integers[0]] != frame[instruction.integers[1]]) {
@@ -76,12 +85,14 @@ void Interpreter::push(std::size_t function, std::vector<DeviceTensor>& argument
   frame.function = function;
   frame.at = 0;
   frame.tensors.resize(callee.registers.size());
+  if (state_.module->has_lists(function)) frame.lists.resize(callee.registers.size());
   frame.integers.resize(callee.integer_registers);
   std::ranges::move(arguments, frame.tensors.begin());
 }
 
 void Interpreter::pop() {
   for (DeviceTensor& tensor : top().tensors) tensor.buffer = nullptr;
+  top().lists.clear();
   --depth_;
 }
 
@@ -103,7 +114,22 @@ void Interpreter::write_tensors(const Instruction& instruction, std::vector<Devi
   }
 }
 
-void Interpreter::move_integers(const Instruction& instruction) {
+void Interpreter::move(const Instruction& instruction, std::vector<DeviceTensor>& values) {
+  // A register has a place among the tensors and one among the lists, and uses only one.
+  read_tensors(instruction, values);
+  write_tensors(instruction, values);
+  if (std::vector<List>& lists = top().lists; !lists.empty()) {
+    const auto is_register = [](tape::Place place) {
+      return place.space == tape::Place::Space::kRegister;
+    };
+    for (const auto& [place, view] : instruction.tensors)
+      moving_lists_.push_back(is_register(place) ? lists[place.index] : List());
+    for (std::size_t i = 0; i < moving_lists_.size(); ++i) {
+      const tape::Place place = instruction.tensor_results[i];
+      if (is_register(place)) lists[place.index] = std::move(moving_lists_[i]);
+    }
+    moving_lists_.clear();
+  }
   moving_.clear();
   for (const tape::Int& integer : instruction.integers) moving_.push_back(top()[integer]);
   for (std::size_t i = 0; i < moving_.size(); ++i) {
@@ -111,18 +137,44 @@ void Interpreter::move_integers(const Instruction& instruction) {
   }
 }
 
+void Interpreter::run_list_instruction(const Instruction& instruction) {
+  Frame& frame = top();
+  const List& list = frame.lists[instruction.tensors[0].place.index];
+  const std::int64_t position = frame[instruction.integers[0]];
+  const tape::Place result = instruction.tensor_results[0];
+  if (instruction.opcode == Opcode::kErase) {
+    frame.lists[result.index] = list.without(position);
+  } else if (instruction.opcode == Opcode::kInsert) {
+    frame.lists[result.index] =
+        list.with(tensor_at(state_, frame, instruction.tensors[1].place), position);
+  } else {
+    std::vector<DeviceTensor> taken{instruction.opcode == Opcode::kAt
+                                        ? list.at(position)
+                                        : launcher_.join(list.items(),
+                                                         static_cast<std::size_t>(position),
+                                                         instruction.integers[1].value != 0)};
+    write_tensors(instruction, taken);
+  }
+}
+
+std::int64_t Interpreter::read_integer(const DeviceTensor& tensor, std::int64_t index) {
+  const Tensor host = state_.device->download(tensor);
+  if (index < 0 || index >= host.count()) fail("{} has no element {} to read", host, index);
+  const std::int64_t value = load(host.dtype(), host.bytes(), index).integer();
+  if (host.dtype() == DType::kU64 && value < 0) fail("an integer that is read overflows 64 bits");
+  return value;
+}
+
 std::int64_t Interpreter::compute_integer(const Instruction& instruction) {
   Frame& frame = top();
+  if (instruction.opcode == Opcode::kLength)
+    return std::ssize(frame.lists[instruction.tensors[0].place.index].items());
   if (!instruction.tensors.empty()) {
     const DeviceTensor& tensor = tensor_at(state_, frame, instruction.tensors[0].place);
     if (instruction.opcode == Opcode::kSize) {
       return tensor.shape[static_cast<std::size_t>(instruction.integers[0].value)];
     }
-    const Tensor host = state_.device->download(tensor);
-    if (host.count() != 1) fail("{} is read as one integer", host);
-    const std::int64_t value = load(host.dtype(), host.bytes(), 0).integer();
-    if (host.dtype() == DType::kU64 && value < 0) fail("an integer that is read overflows 64 bits");
-    return value;
+    return read_integer(tensor, frame[instruction.integers[0]]);
   }
   const std::int64_t a = frame[instruction.integers[0]];
   const std::int64_t b = frame[instruction.integers[1]];

@@ -26,7 +26,9 @@ class Interpreter {
 
   void read_tensors(const tape::Instruction& instruction, std::vector<DeviceTensor>& values);
   void write_tensors(const tape::Instruction& instruction, std::vector<DeviceTensor>& values);
-  void move_integers(const tape::Instruction& instruction);
+  void move(const tape::Instruction& instruction, std::vector<DeviceTensor>& values);
+  void run_list_instruction(const tape::Instruction& instruction);
+  std::int64_t read_integer(const DeviceTensor& tensor, std::int64_t index);
   std::int64_t compute_integer(const tape::Instruction& instruction);
   void call_import(std::size_t import, std::vector<DeviceTensor>& values);
 
@@ -35,6 +37,7 @@ class Interpreter {
   std::deque<Frame> frames_;  ///< Those from `depth_` on are kept for their capacity.
   std::size_t depth_ = 0;
   Ints moving_;
+  std::vector<List> moving_lists_;
 };
 
 }  // namespace spool::vm

@@ -129,6 +129,39 @@ void Launcher::reserve_workspace(std::size_t bytes) {
   workspace_bytes_ = bytes;
 }
 
+DeviceTensor Launcher::join(std::span<const DeviceTensor> parts, std::size_t axis,
+                            bool is_new_axis) {
+  if (parts.empty()) fail("the list is empty");
+  const Kernel kernel{&primitives::kConcat, {{"axis", static_cast<std::int64_t>(axis)}}};
+  Run run{{}, {{&kernel, {}, {}, {}}}};
+  Types types;
+  ports_.clear();
+  for (const DeviceTensor& part : parts) {
+    Shape shape = part.shape;
+    if (is_new_axis)
+      shape = append(append(spool::part(shape, 0, axis), Shape{1}),
+                     spool::part(shape, axis, shape.size()));
+    if (shape[axis] == 0 && (&part != &parts.back() || !types.empty())) continue;
+    run.launches[0].inputs.push_back({types.size(), View::dense(shape)});
+    run.slots.push_back({Role::kInput, part.dtype, shape, nullptr, types.size()});
+    types.push_back(Type::of(part.dtype, shape));
+    ports_.push_back(part.buffer.get());
+  }
+  const Infer op{kernel.attributes, types, {}, [](std::size_t) { return ""; }};
+  const Slot result{Role::kOutput, parts[0].dtype, kernel.primitive->infer(op)[0].shape(), nullptr,
+                    types.size()};
+  state_.limits.check_memory(result.bytes(), "its result");
+  run.launches[0].results = {run.slots.size()};
+  run.slots.push_back(result);
+
+  const std::unique_ptr<Plan> plan = state_.device->plan(std::move(run));
+  reserve_workspace(plan->workspace_bytes());
+  DeviceTensor joined{result.dtype, result.shape, state_.device->allocate(result.bytes())};
+  ports_.push_back(joined.buffer.get());
+  plan->execute(ports_, workspace_.get());
+  return joined;
+}
+
 void Launcher::execute(const LaunchRun& run, Frame& frame) {
   const Planned& planned = find_plan(run, frame);
   reserve_workspace(planned.plan->workspace_bytes());

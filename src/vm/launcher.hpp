@@ -14,6 +14,9 @@ class Launcher {
 
   void execute(const LaunchRun& run, Frame& frame);
 
+  /// The tensors, concatenated as the instruction `join` says.
+  DeviceTensor join(std::span<const DeviceTensor> parts, std::size_t axis, bool is_new_axis);
+
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
  private:

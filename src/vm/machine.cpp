@@ -1,6 +1,7 @@
 #include "vm/machine.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "vm/signature.hpp"
 
@@ -39,47 +40,52 @@ void Machine::bind(std::string_view import, Import function) {
 }
 
 std::vector<Tensor> Machine::call(std::size_t function, std::span<const Tensor> inputs) {
-  check_ports(module().program().functions[function].signature.inputs, inputs, "input");
+  std::vector<DeviceTensor> values;
+  values.reserve(inputs.size());
+  for (const Tensor& input : inputs) values.push_back(lend(input));
+  call(function, values);
+  std::vector<std::size_t> all(values.size());
+  std::iota(all.begin(), all.end(), 0);
+  return release(values, all);
+}
+
+DeviceTensor Machine::lend(const Tensor& tensor) const {
+  return device().upload(Tensor::borrow(tensor.dtype(), tensor.shape(), tensor.bytes()));
+}
+
+void Machine::call(std::size_t function, std::vector<DeviceTensor>& values) {
+  const tape::Program& program = module().program();
+  check_ports(program.functions[function].signature.inputs, values, "input");
 
   std::unique_lock alone(state_mutex_, std::defer_lock);
   std::shared_lock together(state_mutex_, std::defer_lock);
   module().assigns_globals(function) ? alone.lock() : together.lock();
-
-  std::list<Context> mine;
-  if (const std::lock_guard lock(idle_mutex_); !idle_.empty()) {
-    mine.splice(mine.begin(), idle_, idle_.begin());
-  }
-  if (mine.empty()) mine.emplace_back(state_);
-  // After a failure the context is dropped; the next call makes another.
-  std::vector<Tensor> results = call_in(mine.front(), function, inputs);
-  const std::lock_guard lock(idle_mutex_);
-  idle_.splice(idle_.begin(), mine);
-  return results;
-}
-
-std::vector<Tensor> Machine::call_in(Context& context, std::size_t function,
-                                     std::span<const Tensor> inputs) {
-  const tape::Program& program = module().program();
   for (std::size_t import = 0; import < state_.imports.size(); ++import) {
     if (!state_.imports[import])
       fail("import {} is not bound", quote(program.imports[import].name));
   }
-  for (const Tensor& input : inputs) {
-    context.values.push_back(
-        state_.device->upload(Tensor::borrow(input.dtype(), input.shape(), input.bytes())));
+
+  std::list<Interpreter> mine;
+  if (const std::lock_guard lock(idle_mutex_); !idle_.empty()) {
+    mine.splice(mine.begin(), idle_, idle_.begin());
   }
+  if (mine.empty()) mine.emplace_back(state_);
+  // After a failure the interpreter is dropped; the next call makes another.
+  mine.front().call(function, values);
+  check_ports(program.functions[function].signature.outputs, values, "result");
+  const std::lock_guard lock(idle_mutex_);
+  idle_.splice(idle_.begin(), mine);
+}
 
-  context.interpreter.call(function, context.values);
-
+std::vector<Tensor> Machine::release(std::vector<DeviceTensor>& values,
+                                     std::span<const std::size_t> wanted) const {
   std::vector<Tensor> results;
-  results.reserve(context.values.size());
-  for (DeviceTensor& value : context.values) {
-    Tensor result = state_.device->download(value);
-    value.buffer = nullptr;
-    results.push_back(result.storage().use_count() == 1 ? std::move(result) : result.clone());
+  results.reserve(wanted.size());
+  for (const std::size_t index : wanted) results.push_back(device().download(values[index]));
+  values.clear();
+  for (Tensor& result : results) {
+    if (result.storage().use_count() != 1) result = result.clone();
   }
-  context.values.clear();
-  check_ports(program.functions[function].signature.outputs, results, "result");
   return results;
 }
 
@@ -115,7 +121,7 @@ void Machine::save(const std::filesystem::path& path) {
 std::size_t Machine::workspace_bytes() {
   const std::lock_guard lock(idle_mutex_);
   std::size_t bytes = 0;
-  for (const Context& context : idle_) bytes += context.interpreter.workspace_bytes();
+  for (const Interpreter& interpreter : idle_) bytes += interpreter.workspace_bytes();
   return bytes;
 }
 

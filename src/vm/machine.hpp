@@ -16,12 +16,23 @@ class Machine {
           const Limits& limits = {});
 
   const Module& module() const { return *state_.module; }
+  Device& device() const { return *state_.device; }
+  const Limits& limits() const { return state_.limits; }
 
   void bind(std::string_view import, Import function);
 
   /// Checks the inputs, which are in the order of the signature, and never changes them. Nothing
   /// else refers to the results' memory.
   std::vector<Tensor> call(std::size_t function, std::span<const Tensor> inputs);
+
+  // The three steps of that, for those who keep tensors on the device.
+  /// The result may refer to the tensor's memory, and then does not own it.
+  DeviceTensor lend(const Tensor& tensor) const;
+  /// Replaces the inputs in `values` by the results, which may share memory with anything.
+  void call(std::size_t function, std::vector<DeviceTensor>& values);
+  /// Empties `values`, and gives those that are `wanted`, copied if anything else refers to them.
+  std::vector<Tensor> release(std::vector<DeviceTensor>& values,
+                              std::span<const std::size_t> wanted) const;
 
   /// A copy.
   Tensor global(std::string_view name);
@@ -34,20 +45,11 @@ class Machine {
   std::size_t workspace_bytes();
 
  private:
-  struct Context {
-    explicit Context(State& state) : interpreter(state) {}
-
-    Interpreter interpreter;
-    std::vector<DeviceTensor> values;
-  };
-
-  std::vector<Tensor> call_in(Context& context, std::size_t function,
-                              std::span<const Tensor> inputs);
   DeviceTensor& find_global(std::string_view name);
 
   State state_;
   std::shared_mutex state_mutex_;
-  std::list<Context> idle_;
+  std::list<Interpreter> idle_;
   std::mutex idle_mutex_;
 };
 

@@ -36,7 +36,10 @@ void analyse(LaunchRun& run) {
 }  // namespace
 
 Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
-  for (const tape::Function& function : program().functions) find_runs(function);
+  for (const tape::Function& function : program().functions) {
+    find_runs(function);
+    has_lists_.push_back(std::ranges::any_of(function.registers, &tape::Register::is_list));
+  }
   find_assignments();
 }
 

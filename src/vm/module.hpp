@@ -43,6 +43,8 @@ class Module {
   /// Whether the function, or any that it calls, assigns a global.
   bool assigns_globals(std::size_t function) const { return assigns_globals_[function]; }
 
+  bool has_lists(std::size_t function) const { return has_lists_[function]; }
+
   /// The run that starts at this instruction. Control reaches a `launch` only at the start of one.
   const LaunchRun& run_at(std::size_t function, std::size_t instruction) const {
     return runs_[run_ids_[function][instruction]];
@@ -57,6 +59,7 @@ class Module {
   std::vector<LaunchRun> runs_;
   std::vector<std::vector<std::size_t>> run_ids_;
   std::vector<bool> assigns_globals_;
+  std::vector<bool> has_lists_;
 };
 
 }  // namespace spool::vm

@@ -14,35 +14,51 @@ std::pair<std::size_t, std::size_t> first_use(std::span<const tape::Port> ports,
   }
 }
 
-}  // namespace
+DType dtype_of(const Tensor& tensor) { return tensor.dtype(); }
+DType dtype_of(const DeviceTensor& tensor) { return tensor.dtype; }
+const Shape& shape_of(const Tensor& tensor) { return tensor.shape(); }
+const Shape& shape_of(const DeviceTensor& tensor) { return tensor.shape; }
 
-void check_ports(std::span<const tape::Port> ports, std::span<const Tensor> tensors,
-                 std::string_view kind) {
+template <class T>
+void check(std::span<const tape::Port> ports, std::span<const T> tensors, std::string_view kind) {
   if (tensors.size() != ports.size()) {
     fail("there must be {} {}s, not {}", ports.size(), kind, tensors.size());
   }
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const Type& type = ports[i].type;
-    const Tensor& tensor = tensors[i];
+    const DType dtype = dtype_of(tensors[i]);
+    const Shape& shape = shape_of(tensors[i]);
     const auto refuse = [&](const std::string& why) {
-      fail("{} {} must be {}, not {}: {}", kind, quote(ports[i].name), type, tensor, why);
+      fail("{} {} must be {}, not {}{}: {}", kind, quote(ports[i].name), type, dtype, shape, why);
     };
-    if (tensor.dtype() != type.dtype) refuse("the element type differs");
-    if (tensor.rank() != type.rank()) refuse("the number of axes differs");
+    if (dtype != type.dtype) refuse("the element type differs");
+    if (shape.size() != type.rank()) refuse("the number of axes differs");
     for (std::size_t axis = 0; axis < type.rank(); ++axis) {
       const Size& expected = type.axes[axis].size;
-      const std::int64_t size = tensor.shape()[axis];
+      const std::int64_t size = shape[axis];
       if (expected.is_constant()) {
         if (expected != size) refuse(fmt::format("axis {} is {}, not {}", axis, size, expected));
         continue;
       }
       const auto [port, other] = first_use(ports, expected);
-      if (tensors[port].shape()[other] != size) {
+      if (shape_of(tensors[port])[other] != size) {
         refuse(fmt::format("axis {} is {}, but axis {} of {} has set {} to {}", axis, size, other,
-                           quote(ports[port].name), expected, tensors[port].shape()[other]));
+                           quote(ports[port].name), expected, shape_of(tensors[port])[other]));
       }
     }
   }
+}
+
+}  // namespace
+
+void check_ports(std::span<const tape::Port> ports, std::span<const Tensor> tensors,
+                 std::string_view kind) {
+  check(ports, tensors, kind);
+}
+
+void check_ports(std::span<const tape::Port> ports, std::span<const DeviceTensor> tensors,
+                 std::string_view kind) {
+  check(ports, tensors, kind);
 }
 
 }  // namespace spool::vm

@@ -4,6 +4,7 @@
 
 #include "devices/device.hpp"
 #include "vm/limits.hpp"
+#include "vm/list.hpp"
 #include "vm/module.hpp"
 
 namespace spool::vm {
@@ -26,6 +27,7 @@ struct Frame {
   std::size_t function = 0;
   std::size_t at = 0;  ///< The instruction that is running.
   std::vector<DeviceTensor> tensors;
+  std::vector<List> lists;  ///< Numbered as the tensors are; empty if the function has none.
   std::vector<std::int64_t> integers;
 
   std::int64_t operator[](const tape::Int& integer) const {

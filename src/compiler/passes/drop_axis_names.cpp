@@ -5,7 +5,9 @@ namespace spool::passes {
 Graph drop_axis_names(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> Replacement {
     if (!node.is(kInput)) return {};
-    return input(node.names[0], Type::with_sizes(node.types[0].dtype, node.types[0].sizes()));
+    Type type = node.types[0];
+    for (Axis& axis : type.axes) axis.name.clear();
+    return parameter(node.names[0], type);
   });
 }
 

@@ -20,22 +20,23 @@ Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& s
          free.empty() ? "all sizes are fixed" : "the free sizes are " + join(free, quote));
   }
 
-  const auto fixed = [&](const Size& size) {
-    return substitute(size, [&](const std::string& name) {
-      return sizes.contains(name) ? Size(sizes.at(name)) : Size::symbol(name);
-    });
-  };
-  return rewrite(graph, [&](const Node& node) -> Replacement {
-    if (node.is(kInput)) {
-      Type type = node.types[0];
-      for (Axis& axis : type.axes) axis.size = fixed(axis.size);
-      return input(node.names[0], type);
+  const auto fixed = [&](Types types) {
+    for (Type& type : types) {
+      for (Axis& axis : type.axes) axis.size = substitute(axis.size, sizes);
     }
+    return types;
+  };
+  const auto fix = [&](const Node& node) -> Replacement {
+    if (node.is(kInput)) return parameter(node.names[0], fixed(node.types)[0]);
     Sizes arguments = node.arguments;
-    for (Size& argument : arguments) argument = fixed(argument);
-    if (arguments == node.arguments) return {};
+    for (Size& argument : arguments) argument = substitute(argument, sizes);
+    const bool is_same = arguments == node.arguments && fixed(node.types) == node.types;
+    if (is_same) return {};
+    if (node.has_own_types())
+      return make_typed(*node.op, node.inputs, arguments, fixed(node.types), node.bodies);
     return make(*node.op, node.inputs, node.attributes, arguments).node().results();
-  });
+  };
+  return run_throughout(graph, [&](const Graph& each) { return rewrite(each, fix); });
 }
 
 }  // namespace spool::passes

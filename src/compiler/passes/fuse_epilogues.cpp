@@ -10,12 +10,13 @@ namespace spool::passes {
 Graph fuse_epilogues(const Graph& graph) {
   const Readers readers(graph);
   return Rewriter().run(graph, [&](const Node& map, const Rewriter& now) -> Replacement {
-    // A product's own arguments are its padding, so an epilogue can read none.
+    // A product's own arguments are its padding or its width, so an epilogue can read none.
     if (!map.is(ops::kMap) || map.types.size() != 1 || map.arguments.size() != map.types[0].rank())
       return {};
+    // Its result overwrites the product, so it must be as wide.
     const auto found = std::ranges::find_if(map.inputs, [&](const Value& input) {
-      return ops::is_bare_product(input.node()) && readers.is_sole(input) &&
-             input.dtype() == map.types[0].dtype && input.sizes() == map.types[0].sizes();
+      return ops::can_take_epilogue(input.node()) && readers.is_sole(input) &&
+             byte_size(input.dtype()) == byte_size(map.types[0].dtype) && input.sizes() == map.types[0].sizes();
     });
     if (found == map.inputs.end()) return {};
 

@@ -43,7 +43,7 @@ bool is_cheap(const Node& map) {
 /// Whether the map is the only reader of a product.
 bool ends_product(const Node& map, const Readers& readers) {
   return std::ranges::any_of(map.inputs, [&](const Value& input) {
-    return ops::is_bare_product(input.node()) && readers.is_sole(input);
+    return ops::can_take_epilogue(input.node()) && readers.is_sole(input);
   });
 }
 

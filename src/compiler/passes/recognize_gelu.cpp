@@ -10,11 +10,11 @@ namespace {
 using enum ScalarOp;
 using namespace patterns;  // NOLINT(google-build-using-namespace)
 
-/// Whether `gate` is 1 + erf(x / √2), to the precision of f32.
+/// Whether `gate` is 1 + erf(x / √2), to the precision of its type.
 bool is_gate_of(const Value& gate, const Value& x) {
   double factor = std::numbers::sqrt2;
   return x && scaled(operand(beside(gate, kAdd, 1), kErf), factor) == x &&
-         std::abs(factor - 1) < 2e-7;
+         std::abs(factor - 1) < (x.dtype() == DType::kF32 ? 2e-7 : 2e-4);
 }
 
 /// x, if the value is the product of x, its gate and 0.5, in any grouping.

@@ -11,15 +11,17 @@ using namespace patterns;  // NOLINT(google-build-using-namespace)
 
 /// x, if the value is its mean over the last axis.
 Value row_mean_input(const Value& value) {
-  const Value total = operand(value, kDiv);
+  const Value quotient = uncast(value);  // The mean of narrow floats is taken in f32.
+  const Value total = operand(quotient, kDiv);
   if (!total || !total.node().is(ops::kReduce) || total.node().attributes.text("fold") != "sum")
     return {};
-  const Value& x = total.node().inputs[total.index()];
-  if (x.rank() == 0 || !x.size(-1).is_constant()) return {};
+  const Value& summed = total.node().inputs[total.index()];
+  const Value x = quotient == value ? summed : uncast(summed);
+  if (x.dtype() != value.dtype() || x.rank() == 0 || !x.size(-1).is_constant()) return {};
   Sizes kept = x.sizes();
   kept.back() = 1;
   const auto count = static_cast<double>(x.size(-1).value());
-  return value.sizes() == kept && ops::is_filled_with(operand(value, kDiv, 1), count) ? x : Value();
+  return value.sizes() == kept && ops::is_filled_with(operand(quotient, kDiv, 1), count) ? x : Value();
 }
 
 /// (x - mean) / sqrt(variance + epsilon), as a layer norm that neither scales nor shifts.

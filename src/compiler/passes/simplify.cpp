@@ -34,8 +34,7 @@ bool is_scalar_constant(const Node& node) { return node.is(kConstant) && node.te
 class Originals {
  public:
   Values find_or_add(const Node& node) {
-    const bool is_leaf = node.op->infer == nullptr && node.op->primitive == nullptr;
-    if (is_leaf && !is_scalar_constant(node)) return node.results();
+    if (node.has_own_types() && !is_scalar_constant(node)) return node.results();
     Values& candidates = by_hash_[hash_of(node)];
     for (const Value& candidate : candidates) {
       if (same(candidate.node(), node)) return candidate.node().results();

@@ -74,9 +74,25 @@ Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue)
   };
 }
 
+Body plan_plain_conv(Planning& p) {
+  const Shape result = p.result().shape;
+  // Once the image is padded, it is too late to fall back.
+  if (p.slot(0).dtype != DType::kF64 || p.attributes().has("packed") ||
+      !Epilogue::plan_after(p, DType::kF64)) {
+    return {};
+  }
+  p.make_dense(1);
+  const Window window(p.attributes(), p.arguments(), p.shape(0),
+                      part(p.shape(1), 0, result.size() - 2));
+  const Patches patches = pad_to_patches(p, window, result);
+  return plain_product_body(
+      p, grouped_product(patches.pixels, patches.taps, patches.groups, result.back()));
+}
+
 }  // namespace
 
 Body plan_conv(Planning& p) {
+  if (p.slot(0).dtype != DType::kF32) return plan_plain_conv(p);
   const std::optional<Epilogue> epilogue = Epilogue::plan(p);
   const Shape result = p.result().shape;
   const bool is_packed = p.attributes().has("packed");

@@ -12,6 +12,7 @@ enum class Computes : std::uint8_t {
   kAnyType,
   kF32,
   kF32Flushing,  ///< With subnormal numbers taken as zero, as they can slow it many times over.
+  kAnyFlushing,  ///< Likewise, if it is on f32.
 };
 
 struct FastPath {
@@ -27,9 +28,13 @@ constexpr FastPath kFastPaths[] = {
     {&primitives::kConcat, plan_concat, Computes::kAnyType},
     {&primitives::kPad, plan_pad, Computes::kAnyType},
     {&primitives::kGather, plan_gather, Computes::kAnyType},
-    {&primitives::kScatterAdd, plan_scatter_add, Computes::kF32},
-    {&primitives::kMatmul, plan_matmul, Computes::kF32Flushing},
-    {&primitives::kConv, plan_conv, Computes::kF32Flushing},
+    {&primitives::kScatter, plan_scatter, Computes::kAnyType},
+    {&primitives::kCumulate, plan_cumulate, Computes::kAnyType},
+    {&primitives::kSort, plan_sort, Computes::kAnyType},
+    {&primitives::kMatmul, plan_matmul, Computes::kAnyFlushing},
+    {&primitives::kMatmulInteger, plan_matmul_integer, Computes::kAnyType},
+    {&primitives::kMatmulBlocks, plan_matmul_blocks, Computes::kF32Flushing},
+    {&primitives::kConv, plan_conv, Computes::kAnyFlushing},
     {&primitives::kConvWeightGrad, plan_conv_weight_grad, Computes::kF32Flushing},
     {&primitives::kPool, plan_pool, Computes::kF32},
     {&primitives::kPoolGrad, plan_pool_grad, Computes::kF32},
@@ -45,14 +50,18 @@ Body plan_fast_path(Planning& p) {
   const auto* path = std::ranges::find(kFastPaths, launch.kernel->primitive, &FastPath::primitive);
   if (path == std::end(kFastPaths)) return {};
   const auto is_empty = [](const SlotView& input) { return input.view.count() == 0; };
-  // A concatenation with an empty cache is an everyday thing; it minds empty inputs itself.
-  const bool has_empty_input =
-      path->plan != plan_concat && std::ranges::any_of(launch.inputs, is_empty);
+  // An empty cache or an empty list of updates is an everyday thing; those two mind it themselves.
+  const bool has_empty_input = path->plan != plan_concat && path->plan != plan_scatter &&
+                               std::ranges::any_of(launch.inputs, is_empty);
   if (has_empty_input || p.result().bytes() == 0) return {};
-  if (path->computes != Computes::kAnyType && p.slot(0).dtype != DType::kF32) return {};
+  const bool flushes = path->computes >= Computes::kF32Flushing;
+  const bool needs_f32 =
+      path->computes == Computes::kF32 || path->computes == Computes::kF32Flushing;
+  const bool is_f32 = p.input_count() > 0 && p.slot(0).dtype == DType::kF32;
+  if (needs_f32 && !is_f32) return {};
 
   Body body = path->plan(p);
-  if (!body || path->computes != Computes::kF32Flushing) return body;
+  if (!body || !flushes || !is_f32) return body;
   return [body = std::move(body)](const Buffers& buffers) {
     const FloatMode mode(FloatMode::flushing());
     body(buffers);

@@ -7,7 +7,9 @@
 namespace spool::cpu {
 namespace {
 
-constexpr std::size_t kOperands = 2;
+bool can_overwrite(const Expression& whole, DType product) {
+  return whole.results.size() == 1 && byte_size(whole.result_dtype(0)) == byte_size(product);
+}
 
 /// The one step that reads `value`, unless it is also a result or is read twice.
 std::optional<std::uint16_t> sole_reader(const Expression& expression, std::uint16_t value) {
@@ -44,11 +46,12 @@ Expression after(Expression expression, std::uint16_t done) {
 
 }  // namespace
 
-std::optional<Epilogue> Epilogue::plan(const Planning& p) {
+std::optional<Epilogue> Epilogue::plan(const Planning& p, std::size_t operands) {
   Epilogue epilogue;
+  epilogue.operands_ = operands;
   if (!p.attributes().has("epilogue")) return epilogue;
   Expression whole = p.attributes().expression("epilogue");
-  if (whole.results.size() != 1 || whole.result_dtype(0) != DType::kF32) return std::nullopt;
+  if (!can_overwrite(whole, DType::kF32)) return std::nullopt;
 
   const Step product{.op = ScalarOp::kInput};
   if (whole.steps[0] == product && std::ranges::count(whole.steps, product) == 1) {
@@ -64,15 +67,29 @@ std::optional<Epilogue> Epilogue::plan(const Planning& p) {
     if (value == whole.results[0]) return epilogue;
     whole = after(whole, value);
   }
+  epilogue.plan_rest(p, whole);
+  return epilogue;
+}
 
+std::optional<Epilogue> Epilogue::plan_after(const Planning& p, DType product,
+                                             std::size_t operands) {
+  Epilogue epilogue;
+  epilogue.operands_ = operands;
+  if (!p.attributes().has("epilogue")) return epilogue;
+  const Expression& whole = p.attributes().expression("epilogue");
+  if (!can_overwrite(whole, product)) return std::nullopt;
+  epilogue.plan_rest(p, whole);
+  return epilogue;
+}
+
+void Epilogue::plan_rest(const Planning& p, const Expression& rest) {
   const Shape& shape = p.result().shape;
-  std::vector<View> inputs = broadcast_inputs(p, kOperands, shape);
+  std::vector<View> inputs = broadcast_inputs(p, operands_, shape);
   inputs.insert(inputs.begin(), View::dense(shape));
   View layout = View::dense(shape);
   layout.strides.back() = 0;  // So that the last axis merges with no other.
-  epilogue.rest_.emplace(p.engine, whole, inputs, Ints{}, layout);
-  epilogue.width_ = shape.back();
-  return epilogue;
+  rest_.emplace(p.engine, rest, inputs, Ints{}, layout);
+  width_ = shape.back();
 }
 
 bool Epilogue::absorb(const Planning& p, const Step& step, const Step* other) {
@@ -90,7 +107,7 @@ bool Epilogue::absorb(const Planning& p, const Step& step, const Step* other) {
   if (step.op != ScalarOp::kAdd || other->op != ScalarOp::kInput || is_clamped || residual_)
     return false;
 
-  const std::size_t input = other->which() - 1 + kOperands;
+  const std::size_t input = other->which() - 1 + operands_;
   const View view = p.view(input);
   const Shape& shape = p.result().shape;
   if (!view.is_dense()) return false;
@@ -116,9 +133,9 @@ void Epilogue::run_rest(const Buffers& buffers, const Tile& area) const {
   if (!rest_) return;
   thread_local ThreadScratch scratch;
   const std::span<const void*> inputs(scratch.get<const void*>(std::ssize(buffers.inputs)),
-                                      buffers.inputs.size() - 1);
+                                      buffers.inputs.size() - operands_ + 1);
   inputs[0] = buffers.results[0];
-  std::ranges::copy(buffers.inputs.subspan(kOperands), inputs.begin() + 1);
+  std::ranges::copy(buffers.inputs.subspan(operands_), inputs.begin() + 1);
   TileProgram::Runner runner(*rest_, inputs);
   if (width_ > 1) return runner.store(area, buffers.results);
 

@@ -8,8 +8,12 @@ namespace spool::cpu {
 /// the rest runs over each block of the result while it is still in the cache.
 class Epilogue {
  public:
-  /// None for one that has several results, or one of another type.
-  static std::optional<Epilogue> plan(const Planning& p);
+  /// For a product of f32 that takes the first `operands` inputs. None for an epilogue that cannot
+  /// overwrite it: one with several results, or one of another width.
+  static std::optional<Epilogue> plan(const Planning& p, std::size_t operands = 2);
+  /// For a product of any type, whose kernel applies nothing in registers.
+  static std::optional<Epilogue> plan_after(const Planning& p, DType product,
+                                            std::size_t operands = 2);
 
   simd::Finish finish(const Buffers& buffers) const;
 
@@ -18,10 +22,13 @@ class Epilogue {
   void run_rest(const Buffers& buffers, const Tile& area) const;
 
  private:
+  void plan_rest(const Planning& p, const Expression& rest);
+
   /// Takes a step into the registers' part, if it fits after those taken. `other` is the operand
   /// that is not the running value.
   bool absorb(const Planning& p, const Step& step, const Step* other);
 
+  std::size_t operands_ = 2;
   std::optional<std::size_t> bias_;
   std::optional<std::size_t> residual_;
   std::optional<float> low_;

@@ -52,16 +52,21 @@ class Planning {
   std::vector<host::Step>& steps_;
 };
 
-// One for each primitive. None is called for a launch with an empty operand or result. An empty
-// body means that the launch has no fast path.
+// One for each primitive but `suppress`, whose reference loop is as fast. None is called for an
+// empty result, and only `concat` and `scatter` for an empty operand. An empty body means that the
+// launch has no fast path.
 Body plan_map(Planning& p);
 Body plan_reduce(Planning& p);
 Body plan_copy(Planning& p);
 Body plan_concat(Planning& p);
 Body plan_pad(Planning& p);
 Body plan_gather(Planning& p);
-Body plan_scatter_add(Planning& p);
+Body plan_scatter(Planning& p);
+Body plan_cumulate(Planning& p);
+Body plan_sort(Planning& p);
 Body plan_matmul(Planning& p);
+Body plan_matmul_integer(Planning& p);
+Body plan_matmul_blocks(Planning& p);
 Body plan_conv(Planning& p);
 Body plan_conv_weight_grad(Planning& p);
 Body plan_pool(Planning& p);

@@ -97,20 +97,25 @@ class ProductBody {
     const std::int64_t run_parts = ceil_div(product_.run, kPackedDepth);
     const std::int64_t segment_parts =
         ceil_div(segments_, std::max<std::int64_t>(1, kPackedDepth / product_.run));
+    const std::int64_t unit = product_.unpack ? kPanel : 1;
     const std::int64_t longest =
-        ceil_div(segments_, segment_parts) * ceil_div(product_.run, run_parts);
+        ceil_div(segments_, segment_parts) * round_up(ceil_div(product_.run, run_parts), unit);
     const std::int64_t width = round_up(kCached / longest, kPanel);
     float* const panels = scratch.get(longest * width);
     for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
       const Range columns{column, std::min(area.columns.end, column + width)};
       for (std::int64_t part = 0; part < segment_parts * run_parts; ++part) {
         const Stretch stretch{Range{0, segments_}.part(part / run_parts, segment_parts),
-                              Range{0, product_.run}.part(part % run_parts, run_parts)};
+                              Range{0, product_.run}.part(part % run_parts, run_parts, unit)};
         const std::int64_t first = stretch.segments.begin * product_.run + stretch.run.begin;
-        pack_panels(engine_, panels,
-                    {b + first * product_.b_row + column * product_.b_column, product_.b_row,
-                     product_.b_column},
-                    stretch.segments.size() * stretch.run.size(), columns.size());
+        if (product_.unpack) {
+          product_.unpack(buffers, panels, stretch.run, columns);
+        } else {
+          pack_panels(engine_, panels,
+                      {b + first * product_.b_row + column * product_.b_column, product_.b_row,
+                       product_.b_column},
+                      stretch.segments.size() * stretch.run.size(), columns.size());
+        }
         multiply_stretch(buffers, layer, {area.rows, columns}, stretch, a, panels);
       }
     }

@@ -19,6 +19,8 @@ struct Product {
   bool is_packed = false;
   std::int64_t b_row = 0;
   std::int64_t b_column = 0;
+  /// If given, this makes the panels for some of B's rows, a multiple of 16, and columns.
+  std::function<void(const Buffers&, float* panels, Range terms, Range columns)> unpack{};
 
   /// Where each product of the stack starts in A and in B.
   View a_stack{};
@@ -30,6 +32,8 @@ struct Product {
 };
 
 Body product_body(const Engine& engine, const Product& product, const Epilogue& epilogue);
+/// For the launch's type and epilogue, where that is not f32. Empty if it has no loop.
+Body plain_product_body(const Planning& p, const Product& product);
 
 /// Copies a matrix into panels that are `depth` long, and pads the last with zeros.
 void pack_panels(const Engine& engine, float* panels, simd::Strided<const float> matrix,

@@ -24,12 +24,28 @@ Ints visiting_order(const Shape& domain, const Shape& kept) {
   return order;
 }
 
+/// The type in which elements are folded.
+DType total_dtype(DType dtype) {
+  if (is_float(dtype)) return simd::working_dtype(dtype);
+  return byte_size(dtype) < 4 || dtype == DType::kI32 ? DType::kI32 : DType::kI64;
+}
+
+Expression with_results_in(Expression body, DType dtype) {
+  for (std::uint16_t& result : body.results) {
+    if (body.steps[result].dtype == dtype) continue;
+    result = body.add({.op = ScalarOp::kCast, .dtype = dtype, .operands = {result}});
+  }
+  return body;
+}
+
 class Reduction {
  public:
   Reduction(const Planning& p, const Shape& domain)
       : engine_(p.engine),
-        fold_(primitives::fold_of(p.attributes())),
-        program_(p.engine, p.attributes().expression("body"), broadcast_inputs(p, 0, domain),
+        dtype_(total_dtype(p.result().dtype)),
+        element_(static_cast<std::int64_t>(byte_size(dtype_))),
+        program_(p.engine, with_results_in(p.attributes().expression("body"), dtype_),
+                 broadcast_inputs(p, 0, domain),
                  primitives::body_arguments(*p.step.launch.kernel, p.arguments()),
                  View::dense(p.result().shape).broadcast_to(domain),
                  visiting_order(domain, p.result().shape)),
@@ -42,10 +58,20 @@ class Reduction {
     const std::int64_t worthwhile = depth_ * program_.columns() / blocks_ / kSmallestChunk;
     chunks_ =
         std::max<std::int64_t>(1, std::min({units, worthwhile, kMaxChunks / (outer_ * blocks_)}));
+
+    const primitives::Fold fold = primitives::fold_of(p.attributes());
+    fold_ = dtype_ == DType::kF32 ? engine_.simd.elements.find_fold(fold)
+                                  : engine_.simd.scalars.find_fold(fold, dtype_);
+    store(dtype_, &identity_, 0,
+          convert(primitives::identity(fold, p.result().dtype), p.result().dtype, dtype_));
+    if (dtype_ != p.result().dtype)
+      narrow_ = engine_.simd.casts.find_cast(dtype_, p.result().dtype);
   }
 
-  /// For each result: a total for each chunk.
-  std::int64_t partials() const { return chunks_ > 1 ? chunks_ * count_ : 0; }
+  /// For each result: the totals of each chunk, unless those are the result itself.
+  std::int64_t scratch_bytes() const {
+    return chunks_ > 1 || narrow_ != nullptr ? chunks_ * count_ * element_ : 0;
+  }
 
   void operator()(const Buffers& buffers) const {
     const std::int64_t pieces = outer_ * chunks_ * blocks_;
@@ -61,22 +87,22 @@ class Reduction {
                                       piece / blocks_ % chunks_, piece % blocks_);
                          }
                        });
-    for (std::size_t number = 0; chunks_ > 1 && number < buffers.results.size(); ++number) {
-      std::fill_n(buffers.result(number), count_, identity());
-      engine_.simd.elements.fold_columns(fold_, buffers.result(number), totals(buffers, number, 0),
-                                         chunks_, count_);
+    for (std::size_t number = 0; scratch_bytes() > 0 && number < buffers.results.size(); ++number) {
+      std::byte* const first = totals(buffers, number, 0);
+      if (chunks_ > 1) fold_.columns(first, first + count_ * element_, chunks_ - 1, count_);
+      if (narrow_ != nullptr) {
+        narrow_(buffers.results[number], first, nullptr, nullptr, count_);
+      } else {
+        std::copy_n(first, count_ * element_, buffers.result<std::byte>(number));
+      }
     }
   }
 
  private:
-  float identity() const {
-    return static_cast<float>(primitives::identity(fold_, DType::kF32).real());
-  }
-
-  float* totals(const Buffers& buffers, std::size_t number, std::int64_t chunk) const {
-    if (chunks_ == 1) return buffers.result(number);
-    return static_cast<float*>(buffers.scratch) + static_cast<std::int64_t>(number) * partials() +
-           chunk * count_;
+  std::byte* totals(const Buffers& buffers, std::size_t number, std::int64_t chunk) const {
+    if (scratch_bytes() == 0) return buffers.result<std::byte>(number);
+    return static_cast<std::byte*>(buffers.scratch) +
+           static_cast<std::int64_t>(number) * scratch_bytes() + chunk * count_ * element_;
   }
 
   void fold_piece(TileProgram::Runner& runner, const Buffers& buffers, Range outers,
@@ -90,31 +116,37 @@ class Reduction {
       area.columns = area.columns.part(chunk, chunks_, kTile);
     }
     for (std::size_t number = 0; number < buffers.results.size(); ++number) {
-      float* first = totals(buffers, number, chunk) + outers.begin * inner_ + kept.begin;
-      std::fill_n(first, outers.size() * kept.size(), identity());
+      std::byte* first =
+          totals(buffers, number, chunk) + (outers.begin * inner_ + kept.begin) * element_;
+      engine_.simd.copies.copy({first, 0, 1}, {&identity_, 0, 0}, 1, outers.size() * kept.size(),
+                               byte_size(dtype_));
     }
 
-    const simd::ElementKernels& kernels = engine_.simd.elements;
     runner.for_each_tile(area, [&](const Tile& tile) {
       runner.compute(tile);
       const std::int64_t width = tile.columns.size();
       for (std::size_t number = 0; number < buffers.results.size(); ++number) {
-        const auto* values = static_cast<const float*>(runner.result(number));
-        float* sums = totals(buffers, number, chunk);
+        const auto* values = static_cast<const std::byte*>(runner.result(number));
+        std::byte* sums = totals(buffers, number, chunk);
         if (inner_ > 1) {  // The rows of a tile then have one outer position.
-          kernels.fold_columns(fold_, sums + tile.rows.begin / depth_ * inner_ + tile.columns.begin,
-                               values, tile.rows.size(), width);
+          fold_.columns(sums + (tile.rows.begin / depth_ * inner_ + tile.columns.begin) * element_,
+                        values, tile.rows.size(), width);
           continue;
         }
-        for (std::int64_t row = tile.rows.begin; row < tile.rows.end; ++row, values += width) {
-          sums[row / depth_] = kernels.fold_row(fold_, sums[row / depth_], values, width);
+        for (std::int64_t row = tile.rows.begin; row < tile.rows.end;
+             ++row, values += width * element_) {
+          fold_.row(sums + row / depth_ * element_, values, width);
         }
       }
     });
   }
 
   const Engine& engine_;
-  primitives::Fold fold_;
+  DType dtype_;  ///< Of the totals.
+  std::int64_t element_;
+  simd::FoldLoops fold_{};
+  std::int64_t identity_ = 0;                    ///< As it is in memory.
+  simd::ElementKernels::Step narrow_ = nullptr;  ///< From the totals to the result, if they differ.
   TileProgram program_;
   std::int64_t count_;  ///< Of one result.
   std::int64_t inner_;
@@ -129,13 +161,17 @@ class Reduction {
 Body plan_reduce(Planning& p) {
   const Shape domain = primitives::domain_of(p.attributes(), p.arguments());
   const std::size_t results = p.step.launch.results.size();
-  for (std::size_t number = 0; number < results; ++number) {
-    if (p.result(number).dtype != DType::kF32) return {};
+  const DType dtype = p.result().dtype;
+  for (std::size_t number = 1; number < results; ++number) {
+    if (p.result(number).dtype != dtype) return {};
   }
+  // No total holds u64 in order, and there is no loop from one to the smallest types.
+  if (dtype == DType::kU64 || p.engine.simd.casts.find_cast(total_dtype(dtype), dtype) == nullptr)
+    return {};
   if (element_count(domain) == 0) return {};
   if (domain == p.result().shape) return plan_map(p);  // Nothing is folded.
   const Reduction reduction(p, domain);
-  p.step.scratch_bytes = results * static_cast<std::size_t>(reduction.partials()) * sizeof(float);
+  p.step.scratch_bytes = results * static_cast<std::size_t>(reduction.scratch_bytes());
   return reduction;
 }
 

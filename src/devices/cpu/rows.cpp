@@ -29,8 +29,8 @@ Body plan_softmax(Planning& p) {
                         const Buffers& buffers, std::int64_t row, std::int64_t width) {
                       const float* x = buffers.input(0) + row * width;
                       float* y = buffers.result(0) + row * width;
-                      log ? kernels.log_softmax(y, x, width)
-                          : kernels.softmax(y, x, width, 1, nullptr);
+                      if (log) return kernels.log_softmax(y, x, width);
+                      kernels.softmax(y, x, width, 1, nullptr);
                     });
 }
 

@@ -1,8 +1,7 @@
 #include "devices/cpu/tile_program.hpp"
 
-#include <map>
-
 #include "devices/cpu/thread_scratch.hpp"
+#include "devices/cpu/working_form.hpp"
 
 namespace spool::cpu {
 namespace {
@@ -23,10 +22,14 @@ View reordered(const View& view, const Ints& order) {
 
 }  // namespace
 
-TileProgram::TileProgram(const Engine& engine, const Expression& expression,
+TileProgram::TileProgram(const Engine& engine, const Expression& given,
                          std::span<const View> inputs, std::span<const std::int64_t> arguments,
                          const View& layout, const Ints& order)
-    : engine_(engine), results_(expression.results), views_{View().broadcast_to(layout.sizes)} {
+    : engine_(engine), views_{View().broadcast_to(layout.sizes)} {
+  const std::optional<Expression> reworked = working_form(given);
+  const Expression& expression = reworked ? *reworked : given;
+  results_ = expression.results;
+  steps_.reserve(expression.steps.size());
   for (const Step& step : expression.steps) {
     Compiled& compiled =
         steps_.emplace_back(Compiled{step.op, step.dtype, step.dtype, {}, nullptr, 0, 0, 0, 0});
@@ -45,7 +48,7 @@ TileProgram::TileProgram(const Engine& engine, const Expression& expression,
       compiled.operands.fill(step.operands[0]);
       std::ranges::copy(step.used(), compiled.operands.begin());
       compiled.operand_dtype = expression.operand_dtype(step);
-      compiled.loop = engine.simd.elements.find_step(step.op, compiled.operand_dtype, step.dtype);
+      compiled.loop = engine.simd.find_step(step.op, compiled.operand_dtype, step.dtype);
     }
   }
   assign_buffers(expression);
@@ -65,7 +68,7 @@ void TileProgram::assign_buffers(const Expression& expression) {
   }
   for (const std::uint16_t result : results_) last_use[result] = SIZE_MAX;
 
-  std::map<std::size_t, std::vector<std::size_t>> unused;  // By the size of an element.
+  std::array<std::vector<std::size_t>, 9> unused;  // By the size of an element.
   for (std::size_t at = 0; at < steps_.size(); ++at) {
     const std::span<const std::uint16_t> operands = expression.steps[at].used();
     const std::size_t element = byte_size(steps_[at].dtype);

@@ -23,7 +23,7 @@ class TileProgram {
  public:
   /// `inputs` have the domain's sizes, and so has `layout`: axes merge only where that view allows
   /// it too. The domain's axes are visited in `order`, if given.
-  TileProgram(const Engine& engine, const Expression& expression, std::span<const View> inputs,
+  TileProgram(const Engine& engine, const Expression& given, std::span<const View> inputs,
               std::span<const std::int64_t> arguments, const View& layout, const Ints& order = {});
 
   std::int64_t rows() const { return rows_; }

@@ -1,4 +1,4 @@
-// The steps of scalar expressions, folds, and the optimiser's update.
+// The steps of scalar expressions on f32, its folds, and the optimiser's update.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/elements.cpp"
 #include <hwy/foreach_target.h>
@@ -10,7 +10,6 @@ namespace spool::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 using primitives::Fold;
-using Bool = std::uint8_t;
 
 template <Vec (*kFunction)(Vec)>
 void unary(void* result, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
@@ -33,6 +32,7 @@ HWY_INLINE Vec neg(Vec x) { return hn::Neg(x); }
 HWY_INLINE Vec abs(Vec x) { return hn::Abs(x); }
 HWY_INLINE Vec relu(Vec x) { return at_least(x, hn::Zero(kFloats)); }
 HWY_INLINE Vec floor(Vec x) { return hn::Floor(x); }
+HWY_INLINE Vec round(Vec x) { return hn::Round(x); }
 HWY_INLINE Vec sqrt(Vec x) { return hn::Sqrt(x); }
 HWY_INLINE Vec rsqrt(Vec x) { return hn::Div(splat(1), hn::Sqrt(x)); }
 HWY_INLINE Vec add(Vec a, Vec b) { return hn::Add(a, b); }
@@ -40,54 +40,8 @@ HWY_INLINE Vec sub(Vec a, Vec b) { return hn::Sub(a, b); }
 HWY_INLINE Vec mul(Vec a, Vec b) { return hn::Mul(a, b); }
 HWY_INLINE Vec div(Vec a, Vec b) { return hn::Div(a, b); }
 
-// Steps that change the width of an element are plain loops, which the compiler vectorises for
-// this target.
-
-template <class T, ScalarOp kOp>
-void compare(void* result, const void* a, const void* b, const void* /*c*/, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    const T left = static_cast<const T*>(a)[i];
-    const T right = static_cast<const T*>(b)[i];
-    static_cast<Bool*>(result)[i] = kOp == ScalarOp::kEqual
-                                        ? left == right
-                                        : (kOp == ScalarOp::kLess ? left < right : left <= right);
-  }
-}
-
-void select(void* result, const void* a, const void* b, const void* c, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    const float yes = static_cast<const float*>(b)[i];
-    const float no = static_cast<const float*>(c)[i];
-    static_cast<float*>(result)[i] = static_cast<const Bool*>(a)[i] != 0 ? yes : no;
-  }
-}
-
-template <class From, bool kIsBool = false>
-void to_float(void* result, const void* a, const void* /*b*/, const void* /*c*/,
-              std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    const From value = static_cast<const From*>(a)[i];
-    static_cast<float*>(result)[i] = static_cast<float>(kIsBool ? value != 0 : value);
-  }
-}
-
-template <class T>
-ElementKernels::Step find_comparison(ScalarOp op) {
-  if (op == ScalarOp::kEqual) return compare<T, ScalarOp::kEqual>;
-  if (op == ScalarOp::kLess) return compare<T, ScalarOp::kLess>;
-  return op == ScalarOp::kLessEqual ? compare<T, ScalarOp::kLessEqual> : nullptr;
-}
-
-ElementKernels::Step find_step(ScalarOp op, DType operand, DType result) {
+ElementKernels::Step find_step(ScalarOp op) {
   using enum ScalarOp;
-  if (op == kCast && result == DType::kF32) {
-    if (operand == DType::kBool) return to_float<Bool, true>;
-    if (operand == DType::kU8) return to_float<std::uint8_t>;
-    if (operand == DType::kI32) return to_float<std::int32_t>;
-    if (operand == DType::kI64) return to_float<std::int64_t>;
-  }
-  if (operand == DType::kI64) return find_comparison<std::int64_t>(op);
-  if (operand != DType::kF32) return nullptr;
   switch (op) {
     case kNeg: return unary<neg>;
     case kAbs: return unary<abs>;
@@ -101,19 +55,25 @@ ElementKernels::Step find_step(ScalarOp op, DType operand, DType result) {
     case kTanh: return unary<tanh>;
     case kSigmoid: return unary<sigmoid>;
     case kGelu: return unary<gelu>;
+    case kRound: return unary<round>;
+    case kSin: return unary<sin>;
+    case kCos: return unary<cos>;
+    case kExpm1: return unary<expm1>;
+    case kLog1p: return unary<log1p>;
     case kAdd: return binary<add>;
     case kSub: return binary<sub>;
     case kMul: return binary<mul>;
     case kDiv: return binary<div>;
     case kMax: return binary<maximum>;
     case kMin: return binary<minimum>;
-    case kSelect: return select;
-    default: return find_comparison<float>(op);
+    default: return nullptr;
   }
 }
 
 template <Vec (*kFold)(Vec, Vec)>
-void fold_columns_with(float* totals, const float* x, std::int64_t rows, std::int64_t columns) {
+void fold_columns(void* into, const void* matrix, std::int64_t rows, std::int64_t columns) {
+  auto* totals = static_cast<float*>(into);
+  const auto* x = static_cast<const float*>(matrix);
   for_each_vector(columns, [=](std::int64_t i, auto lanes) HWY_ATTR {
     Vec total = lanes.load(x + i);
     for (std::int64_t row = 1; row < rows; ++row)
@@ -122,30 +82,38 @@ void fold_columns_with(float* totals, const float* x, std::int64_t rows, std::in
   });
 }
 
-void fold_columns(Fold fold, float* totals, const float* x, std::int64_t rows,
-                  std::int64_t columns) {
-  if (fold == Fold::kSum) return fold_columns_with<add>(totals, x, rows, columns);
-  if (fold == Fold::kMax) return fold_columns_with<maximum>(totals, x, rows, columns);
-  fold_columns_with<minimum>(totals, x, rows, columns);
-}
-
-template <Vec (*kFold)(Vec, Vec)>
-float fold_row_with(float identity, float total, const float* x, std::int64_t count) {
-  Vec partial = splat(identity);
+template <Vec (*kFold)(Vec, Vec), Fold kWhich>
+void fold_row(void* into, const void* row, std::int64_t count) {
+  constexpr float kIdentities[] = {0, 1, -kInfinity, kInfinity};
+  const Vec identity = splat(kIdentities[static_cast<int>(kWhich)]);
+  float& total = *static_cast<float*>(into);
+  const auto* x = static_cast<const float*>(row);
+  // Four chains, as each step waits for the one before.
+  Vec partials[] = {identity, identity, identity, identity};
+  for (; count >= 4 * kLanes; count -= 4 * kLanes) {
+    for (Vec& partial : partials) {
+      partial = kFold(partial, Whole::load(x));
+      x += kLanes;
+    }
+  }
+  Vec partial = kFold(kFold(partials[0], partials[1]), kFold(partials[2], partials[3]));
   for_each_vector(count, [&](std::int64_t i, auto lanes) HWY_ATTR {
-    partial = kFold(partial, lanes.or_else(lanes.load(x + i), splat(identity)));
+    partial = kFold(partial, lanes.or_else(lanes.load(x + i), identity));
   });
-  if (kFold == add) return total + sum_of_lanes(partial);
-  HWY_ALIGN float each[kLanes];
-  hn::Store(partial, kFloats, each);
-  for (const float lane : each) total = hn::GetLane(kFold(splat(total), splat(lane)));
-  return total;
+  if constexpr (kWhich == Fold::kSum) {
+    total += sum_of_lanes(partial);
+  } else {
+    HWY_ALIGN float each[kLanes];
+    hn::Store(partial, kFloats, each);
+    for (const float lane : each) total = hn::GetLane(kFold(splat(total), splat(lane)));
+  }
 }
 
-float fold_row(Fold fold, float total, const float* x, std::int64_t count) {
-  if (fold == Fold::kSum) return fold_row_with<add>(0, total, x, count);
-  if (fold == Fold::kMax) return fold_row_with<maximum>(-kInfinity, total, x, count);
-  return fold_row_with<minimum>(kInfinity, total, x, count);
+FoldLoops find_fold(Fold fold) {
+  if (fold == Fold::kSum) return {fold_columns<add>, fold_row<add, Fold::kSum>};
+  if (fold == Fold::kProduct) return {fold_columns<mul>, fold_row<mul, Fold::kProduct>};
+  if (fold == Fold::kMax) return {fold_columns<maximum>, fold_row<maximum, Fold::kMax>};
+  return {fold_columns<minimum>, fold_row<minimum, Fold::kMin>};
 }
 
 void adam(const ElementKernels::Adam& factors, float* const* results, const float* const* inputs,
@@ -170,7 +138,7 @@ void adam(const ElementKernels::Adam& factors, float* const* results, const floa
 
 }  // namespace
 
-ElementKernels element_table() { return {find_step, fold_columns, fold_row, adam}; }
+ElementKernels element_table() { return {find_step, find_fold, adam}; }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -26,17 +26,26 @@ struct CopyKernels {
                std::size_t element_bytes);
 };
 
+/// The type in which steps on this one are computed.
+constexpr DType working_dtype(DType dtype) {
+  if (is_float(dtype)) return byte_size(dtype) < 4 ? DType::kF32 : dtype;
+  return info(dtype).bits < 8 ? DType::kI8 : dtype;
+}
+
+struct FoldLoops {
+  /// Folds the rows of a dense matrix into `totals`, which has one for each column.
+  void (*columns)(void* totals, const void* x, std::int64_t rows, std::int64_t columns);
+  void (*row)(void* total, const void* x, std::int64_t count);
+};
+
+/// On f32.
 struct ElementKernels {
   /// One step of an expression on `count` elements. The result may be one of the operands.
   using Step = void (*)(void* result, const void* a, const void* b, const void* c,
                         std::int64_t count);
 
-  /// Null if the operator has no fast loop on these types.
-  Step (*find_step)(ScalarOp op, DType operand, DType result);
-  /// Folds the rows of a dense matrix into `totals`, which has one for each column.
-  void (*fold_columns)(primitives::Fold fold, float* totals, const float* x, std::int64_t rows,
-                       std::int64_t columns);
-  float (*fold_row)(primitives::Fold fold, float total, const float* x, std::int64_t count);
+  Step (*find_step)(ScalarOp op);
+  FoldLoops (*find_fold)(primitives::Fold fold);
 
   struct Adam {
     float beta1, rest1, beta2, rest2, epsilon, keep, rate, correction;
@@ -44,6 +53,17 @@ struct ElementKernels {
   /// (weight, mean, square) from (weight, mean, square, gradient).
   void (*adam)(const Adam& factors, float* const* results, const float* const* inputs,
                std::int64_t count);
+};
+
+struct ScalarKernels {
+  ElementKernels::Step (*find_step)(ScalarOp op, DType operand);
+  /// For i32, i64 or f64.
+  FoldLoops (*find_fold)(primitives::Fold fold, DType dtype);
+};
+
+struct CastKernels {
+  /// A narrow type has loops only to and from its `working_dtype`.
+  ElementKernels::Step (*find_cast)(DType from, DType to);
 };
 
 /// The part of an epilogue that is applied in registers: clamp(x + bias + residual).
@@ -83,6 +103,46 @@ inline constexpr std::array<std::int64_t, 1> kOneSegment{0};
 struct ProductKernels {
   std::int64_t tile_rows;
   void (*multiply)(const Block& block);
+  /// y = M x and y = x M, for a matrix whose rows are dense and `stride` apart. They read it in
+  /// place, and once.
+  void (*dot_rows)(float* y, const float* x, const float* matrix, std::int64_t stride,
+                   std::int64_t rows, std::int64_t columns);
+  void (*blend_rows)(float* y, const float* x, const float* matrix, std::int64_t stride,
+                     std::int64_t rows, std::int64_t columns);
+};
+
+/// C = A B, where A is dense, its depth is even, and B is the panels of a `matmul_integer`.
+struct IntegerBlock {
+  const std::int16_t* a;
+  std::int64_t rows;
+  std::int64_t depth;
+  const std::uint8_t* panels;
+  bool is_signed;
+  std::int64_t columns;
+  std::int32_t* c;
+  std::int64_t c_stride;
+};
+
+/// One panel of the weights of a `matmul_blocks`.
+struct BlockPanel {
+  const std::uint8_t* numbers;
+  const float* scales;
+  const float* zeros;  ///< Laid out like the scales, unless there is only one.
+  bool has_one_zero;
+  std::int64_t words;  ///< Of one column in one block.
+};
+
+struct BlockKernels {
+  /// Writes the weights of the words from `first` up to `last` as a panel of f32.
+  void (*unpack)(const BlockPanel& from, std::int64_t first, std::int64_t last, float* to);
+  /// Gives 16 results for one row of A, of which `block_sums` has the sum over each block.
+  void (*multiply_row)(const BlockPanel& panel, const float* a, const float* block_sums,
+                       std::int64_t blocks, float* c);
+};
+
+struct QuantizedKernels {
+  void (*multiply_integers)(const IntegerBlock& block);
+  std::array<BlockKernels, 3> blocks;  ///< For 2, 4 and 8 bits.
 };
 
 /// One row of the result of a window that keeps channels apart: a pool or a depthwise convolution.
@@ -116,8 +176,8 @@ struct WindowKernels {
 
 /// Each works on one row, whose result may be its input.
 struct RowKernels {
-  /// Of x * scale + bias, where the bias may be null.
-  void (*softmax)(float* y, const float* x, std::int64_t count, float scale, const float* bias);
+  /// Of x * scale + bias, where the bias may be null. Returns whether that was all -inf.
+  bool (*softmax)(float* y, const float* x, std::int64_t count, float scale, const float* bias);
   /// log(softmax(x)) is (x - largest) - log_total.
   struct LogSum {
     float largest;
@@ -151,7 +211,10 @@ struct WinogradKernels {
 /// Each is for the best target that the processor has and Highway is allowed.
 CopyKernels copy_kernels();
 ElementKernels element_kernels();
+ScalarKernels scalar_kernels();
+CastKernels cast_kernels();
 ProductKernels product_kernels();
+QuantizedKernels quantized_kernels();
 WindowKernels window_kernels();
 RowKernels row_kernels();
 WinogradKernels winograd_kernels();
@@ -159,10 +222,20 @@ WinogradKernels winograd_kernels();
 struct Kernels {
   CopyKernels copies = copy_kernels();
   ElementKernels elements = element_kernels();
+  ScalarKernels scalars = scalar_kernels();
+  CastKernels casts = cast_kernels();
   ProductKernels products = product_kernels();
+  QuantizedKernels quantized = quantized_kernels();
   WindowKernels windows = window_kernels();
   RowKernels rows = row_kernels();
   WinogradKernels winograd = winograd_kernels();
+
+  /// Null if the operator has no fast loop on these types.
+  ElementKernels::Step find_step(ScalarOp op, DType operand, DType result) const {
+    if (op == ScalarOp::kCast) return casts.find_cast(operand, result);
+    const ElementKernels::Step tuned = operand == DType::kF32 ? elements.find_step(op) : nullptr;
+    return tuned != nullptr ? tuned : scalars.find_step(op, operand);
+  }
 };
 
 }  // namespace spool::cpu::simd

@@ -9,6 +9,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <cmath>
 #include <numbers>
 
 #include "devices/cpu/simd/lanes-inl.hpp"
@@ -54,6 +55,45 @@ HWY_INLINE Vec log(Vec x) {
 }
 
 HWY_INLINE Vec tanh(Vec x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, x)); }
+
+/// `fast` in the lanes where it is `trusted`, and what the C library makes of x in the others.
+HWY_INLINE Vec or_library(hn::Mask<Floats> trusted, Vec fast, Vec x, float (*function)(float)) {
+  if (HWY_LIKELY(hn::AllTrue(kFloats, trusted))) return fast;
+  HWY_ALIGN float lanes[kLanes];
+  hn::Store(x, kFloats, lanes);
+  for (float& lane : lanes) lane = function(lane);
+  return hn::IfThenElse(trusted, fast, hn::Load(kFloats, lanes));
+}
+
+/// Without a fused multiply-add, Highway loses accuracy sooner.
+HWY_INLINE hn::Mask<Floats> is_modest_angle(Vec x) {
+  return hn::Lt(hn::Abs(x), splat(HWY_NATIVE_FMA ? 1e6F : 3e4F));
+}
+
+HWY_INLINE Vec sin(Vec x) {
+  const auto trusted = is_modest_angle(x);
+  return or_library(trusted, hn::Sin(kFloats, hn::IfThenElseZero(trusted, x)), x, sinf);
+}
+
+HWY_INLINE Vec cos(Vec x) {
+  const auto trusted = is_modest_angle(x);
+  return or_library(trusted, hn::Cos(kFloats, hn::IfThenElseZero(trusted, x)), x, cosf);
+}
+
+HWY_INLINE Vec expm1(Vec x) {
+  const auto is_small = hn::Lt(hn::Abs(x), splat(1));
+  return hn::IfThenElse(is_small, hn::Expm1(kFloats, hn::IfThenElseZero(is_small, x)),
+                        hn::Sub(exp(x), splat(1)));
+}
+
+/// The logarithm of the rounded sum, corrected by what the rounding did to x.
+HWY_INLINE Vec log1p(Vec x) {
+  const Vec sum = hn::Add(x, splat(1));
+  const Vec kept = hn::Sub(sum, splat(1));
+  const Vec corrected =
+      hn::Mul(log(sum), hn::IfThenElse(hn::Eq(x, kept), splat(1), hn::Div(x, kept)));
+  return hn::IfThenElse(hn::Eq(sum, splat(1)), x, corrected);
+}
 
 HWY_INLINE Vec sigmoid(Vec x) {
   const Vec small = exp(hn::Neg(hn::Abs(x)));

@@ -1,4 +1,5 @@
-// The one kernel behind every matrix product, convolution and attention.
+// The one kernel behind every matrix product, convolution and attention; and two for a lone row,
+// which does not repay packing the other operand.
 #include "core/memory.hpp"
 #include "primitives/matmul.hpp"
 
@@ -169,9 +170,51 @@ void multiply(const Block& block) {
   if (block.columns % kPanel != 0) multiply_ragged(block);
 }
 
+template <std::int64_t kRows>
+HWY_INLINE void dot_some(float* y, const float* x, const float* matrix, std::int64_t stride,
+                         std::int64_t columns) {
+  Vec sums[kRows];
+  std::fill_n(sums, kRows, hn::Zero(kFloats));
+  for_each_vector(columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    const Vec own = lanes.load(x + i);
+    for (std::int64_t r = 0; r < kRows; ++r)
+      sums[r] = hn::MulAdd(own, lanes.load(matrix + r * stride + i), sums[r]);
+  });
+  for (std::int64_t r = 0; r < kRows; ++r) y[r] = sum_of_lanes(sums[r]);
+}
+
+void dot_rows(float* y, const float* x, const float* matrix, std::int64_t stride, std::int64_t rows,
+              std::int64_t columns) {
+  std::int64_t row = 0;
+  for (; row + 4 <= rows; row += 4) dot_some<4>(y + row, x, matrix + row * stride, stride, columns);
+  for (; row < rows; ++row) dot_some<1>(y + row, x, matrix + row * stride, stride, columns);
+}
+
+template <std::int64_t kRows>
+HWY_INLINE void blend_some(float* y, const float* x, const float* matrix, std::int64_t stride,
+                           std::int64_t columns) {
+  Vec weights[kRows];
+  for (std::int64_t r = 0; r < kRows; ++r) weights[r] = splat(x[r]);
+  for_each_vector(columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    Vec sum = lanes.load(y + i);
+    for (std::int64_t r = 0; r < kRows; ++r)
+      sum = hn::MulAdd(weights[r], lanes.load(matrix + r * stride + i), sum);
+    lanes.store(sum, y + i);
+  });
+}
+
+void blend_rows(float* y, const float* x, const float* matrix, std::int64_t stride,
+                std::int64_t rows, std::int64_t columns) {
+  std::fill_n(y, columns, 0.0F);
+  std::int64_t row = 0;
+  for (; row + 4 <= rows; row += 4)
+    blend_some<4>(y, x + row, matrix + row * stride, stride, columns);
+  for (; row < rows; ++row) blend_some<1>(y, x + row, matrix + row * stride, stride, columns);
+}
+
 }  // namespace
 
-ProductKernels product_table() { return {kTileRows, multiply}; }
+ProductKernels product_table() { return {kTileRows, multiply, dot_rows, blend_rows}; }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -31,13 +31,15 @@ HWY_INLINE Vec largest_over(std::int64_t count, Term term) {
   return hn::MaxOfLanes(kFloats, largest);
 }
 
-void softmax(float* y, const float* x, std::int64_t count, float scale, const float* bias) {
+bool softmax(float* y, const float* x, std::int64_t count, float scale, const float* bias) {
   const Vec largest = largest_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
     Vec score = hn::Mul(lanes.load(x + i), splat(scale));
     if (bias != nullptr) score = hn::Add(score, lanes.load(bias + i));
     lanes.store(score, y + i);
     return score;
   });
+  const auto is_masked = [](float score) { return score == -kInfinity; };
+  const bool all_masked = is_masked(hn::GetLane(largest)) && std::all_of(y, y + count, is_masked);
   const float total = sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
     const Vec weight = exp(hn::Sub(lanes.load(y + i), largest));
     lanes.store(weight, y + i);
@@ -46,6 +48,7 @@ void softmax(float* y, const float* x, std::int64_t count, float scale, const fl
   const Vec share = splat(1 / total);
   for_each_vector(count, [=](std::int64_t i, auto lanes)
                              HWY_ATTR { lanes.store(hn::Mul(lanes.load(y + i), share), y + i); });
+  return all_masked;
 }
 
 RowKernels::LogSum log_sum(const float* x, std::int64_t count) {

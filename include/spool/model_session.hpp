@@ -1,0 +1,58 @@
+#pragma once
+
+#include <spool/compile.hpp>
+
+namespace spool {
+
+/// A port as its model declares it, which may say less than a tape's would.
+struct ModelPort : Port {
+  bool has_rank = true;
+  bool is_optional = false;
+};
+
+/// A session on a tape or an ONNX model, whichever the contents are. Many threads may call it.
+///
+/// A model is compiled at once if it can be. One tape does not always serve every call that ONNX
+/// allows, so the model is compiled again for a call that
+///  - brings new values for what `NeedsBinding` asks for,
+///  - feeds an optional input or an overridable initialiser, or
+///  - gives different sizes to axes that the model calls by one name.
+/// The last few tapes are kept. Like a tape's, a model's file must not be rewritten in place.
+class SPOOL_API ModelSession {
+ public:
+  explicit ModelSession(const std::filesystem::path& path, const SessionOptions& options = {},
+                        const CompileOptions& compile = {});
+  /// Copies the bytes.
+  explicit ModelSession(std::span<const std::byte> bytes, const SessionOptions& options = {},
+                        const CompileOptions& compile = {});
+  explicit ModelSession(const Tape& tape, const SessionOptions& options = {});
+  ModelSession(ModelSession&&) noexcept;
+  ModelSession& operator=(ModelSession&&) noexcept;
+  ~ModelSession();
+
+  // As those of `Session`.
+  NamedTensors run(const NamedTensors& inputs, const std::vector<std::string>& outputs = {}) {
+    return call("predict", inputs, outputs);
+  }
+  NamedTensors call(const std::string& function, const NamedTensors& inputs = {},
+                    const std::vector<std::string>& outputs = {});
+  void reset();
+
+  /// What a call of "predict" takes and gives without naming more: the state is left out.
+  const std::vector<ModelPort>& inputs() const;
+  const std::vector<ModelPort>& outputs() const;
+  /// The initialisers that a call may feed, since the model lists them among its inputs.
+  const std::vector<ModelPort>& overridable_initializers() const;
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// The session of the last call, or else the one made at the start. If there is neither, throws
+  /// the `NeedsBinding` that says why.
+  std::shared_ptr<Session> current() const;
+
+ private:
+  class Variants;
+
+  std::unique_ptr<Variants> variants_;
+};
+
+}  // namespace spool

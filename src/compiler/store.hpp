@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+
+#include "core/text.hpp"
+#include "graph/node.hpp"
+#include "tape/program.hpp"
+
+namespace spool {
+
+/// Adds to one of a tape's tables, and returns the index.
+template <class T>
+std::uint32_t add_to(std::vector<T>& list, T item) {
+  list.push_back(std::move(item));
+  return static_cast<std::uint32_t>(list.size() - 1);
+}
+
+/// The constants and globals that the functions share.
+class Store {
+ public:
+  using Place = tape::Place;
+  using Space = Place::Space;
+
+  explicit Store(tape::Program& program) : program_(program) {}
+
+  Place constant(const Node& node) {
+    const Tensor& tensor = node.tensor;
+    const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+    const auto [entry, is_new] = constants_.try_emplace({to_string(tensor), bytes});
+    if (is_new) entry->second = add_to(program_.constants, tape::Stored::of(node.names[0], tensor));
+    return {Space::kConstant, entry->second};
+  }
+
+  Place global(const Node& node) {
+    const auto [entry, is_new] = globals_.try_emplace(node.names[0]);
+    if (is_new)
+      entry->second = add_to(program_.globals, tape::Stored::of(node.names[0], node.tensor));
+    return {Space::kGlobal, entry->second};
+  }
+
+  Place global(const std::string& name) const {
+    if (!globals_.contains(name)) fail("the global {} is assigned but never read", quote(name));
+    return {Space::kGlobal, globals_.at(name)};
+  }
+
+ private:
+  tape::Program& program_;
+  std::map<std::pair<std::string, std::string_view>, std::uint32_t> constants_;
+  std::map<std::string, std::uint32_t> globals_;
+};
+
+}  // namespace spool

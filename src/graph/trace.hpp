@@ -1,0 +1,60 @@
+#pragma once
+
+#include "graph/rewrite.hpp"
+
+namespace spool {
+
+/// One element of a tensor, by the row-major index that is its argument, as a view of rank 0.
+extern const Op kElement;
+
+/// Every symbol that the node mentions, in its bodies too.
+void add_symbols(const Node& node, Symbols& symbols);
+
+/// Watches this thread build one graph: a function, or a body inside one. That tells a body's own
+/// nodes from those around it, and gives the sizes that depend on data a place to be listed.
+class Trace {
+ public:
+  Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  /// No size is measured as more than this, or as less than its negative, so that arithmetic on
+  /// one that stands for "endless" does not overflow. No real axis is this long.
+  static constexpr std::int64_t kEndless = std::int64_t{1} << 48;
+
+  /// An element of an integer or bool tensor, by its row-major index, as a size that is read back
+  /// at run time. The same element gives the same size. It may be negative.
+  static Size measure(const Value& integers, std::int64_t index = 0);
+
+  /// A symbol that nothing else has. The value whose type has it is then given to `settles`.
+  static Size new_symbol();
+  /// Notes that the symbol is known once the value is: as one of its axes, or a list's length.
+  static void settles(const Size& symbol, const Value& value);
+  /// The value that settles a symbol; none if it does not depend on data.
+  static Value definition(const std::string& symbol);
+  /// Whether the size has a symbol that was made while this trace ran.
+  bool owns(const Size& size) const;
+
+  /// Gives the function those sizes that it needs.
+  Graph finish(Graph function) const;
+  /// The body that computes `results`. What it reads of the graph around it, constants aside,
+  /// becomes further inputs after `parameters`, and is appended to `captured`.
+  Graph finish_body(const Values& parameters, const Values& results, Values& captured) const;
+
+ private:
+  static Trace& current();
+  std::string new_name();
+  /// Gives `graph` the sizes that it needs, and returns the outer values that it then reads.
+  template <class IsOuter>
+  Values gather_sizes(Graph& graph, IsOuter is_outer) const;
+
+  Trace* outer_;
+  std::uint64_t first_serial_ = Node::next_serial();
+  std::size_t symbol_count_ = 0;  ///< Of the outermost trace: it numbers all of them.
+  std::set<std::string> symbols_;
+  std::vector<NamedValue> sizes_;
+  std::unordered_map<Value, std::map<std::int64_t, Size>> measured_;
+};
+
+}  // namespace spool

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <spool/compile.hpp>
+
+#include "onnx/model.hpp"
+
+namespace spool::onnx {
+
+/// Decides what a model must be compiled with to serve a call. Not for several threads at once.
+class Binder {
+ public:
+  /// What one call adds to the options. Its constants share the call's memory.
+  struct Binding {
+    NamedTensors constants;
+    std::map<std::string, std::int64_t> dims;
+    std::map<std::string, Type> inputs;
+
+    /// Equal for bindings that compile to the same tape.
+    std::string key() const;
+  };
+
+  /// One of the graph's inputs that the options leave to the calls, as they leave it.
+  struct Input {
+    std::string name;
+    Type type;
+    bool has_rank = true;
+    bool is_optional = false;
+    bool is_initializer = false;
+    bool is_state = false;
+
+    bool is_required() const { return !is_optional && !is_initializer && !is_state; }
+  };
+
+  Binder(const Model& model, CompileOptions options);
+
+  const std::vector<Input>& inputs() const { return inputs_; }
+  /// Whether any call could need more than the options give.
+  bool may_vary() const;
+
+  /// Calls may leave this input out.
+  void mark_as_state(const std::string& name);
+  /// Gives an axis a size of its own, unless only state shares it. Returns whether it did.
+  bool untie(const std::string& name, std::size_t axis);
+  /// Binds these too from now on. Returns whether any is new.
+  bool learn(const NeedsBinding& needs);
+
+  /// Refuses a call that leaves out a required input, has an unknown one, or has one that
+  /// contradicts the model.
+  Binding bind(const NamedTensors& call) const;
+  /// The result owns its memory.
+  CompileOptions options(const Binding& binding) const;
+
+ private:
+  void check(const NamedTensors& call) const;
+
+  CompileOptions options_;
+  std::vector<Input> inputs_;
+  NeedsBinding needed_{""};
+};
+
+/// The symbol of a size that only this axis has, as the parser names it.
+Size own_size(const std::string& name, std::size_t axis);
+
+}  // namespace spool::onnx

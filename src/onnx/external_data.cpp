@@ -1,0 +1,72 @@
+#include "onnx/external_data.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace spool::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() &&
+         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
+             folder.end();
+}
+
+std::optional<std::size_t> find_number(const std::map<std::string, std::string>& entries,
+                                       const std::string& key) {
+  if (!entries.contains(key)) return std::nullopt;
+  const std::string_view text = entries.at(key);
+  std::size_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end())
+    fail("the {} of its external data, {}, is not a number of bytes", key, quote(text));
+  return number;
+}
+
+}  // namespace
+
+SharedBytes ExternalData::find(const std::map<std::string, std::string>& entries) {
+  if (!entries.contains("location")) fail("its external data has no location");
+  const std::string& location = entries.at("location");
+  if (!files_.contains(location)) files_.emplace(location, map_file(resolve(location)));
+  const auto& [owner, bytes] = files_.at(location);
+
+  const std::size_t offset = find_number(entries, "offset").value_or(0);
+  const std::optional<std::size_t> length = find_number(entries, "length");
+  if (offset > bytes.size() || length > bytes.size() - offset)
+    fail("the data file {} is cut short, at {} bytes", quote(location), bytes.size());
+  return {owner, bytes.subspan(offset, length.value_or(bytes.size() - offset))};
+}
+
+fs::path ExternalData::resolve(const std::string& location) const {
+  if (!model_) {
+    fail("the data file {} cannot be found for a model in memory; give the model's path instead",
+         quote(location));
+  }
+  const auto refuse = [&] {
+    fail("the data file {} lies outside the model's folder", quote(location));
+  };
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.empty() || location.find('\0') != std::string::npos)
+    fail("{} is not the name of a data file", quote(location));
+  if (relative.is_absolute() || *relative.begin() == "..") refuse();
+
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(*model_, error).parent_path(), error);
+  const fs::path linked_folder = fs::canonical(*model_, error).parent_path();
+  fs::path file = fs::canonical(folder / relative, error);
+  if (error) {
+    fail("the data file {} cannot be opened: {}", quote((folder / relative).string()),
+         error.message());
+  }
+  if (!lies_in(file, folder) && !lies_in(file, linked_folder)) refuse();
+  if (!fs::is_regular_file(file, error)) fail("{} is not an ordinary file", quote(location));
+  return file;
+}
+
+}  // namespace spool::onnx

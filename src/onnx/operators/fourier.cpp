@@ -1,0 +1,120 @@
+#include "onnx/operators/fourier.hpp"
+
+#include <bit>
+#include <numbers>
+
+#include "compiler/evaluate.hpp"
+#include "graph/trace.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/views.hpp"
+
+namespace spool::onnx {
+namespace {
+
+/// Up to this length, one product with the whole matrix beats two smaller ones and their copies.
+constexpr std::int64_t kMaxDirect = 128;
+
+/// Each of these takes [rows, n].
+using Transform = Complex (*)(const Complex&);
+
+/// The complex product, given that of two real parts. `b` has both parts.
+template <class Multiply>
+Complex product_of(const Complex& a, const Complex& b, Multiply multiply) {
+  if (!a.imaginary) return b.map([&](const Value& part) { return multiply(a.real, part); });
+  return {multiply(a.real, b.real) - multiply(a.imaginary, b.imaginary),
+          multiply(a.real, b.imaginary) + multiply(a.imaginary, b.real)};
+}
+
+/// exp(-2πi k / n), for integers k.
+Complex roots(const Value& k, const Size& n, DType dtype) {
+  const Value turns =
+      cast(ops::rem(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
+  const Value angles = turns * (-2 * std::numbers::pi);
+  return Complex{ops::cos(angles), ops::sin(angles)}.map([&](const Value& part) {
+    // The zeros are exact, so that the real bins of a real signal are real.
+    const Value table = cast(where(less(abs(part), 1e-15), 0, part), dtype);
+    // Constant folding leaves alone what is so much larger than its inputs.
+    return table.node().is_constant ? constant(evaluate({table})[0]) : table;
+  });
+}
+
+/// exp(-2πi jk / n), as [rows j, columns k].
+Complex root_matrix(const Size& rows, const Size& columns, const Size& n, DType dtype) {
+  return roots(expand_dims(ops::arange(rows), {1}) * ops::arange(columns), n, dtype);
+}
+
+Complex direct(const Complex& x) {
+  const Size n = x.real.size(1);
+  return product_of(x, root_matrix(n, n, n, x.real.dtype()), matmul);
+}
+
+/// Cooley and Tukey's step, for n = a b: transforms of length a, a rotation, and those of length b.
+Complex in_two_steps(const Complex& x, const Size& a, const Size& b, Transform transform) {
+  const Size rows = x.real.size(0);
+  const auto exchange = [&](const Complex& z, const Sizes& from, const Sizes& to) {
+    return z.map([&](const Value& part) {
+      return reshape(ops::transpose_matrices(reshape(part, from)), to);
+    });
+  };
+  const Complex first = transform(exchange(x, {rows, a, b}, {rows * b, a}));
+  const Complex rotated = product_of(first.map([&](const Value& part) {
+    return reshape(part, {rows, b, a});
+  }),
+                                     root_matrix(b, a, a * b, x.real.dtype()), mul);
+  const Complex second = transform(exchange(rotated, {rows, b, a}, {rows * a, b}));
+  return exchange(second, {rows, a, b}, {rows, a * b});
+}
+
+/// Bluestein's method: any transform is a convolution with a chirp, which can be done by transforms
+/// of any `length` from 2n - 1 up.
+template <class Longer>
+Complex by_convolution(const Complex& x, const Size& length, Longer transform) {
+  const Size n = x.real.size(1);
+  const DType dtype = x.real.dtype();
+  const auto chirp_at = [&](const Value& j) { return roots(j * j, 2 * n, dtype); };
+  const Complex chirp = chirp_at(ops::arange(n));
+  const Value places = expand_dims(ops::arange(length), {0});
+  const Complex filter =
+      transform(chirp_at(minimum(places, to_value(length) - places)).conjugate());
+  const Complex padded = product_of(x, chirp, mul).map([&](const Value& part) {
+    return pad(part, {0, 0}, {0, length - n});
+  });
+  const Complex sums =
+      transform(product_of(transform(padded), filter, mul).conjugate()).conjugate();
+  return product_of(
+      sums.map([&](const Value& part) { return slice(part, 1, 0, n) / to_value(length, dtype); }),
+      chirp, mul);
+}
+
+Complex of_known_length(const Complex& x) {
+  const std::int64_t n = x.real.size(1).value();
+  if (n <= kMaxDirect) return direct(x);
+  for (std::int64_t factor = kMaxDirect; factor > 1; --factor) {
+    if (n % factor == 0 && factor <= n / factor)
+      return in_two_steps(x, factor, n / factor, of_known_length);
+  }
+  const std::uint64_t length = std::bit_ceil(static_cast<std::uint64_t>(2 * n - 1));
+  return by_convolution(x, static_cast<std::int64_t>(length), of_known_length);
+}
+
+/// Its factors are not known, but those of a square are.
+Complex of_free_length(const Complex& x) {
+  const Value root = sqrt(to_value(2 * x.real.size(1), DType::kF64));
+  const Size side = max(Trace::measure(cast(ops::ceil(root), DType::kI64)), 1);
+  return by_convolution(x, side * side,
+                        [&](const Complex& z) { return in_two_steps(z, side, side, direct); });
+}
+
+}  // namespace
+
+Complex fourier_transform(const Complex& x) {
+  const Sizes sizes = x.real.sizes();
+  const Size& n = sizes.back();
+  if (surely_less(Trace::kEndless, n)) fail("a signal of {} elements is too long", n);
+  const Sizes matrix{product(std::span(sizes).first(sizes.size() - 1)), n};
+  const Complex rows = x.map([&](const Value& part) { return reshape(part, matrix); });
+  const Complex spectra = n.is_constant() ? of_known_length(rows) : of_free_length(rows);
+  return spectra.map([&](const Value& part) { return reshape(part, sizes); });
+}
+
+}  // namespace spool::onnx

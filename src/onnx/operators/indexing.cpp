@@ -1,0 +1,165 @@
+#include "ops/indexing.hpp"
+
+#include "onnx/operators/families.hpp"
+#include "ops/control.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/views.hpp"
+
+namespace spool::onnx {
+namespace {
+
+Value integers(const Sizes& sizes, double value) {
+  return full(Type::with_sizes(DType::kI64, sizes), value);
+}
+
+Replacement convert_gather(Call& c) {
+  const std::int64_t axis = c.integer("axis", 0);
+  const Size& size = c[0].size(axis);
+  // One constant index that is surely in range picks a view.
+  if (c[1].rank() == 0 && c[1].node().is_literal() && is_integer(c[1].dtype())) {
+    const Size index = c.size(1);
+    if (surely_less(index, size) && surely_at_most(0 - size, index))
+      return squeeze(slice(c[0], axis, index.value() < 0 ? index + size : index, 1), {axis});
+  }
+  return gather(c[0], c[1], axis);
+}
+
+std::string fold_of(Call& c) {
+  const std::string name = c.choice("reduction", {"none", "add", "mul", "max", "min"});
+  static const std::map<std::string, std::string> kRenamed{
+      {"none", "replace"}, {"add", "sum"}, {"mul", "product"}};
+  return kRenamed.contains(name) ? kRenamed.at(name) : name;
+}
+
+Replacement convert_scatter_elements(Call& c) {
+  return ops::put_along(c[0], c[1], c[2], c.integer("axis", 0), fold_of(c));
+}
+
+Replacement convert_non_zero(Call& c) {
+  const Value mask = flatten(cast(c[0], DType::kBool));
+  const Sizes sizes = c[0].rank() == 0 ? Sizes{1} : c[0].sizes();
+  return ops::transpose_matrices(ops::coordinates(ops::true_positions(mask), sizes));
+}
+
+Replacement convert_compress(Call& c) {
+  if (c[1].rank() != 1) fail("the condition must have one axis, and is {}", c[1].type());
+  const auto axis = c.find<std::int64_t>("axis");
+  return gather(axis ? c[0] : flatten(c[0]), ops::true_positions(c[1]), axis.value_or(0));
+}
+
+Replacement convert_top_k(Call& c) {
+  const std::int64_t axis = c.integer("axis", -1);
+  c.ignore("sorted");  // They always are.
+  const Size count = c.opset < 10 ? c.get<std::int64_t>("k") : c.size(1);
+  const Value positions = ops::argsort(c[0], axis, count, c.flag("largest", true));
+  return Values{ops::take_along(c[0], positions, axis), positions};
+}
+
+template <auto kFunction>
+Replacement arg_extreme(Call& c) {
+  const std::int64_t axis = c.integer("axis", 0);
+  const Value positions = kFunction(c[0], axis, c.flag("select_last_index"));
+  return c.flag("keepdims", true) ? positions : squeeze(positions, {axis});
+}
+
+Replacement convert_hardmax(Call& c) {
+  const Value x = c.opset >= 13 ? c[0] : flatten(c[0], c.integer("axis", 1));
+  const std::int64_t axis = c.opset >= 13 ? c.integer("axis", -1) : -1;
+  const Value positions = iota(Type{DType::kI64, x.type().axes}, axis);
+  return reshape(cast(equal(positions, ops::argmax(x, axis)), x.dtype()), c[0].sizes());
+}
+
+Replacement convert_one_hot(Call& c) {
+  const Size depth = c.size_of(cast(c[1], DType::kI64));
+  const std::int64_t axis = c.integer("axis", -1);
+  const Value given = expand_dims(cast(c[0], DType::kI64), {axis});
+  Type type = given.type();
+  type.axes[resolve_axis(axis, type.rank())].size = depth;
+  const Value is_hot =
+      equal(iota(type, axis), where(less(given, 0), given + to_value(depth), given));
+  const Value choices = reshape(c[2], {2});
+  return where(is_hot, reshape(slice(choices, 0, 1, 1), {}), reshape(slice(choices, 0, 0, 1), {}));
+}
+
+Replacement convert_reverse_sequence(Call& c) {
+  const std::int64_t time = c.integer("time_axis", 0);
+  const std::int64_t batch = c.integer("batch_axis", 1);
+  ops::axis_set({time, batch}, 2);
+  Sizes sizes(c[0].rank(), 1);
+  sizes[resolve_axis(batch, sizes.size())] = c[0].size(batch);
+  const Value lengths = reshape(c[1], sizes);
+  const Value steps = iota(Type{lengths.dtype(), c[0].type().axes}, time);
+  return ops::take_along(c[0], where(less(steps, lengths), lengths - 1 - steps, steps), time);
+}
+
+/// The order that sorts the rows of a matrix: stable sorts, by each column from the last.
+Value order_of_rows(const Value& rows) {
+  const Size& count = rows.size(0);
+  if (rows.size(1) == 1) return ops::argsort(flatten(rows), 0, count);
+  return ops::repeat(rows.size(1), {ops::arange(count)},
+                     [&](const Value& step, const Values& order) {
+                       const Value keys = gather(gather(rows, -1 - step, 1), order[0]);
+                       return Values{gather(order[0], ops::argsort(keys, 0, count))};
+                     })[0];
+}
+
+Replacement convert_unique(Call& c) {
+  const auto axis = c.find<std::int64_t>("axis");
+  const Value x = axis ? c[0] : flatten(c[0]);
+  const Value items = ops::move_axis(x, axis.value_or(0), 0);
+  const Size& count = items.size(0);
+  const Value rows = reshape(items, {count, -1});
+
+  const Value order = order_of_rows(rows);
+  const Value steps = ops::arange(count);
+  const Value differs =
+      logical_not(equal(gather(rows, order), gather(rows, gather(order, steps - 1))));
+  const Value is_new = logical_or(equal(steps, 0), amax(cast(differs, DType::kU8), Ints{1}));
+  const Value groups = ops::cumulate(cast(is_new, DType::kI64), 0) - 1;
+
+  Value firsts = gather(order, ops::true_positions(is_new));
+  const Size distinct = firsts.size(0);
+  Value inverse = ops::scatter(integers({count}, 0), order, groups, 0);
+  Value counts = ops::scatter(integers({distinct}, 0), groups, integers({count}, 1), 0, "sum");
+  if (!c.flag("sorted", true)) {
+    const Value as_met = ops::argsort(firsts, 0, distinct);
+    firsts = gather(firsts, as_met);
+    counts = gather(counts, as_met);
+    inverse = gather(ops::argsort(as_met, 0, distinct), inverse);
+  }
+  return Values{gather(x, firsts, axis.value_or(0)), firsts, inverse, counts};
+}
+
+constexpr Operator kOperators[] = {
+    {"ArgMax", arg_extreme<ops::argmax>},
+    {"ArgMin", arg_extreme<ops::argmin>},
+    {"Compress", convert_compress},
+    {"Gather", convert_gather},
+    {"GatherElements",
+     [](Call& c) -> Replacement { return ops::take_along(c[0], c[1], c.integer("axis", 0)); }},
+    {"GatherND",
+     [](Call& c) -> Replacement {
+       if (c[1].rank() > 0) c.fixed(c[1].size(-1));
+       return ops::take_at(c[0], c[1], c.integer("batch_dims", 0));
+     }},
+    {"Hardmax", convert_hardmax},
+    {"NonZero", convert_non_zero},
+    {"OneHot", convert_one_hot},
+    {"ReverseSequence", convert_reverse_sequence},
+    {"Scatter", convert_scatter_elements},
+    {"ScatterElements", convert_scatter_elements},
+    {"ScatterND",
+     [](Call& c) -> Replacement {
+       if (c[1].rank() > 0) c.fixed(c[1].size(-1));
+       return ops::put_at(c[0], c[1], c[2], fold_of(c));
+     }},
+    {"TopK", convert_top_k},
+    {"Unique", convert_unique},
+};
+
+}  // namespace
+
+const Family kIndexingFamily{"Indexing and sorting", kOperators};
+
+}  // namespace spool::onnx

@@ -1,0 +1,157 @@
+#include "onnx/scope.hpp"
+
+#include "onnx/operator.hpp"
+
+namespace spool::onnx {
+namespace {
+
+/// Of functions and graphs within one another.
+constexpr int kMaxDepth = 64;
+
+/// The message without the node's name, which the operation that failed may have put before it.
+std::string_view without_name(std::string_view why, const std::string& name) {
+  const std::string named = fmt::format(" {}: ", quote(name));
+  const std::string_view after_operation = why.substr(std::min(why.find(' '), why.size()));
+  return after_operation.starts_with(named) ? after_operation.substr(named.size()) : why;
+}
+
+std::int64_t default_version(const Opsets& opsets, std::int64_t fallback) {
+  return opsets.contains("") ? opsets.at("") : fallback;
+}
+
+}  // namespace
+
+Scope::Scope(Context& shared)
+    : context(shared), opset_(default_version(shared.model.opsets, kNewestOpset)) {}
+
+Scope::Scope(Scope& parent, bool sees_parent)
+    : context(parent.context),
+      outer_(sees_parent ? &parent : nullptr),
+      depth_(parent.depth_ + 1),
+      opset_(parent.opset_),
+      prefix_(parent.prefix_),
+      attributes_(sees_parent ? parent.attributes_ : AttributeMap{}),
+      iterations_(parent.iterations_) {
+  if (depth_ > kMaxDepth) fail("functions and graphs are nested more than {} deep", kMaxDepth);
+}
+
+void Scope::define(const std::string& name, const Value& value) {
+  if (!values_.emplace(name, value).second) fail("{} is defined twice", quote(name));
+  if (value) context.known.observe(value.named(prefix_ + name));
+}
+
+Value Scope::find(const std::string& name) {
+  if (name.empty()) return {};
+  if (values_.contains(name)) return values_.at(name);
+  if (skipped_.contains(name)) throw Skipped{};
+  if (!initializers_.contains(name)) {
+    if (outer_ == nullptr) fail("nothing before it defines {}", quote(name));
+    return outer_->find(name);
+  }
+  const OrUnsupported<Tensor>& tensor = initializers_.at(name)->tensor;
+  if (const auto* refusal = std::get_if<Unsupported>(&tensor)) {
+    context.problems.add("initialiser", name, refusal->why);
+    throw Skipped{};
+  }
+  define(name, weight(name, supported(tensor)));
+  return values_.at(name);
+}
+
+Values Scope::run(const GraphProto& graph) {
+  for (const Initializer& initializer : graph.initializers)
+    initializers_[initializer.name] = &initializer;
+  for (const NodeProto& node : graph.nodes) {
+    const std::string name = prefix_ + node.name;
+    try {
+      const SourceScope source(name);
+      convert(node);
+      continue;
+    } catch (const Problems::Unbound& error) {
+      context.problems.add_unbound(node.op_type, name, error.what());
+    } catch (const Error& error) {
+      context.problems.add(node.op_type, name, std::string(without_name(error.what(), name)));
+    } catch (const Skipped&) {
+      // Its cause has been noted.
+    }
+    skipped_.insert(node.outputs.begin(), node.outputs.end());
+  }
+  Values outputs;
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(find(output.name));
+  return outputs;
+}
+
+Values Scope::run_inner(const GraphProto& graph, const Values& arguments, const Value& iteration) {
+  if (arguments.size() != graph.inputs.size())
+    fail("its graph takes {} inputs, and gets {}", graph.inputs.size(), arguments.size());
+  Scope inner(*this, true);
+  auto axis_sizes = context.known.axis_sizes;
+  if (iteration) inner.iterations_.push_back(iteration);
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    inner.define(graph.inputs[i].name, arguments[i]);
+  Values outputs = inner.run(graph);
+  context.known.axis_sizes = std::move(axis_sizes);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i])
+      fail("its graph's output {} is an absent optional", quote(graph.outputs[i].name));
+  }
+  return outputs;
+}
+
+const AttributeData* Scope::resolve(const AttributeData& data) const {
+  const auto* reference = std::get_if<Reference>(&data);
+  if (reference == nullptr) return &data;
+  const auto found = attributes_.find(reference->name);
+  return found != attributes_.end() ? &found->second : nullptr;
+}
+
+Values Scope::call_function(const FunctionProto& function, const NodeProto& node,
+                            const Values& inputs) {
+  const std::vector<ValueInfo>& parameters = function.body.inputs;
+  if (inputs.size() > parameters.size())
+    fail("the function takes {} inputs, not {}", parameters.size(), inputs.size());
+  Scope inner(*this, false);
+  inner.opset_ = default_version(function.opsets, opset_);
+  inner.attributes_ = function.defaults;
+  for (const auto& [name, data] : node.attributes) {
+    if (const AttributeData* given = resolve(data)) inner.attributes_[name] = *given;
+  }
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    inner.define(parameters[i].name, i < inputs.size() ? inputs[i] : Value());
+  inner.prefix_ = prefix_ + node.name + "/";
+  return inner.run(function.body);
+}
+
+/// PyTorch's exporter stores weights that happen to be equal once, and gives the others as
+/// identities of it. They are different weights, and must train apart.
+bool Scope::is_merged_weight(const NodeProto& node, const Values& inputs) const {
+  return context.model.producer == "pytorch" && node.op_type == "Identity" &&
+         node.outputs.size() == 1 && inputs.size() == 1 && initializers_.contains(node.inputs[0]) &&
+         inputs[0] && inputs[0].node().is(kWeight);
+}
+
+void Scope::convert(const NodeProto& node) {
+  const auto function = context.model.functions.find(node.op_type);
+  const Operator* converter = find_operator(node.op_type);
+  if (converter == nullptr && function == context.model.functions.end()) throw Skipped{};
+
+  Values inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(find(name));
+  Values results;
+  if (is_merged_weight(node, inputs)) {
+    results = {weight(node.outputs[0], inputs[0].node().tensor)};
+  } else if (converter == nullptr) {
+    results = call_function(function->second, node, inputs);
+  } else {
+    Call call(node, std::move(inputs), opset_, *this);
+    results = converter->convert(call).values;
+    call.refuse_unread_attributes();
+  }
+  for (std::size_t number = 0; number < node.outputs.size(); ++number) {
+    const std::string& name = node.outputs[number];
+    if (name.empty()) continue;
+    if (number >= results.size()) fail("it has no output {}, {}", number, quote(name));
+    define(name, results[number]);
+  }
+}
+
+}  // namespace spool::onnx

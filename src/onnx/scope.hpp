@@ -1,0 +1,68 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "onnx/known_sizes.hpp"
+#include "onnx/model.hpp"
+#include "onnx/problems.hpp"
+
+namespace spool::onnx {
+
+/// What all the graphs of one model share while it is imported.
+struct Context {
+  const Model& model;
+  KnownSizes known{};
+  Problems problems{};
+  /// How many calls have drawn random numbers: a global, once the model has asked for it.
+  Value calls{};
+  std::uint32_t draws = 0;  ///< The nodes so far that draw some.
+};
+
+/// The named values of one graph or function, and the conversion of its nodes. A node that fails
+/// is noted as a problem, what depends on it is skipped, and the rest is still converted.
+class Scope {
+ public:
+  /// Thrown for a value that a problem has kept from being made. It needs no report of its own.
+  struct Skipped {};
+
+  /// Of the model's main graph.
+  explicit Scope(Context& shared);
+
+  void define(const std::string& name, const Value& value);
+  /// Stands for a value that could not be made.
+  void skip(const std::string& name) { skipped_.insert(name); }
+  /// Converts the nodes, and gives the outputs. An optional that is absent is no value.
+  Values run(const GraphProto& graph);
+
+  /// Likewise, for a graph that is an attribute of a node here. `iteration` is a loop's.
+  Values run_inner(const GraphProto& graph, const Values& arguments, const Value& iteration = {});
+
+  /// The attribute, with a reference to one of the function's resolved; null if that is left out.
+  const AttributeData* resolve(const AttributeData& data) const;
+
+  /// The numbers of the iterations of the loops around here, each as i64[].
+  const Values& iterations() const { return iterations_; }
+
+  Context& context;
+
+ private:
+  Scope(Scope& parent, bool sees_parent);
+
+  Value find(const std::string& name);
+  void convert(const NodeProto& node);
+  Values call_function(const FunctionProto& function, const NodeProto& node, const Values& inputs);
+  bool is_merged_weight(const NodeProto& node, const Values& inputs) const;
+
+  Scope* outer_ = nullptr;  ///< Where to look for a name that is not here.
+  int depth_ = 0;
+  std::int64_t opset_;
+  std::string prefix_;       ///< Of the names of a function's nodes.
+  AttributeMap attributes_;  ///< Of the function that this is in.
+  Values iterations_;
+  std::unordered_map<std::string, const Initializer*> initializers_;
+  std::unordered_map<std::string, Value> values_;
+  std::unordered_set<std::string> skipped_;
+};
+
+}  // namespace spool::onnx

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "onnx/external_data.hpp"
+#include "onnx/message.hpp"
+#include "onnx/model.hpp"
+
+namespace spool::onnx {
+
+/// Reads the tensors of one model. What is wrong with one is refused only if it is needed.
+class TensorReader {
+ public:
+  TensorReader(SharedBytes file, const std::optional<std::filesystem::path>& path)
+      : file_(std::move(file)), external_(path) {}
+
+  /// A `TensorProto`.
+  Initializer dense(Message message);
+  /// A `SparseTensorProto`, filled out with zeros.
+  Initializer sparse(Message message);
+
+ private:
+  SharedBytes file_;
+  ExternalData external_;
+};
+
+}  // namespace spool::onnx

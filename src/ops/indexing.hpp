@@ -1,0 +1,52 @@
+// Reading, writing and finding elements by position. A negative index counts from the end, and one
+// that is out of range is an error of the call, which names it.
+#pragma once
+
+#include <spool/ops.hpp>
+
+#include "graph/node.hpp"
+
+namespace spool::ops {
+
+/// The positions that the indices mean on an axis of this size, as i64.
+Value checked_indices(const Value& indices, const Size& size);
+
+/// NumPy's `take_along_axis`, where the other axes of `indices` may be shorter than x's.
+Value take_along(const Value& x, const Value& indices, std::int64_t axis);
+/// The last axis of `indices` holds coordinates, on the axes of x after the first `batch_axes`.
+Value take_at(const Value& x, const Value& indices, std::int64_t batch_axes = 0);
+
+/// Each of these gives x with updates put, in order, where its counterpart (`gather`, `take_along`,
+/// `take_at`) would read them. `fold` is "replace", "sum", "product", "max" or "min".
+Value scatter(const Value& x, const Value& indices, const Value& updates, std::int64_t axis,
+              const std::string& fold = "replace");
+Value put_along(const Value& x, const Value& indices, const Value& updates, std::int64_t axis,
+                const std::string& fold = "replace");
+Value put_at(const Value& x, const Value& indices, const Value& updates,
+             const std::string& fold = "replace");
+
+/// The running "sum" or "product" along an axis, each element included.
+Value cumulate(const Value& x, std::int64_t axis, const std::string& fold = "sum");
+
+/// The positions of the first `count` elements in sorted order. Equal elements keep their order,
+/// and NaN is the greatest.
+Value argsort(const Value& x, std::int64_t axis, const Size& count, bool descending = false);
+
+/// The position of the first greatest or least element, or the last, with the axis kept as size 1.
+/// NaN wins.
+Value argmax(const Value& x, std::int64_t axis, bool last = false);
+Value argmin(const Value& x, std::int64_t axis, bool last = false);
+
+/// The row-major positions of the true elements, as i64[n] for a new symbol n. Needs a `Trace`.
+Value true_positions(const Value& mask);
+/// The coordinates of row-major positions i64[n] among `sizes`, as i64[n, rank].
+Value coordinates(const Value& positions, const Sizes& sizes);
+
+/// Greedy suppression of overlapping boxes. `boxes` are floats [..., n, 4], each its two least
+/// coordinates and then its two greatest, best first. Of the `candidates`, bool[..., n], each is
+/// kept unless its intersection over union with one kept before is above `threshold`, a float of
+/// rank 0, or `most` are kept already. Gives bool[..., n].
+Value suppress(const Value& boxes, const Value& candidates, const Value& threshold,
+               const Size& most);
+
+}  // namespace spool::ops

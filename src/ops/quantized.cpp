@@ -1,0 +1,106 @@
+#include "ops/quantized.hpp"
+
+#include <algorithm>
+
+#include "ops/elementwise.hpp"
+#include "ops/movement.hpp"
+#include "ops/views.hpp"
+#include "primitives/matmul.hpp"
+
+namespace spool::ops {
+namespace {
+
+using primitives::kPanel;
+
+/// An axis as two, of which the second has `size` elements. Zeros fill the last run.
+Value split_axis(const Value& x, std::size_t axis, std::int64_t size) {
+  Sizes sizes = x.sizes();
+  const Size runs = (sizes[axis] + (size - 1)) / size;
+  sizes[axis] = runs * size;
+  const Value padded = spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes);
+  sizes[axis] = size;
+  sizes.insert(sizes.begin() + static_cast<std::ptrdiff_t>(axis), runs);
+  return reshape(padded, sizes);
+}
+
+/// Whether a zero point is given, and is not known to be 0.
+bool shifts(const Value& zero) {
+  if (!zero || !zero.node().is_literal()) return static_cast<bool>(zero);
+  const Tensor& held = zero.node().tensor;
+  for (std::int64_t i = 0; i < held.count(); ++i) {
+    if (load(held.dtype(), held.bytes(), i) != Scalar()) return true;
+  }
+  return false;
+}
+
+void check_quantized(const Value& x, const Value& zero) {
+  if (x.dtype() != DType::kI8 && x.dtype() != DType::kU8) fail("it takes i8 or u8, not {}", x.dtype());
+  if (x.rank() == 0) fail("an operand has no axes");
+  if (zero && zero.dtype() != x.dtype()) {
+    fail("the zero point of {} cannot be {}", x.type(), zero.type());
+  }
+}
+
+}  // namespace
+
+const Op kMatmulInteger{.name = "matmul_integer", .primitive = &primitives::kMatmulInteger};
+const Op kMatmulBlocks{.name = "matmul_blocks", .primitive = &primitives::kMatmulBlocks};
+
+Value matmul_integer(const Value& a, const Value& b, const Value& a_zero, const Value& b_zero) {
+  SourceScope::check("matmul_integer", [&] {
+    check_quantized(a, a_zero);
+    check_quantized(b, b_zero);
+  });
+  if (b.rank() == 1) return squeeze(matmul_integer(a, expand_dims(b, {1}), a_zero, b_zero), {-1});
+  if (a.rank() == 1) return squeeze(matmul_integer(expand_dims(a, {0}), b, a_zero, b_zero), {-2});
+
+  Value rows = cast(require(a, {a.size(-1), b.size(-2), "the operands differ in depth"}), DType::kI16);
+  if (shifts(a_zero)) {
+    const Value per_row = a_zero.rank() == 1 ? expand_dims(a_zero, {1}) : a_zero;
+    rows = rows - broadcast_to(cast(per_row, DType::kI16), a.sizes());
+  }
+  // From [..., pair, 2, panel, 16] to [..., panel, pair, 16, 2].
+  const Value split = split_axis(split_axis(b, b.rank() - 1, kPanel), b.rank() - 2, 2);
+  const Value panels = move_axis(move_axis(split, -3, -1), -3, -4).named(b.name());
+  Value product = make(kMatmulInteger, {rows, panels}, {}, {b.size(-1)});
+  if (!shifts(b_zero)) return product;
+  const Value per_column = broadcast_to(cast(b_zero, DType::kI32), product.sizes());
+  return product - sum(cast(rows, DType::kI32), Ints{-1}, true) * per_column;
+}
+
+Value matmul_blocks(const Value& a, const Value& packed, const Value& scales,
+                    const Value& zero_points, std::int64_t bits, std::int64_t block_size) {
+  SourceScope::check("matmul_blocks", [&] {
+    if (bits != 2 && bits != 4 && bits != 8) fail("a weight has 2, 4 or 8 bits, not {}", bits);
+    if (block_size < 16 || block_size % 16 != 0) {
+      fail("a block holds a multiple of 16 weights, not {}", block_size);
+    }
+    if (a.rank() == 0 || packed.rank() != 3 || packed.size(2) != block_size / 8 * bits) {
+      fail("it cannot multiply {} by {}, in blocks of {} weights of {} bits", a.type(),
+           packed.type(), block_size, bits);
+    }
+  });
+  if (a.rank() == 1) {
+    return squeeze(
+        matmul_blocks(expand_dims(a, {0}), packed, scales, zero_points, bits, block_size), {0});
+  }
+  const Size& columns = packed.size(0);
+  const Size& blocks = packed.size(1);
+  const Value wide = widened(require(a, {(a.size(-1) + (block_size - 1)) / block_size, blocks,
+                                         "the weights have another number of blocks"}));
+  Sizes sizes = a.sizes();
+  sizes.back() = blocks * block_size;
+  const Value rows = spread(wide, Sizes(a.rank(), 0), Ints(a.rank(), 1), sizes);
+
+  const auto per_block = [&](const Value& x) {
+    const Value all = reshape(cast(x, wide.dtype()), {columns, blocks});
+    return move_axis(split_axis(all, 0, kPanel), 1, -1);
+  };
+  const Value numbers = move_axis(split_axis(split_axis(packed, 2, 4), 0, kPanel), 1, -2);
+  const Value zeros = zero_points ? per_block(zero_points) : scalar(wide.dtype(), 1 << (bits - 1));
+  return cast(make(kMatmulBlocks, {rows, numbers.named(packed.name()), per_block(scales), zeros},
+                   {{"bits", bits}}, {columns}),
+              a.dtype());
+}
+
+}  // namespace spool::ops

@@ -1,0 +1,230 @@
+#include "vm/feedback.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace spool::vm {
+namespace {
+
+using tape::Port;
+using Inputs = std::span<const std::optional<Tensor>>;
+
+/// If `name` matches `from`, then `to` with what each `*` matched. Each matches as little as it
+/// can.
+std::optional<std::string> translate(std::string_view name, std::string_view from,
+                                     std::string_view to) {
+  const auto take_literal = [](std::string_view& pattern) {
+    const std::string_view literal = pattern.substr(0, pattern.find('*'));
+    pattern.remove_prefix(literal.size());
+    return literal;
+  };
+  const std::string_view prefix = take_literal(from);
+  if (!name.starts_with(prefix)) return std::nullopt;
+  name.remove_prefix(prefix.size());
+  std::string result(take_literal(to));
+  while (!from.empty()) {
+    from.remove_prefix(1);
+    to.remove_prefix(1);
+    const std::string_view literal = take_literal(from);
+    const std::size_t at = from.empty() ? name.rfind(literal) : name.find(literal);
+    if (at == std::string_view::npos) return std::nullopt;
+    result.append(name.substr(0, at)).append(take_literal(to));
+    name.remove_prefix(at + literal.size());
+  }
+  return name.empty() ? std::optional(result) : std::nullopt;
+}
+
+bool could_fit(const Type& result, const Type& input) {
+  return result.dtype == input.dtype &&
+         std::ranges::equal(result.sizes(), input.sizes(), [](const Size& a, const Size& b) {
+           return a == b || !a.is_constant() || !b.is_constant();
+         });
+}
+
+/// The value of a size that is fixed, or that the given inputs have.
+std::optional<std::int64_t> value_of(const Size& size, std::span<const Port> ports, Inputs given) {
+  if (size.is_constant()) return size.value();
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    if (!given[i] || given[i]->rank() != ports[i].type.rank()) continue;
+    for (std::size_t axis = 0; axis < given[i]->rank(); ++axis) {
+      if (ports[i].type.axes[axis].size == size) return given[i]->shape()[axis];
+    }
+  }
+  return std::nullopt;
+}
+
+/// The shape that a call implies for some state, with -1 where it implies nothing.
+Shape implied_shape(const Type& input, const Type& result, std::span<const Port> ports,
+                    Inputs given) {
+  const auto is_free = [](const Axis& axis) { return !axis.size.is_constant(); };
+  const auto first_free = std::ranges::find_if(input.axes, is_free);
+  Shape shape;
+  for (auto axis = input.axes.begin(); axis != input.axes.end(); ++axis) {
+    const Size& returned = result.axes[shape.size()].size;
+    std::optional<std::int64_t> size = value_of(axis->size, ports, given);
+    // A batch that goes by another name, or none, is still the first free axis, and does not grow.
+    if (!size && axis == first_free && !grows(axis->size, returned)) {
+      const bool has_length = std::any_of(axis + 1, input.axes.end(), is_free);
+      if (!returned.is_constant()) size = value_of(returned, ports, given);
+      for (std::size_t i = 0; i < ports.size() && (has_length || returned == axis->size); ++i) {
+        const auto batch = std::ranges::find_if(ports[i].type.axes, is_free);
+        if (!size && batch != ports[i].type.axes.end()) size = value_of(batch->size, ports, given);
+      }
+    }
+    shape.push_back(size.value_or(-1));
+  }
+  return shape;
+}
+
+/// A decoder that is merged from two graphs gives an empty batch for the part of its cache that
+/// has not changed. That is not a cache which has run empty, since it could not be fed back.
+bool is_placeholder(const Shape& result, const Shape& implied) {
+  const auto agrees = [](std::int64_t size, std::int64_t other) {
+    return other < 0 || size == other;
+  };
+  return element_count(result) == 0 && !std::ranges::equal(result, implied, agrees);
+}
+
+}  // namespace
+
+Links resolve_links(const Links& patterns, std::span<const Port> outputs,
+                    std::span<const Port> inputs) {
+  Links links;
+  Links sources;
+  for (const auto& [from, to] : patterns) {
+    const std::string rule = fmt::format("the state {} -> {}", quote(from), quote(to));
+    if (std::ranges::count(from, '*') != std::ranges::count(to, '*')) {
+      fail("{} must have as many * on one side as on the other", rule);
+    }
+    bool matched = false;
+    for (const Port& output : outputs) {
+      const std::optional<std::string> input = translate(output.name, from, to);
+      if (!input) continue;
+      matched = true;
+      if (std::ranges::find(inputs, *input, &Port::name) == inputs.end()) {
+        fail("{} leads from {} to {}, which is not an input; the inputs are {}", rule,
+             quote(output.name), quote(*input), quote_names(inputs));
+      }
+      if (links.emplace(output.name, *input).first->second != *input ||
+          sources.emplace(*input, output.name).first->second != output.name) {
+        fail("{} leads from {} to {}, and one of them is linked already", rule, quote(output.name),
+             quote(*input));
+      }
+    }
+    if (!matched) fail("{} matches no output; the outputs are {}", rule, quote_names(outputs));
+  }
+  return links;
+}
+
+bool grows(const Size& input, const Size& result) {
+  if (input.is_constant() || result.is_constant() || input == result) return false;
+  // A signature holds an expression as a symbol that reads like it.
+  const std::string name = to_string(input);
+  const std::string text = " " + to_string(result) + " ";
+  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
+  for (std::size_t at = 0; !name.empty() && (at = text.find(name, at + 1)) < text.size() - 1;) {
+    if (!in_name(text[at - 1]) && !in_name(text[at + name.size()])) return true;
+  }
+  return false;
+}
+
+Feedback::Feedback(Machine& machine, const Links& patterns) : machine_(machine) {
+  if (patterns.empty()) return;
+  std::vector<Port> outputs;
+  std::vector<Port> inputs;
+  for (const tape::Function& function : machine.module().program().functions) {
+    if (!function.exported) continue;
+    std::ranges::copy(function.signature.outputs, std::back_inserter(outputs));
+    std::ranges::copy(function.signature.inputs, std::back_inserter(inputs));
+  }
+  links_ = resolve_links(patterns, outputs, inputs);
+  for (const Port& output : outputs) {
+    if (!takes(output.name)) continue;
+    for (const Port& input : inputs) {
+      if (input.name != links_.at(output.name)) continue;
+      if (!could_fit(output.type, input.type)) {
+        fail("output {} ({}) cannot be fed back to input {} ({})", quote(output.name), output.type,
+             quote(input.name), input.type);
+      }
+      loops_.try_emplace(input.name, Loop{output.type, input.type});
+    }
+  }
+  for (const auto& [name, loop] : loops_) {
+    for (std::size_t axis = 0; axis < loop.input.rank(); ++axis) {
+      const Size& length = loop.input.axes[axis].size;
+      if (!grows(length, loop.result.axes[axis].size)) continue;
+      for (const Port& other : inputs) {
+        if (gives(other.name) || std::ranges::count(other.type.axes, length, &Axis::size) == 0)
+          continue;
+        fail(
+            "axis {} of the state {} grows, but the tape ties it to input {} by the name {}; "
+            "compile it with a name of its own",
+            axis, quote(name), quote(other.name), length);
+      }
+    }
+  }
+}
+
+std::vector<Tensor> Feedback::call(std::size_t function, Inputs inputs,
+                                   std::span<const std::size_t> wanted) {
+  const tape::Signature& signature = machine_.module().program().functions[function].signature;
+  const auto implied = [&](const std::string& name) {
+    const Loop& loop = loops_.at(name);
+    return implied_shape(loop.input, loop.result, signature.inputs, inputs);
+  };
+  Device& device = machine_.device();
+  const std::lock_guard lock(mutex_);
+
+  // The state keeps its own references, so the call cannot overwrite it.
+  std::map<std::string, DeviceTensor> next = held_;
+  std::vector<DeviceTensor> values;
+  values.reserve(inputs.size());
+  for (const Port& port : signature.inputs) {
+    if (const std::optional<Tensor>& given = inputs[values.size()]) {
+      values.push_back(machine_.lend(*given));
+      if (gives(port.name)) next[port.name] = values.back();
+    } else if (held_.contains(port.name)) {
+      values.push_back(held_.at(port.name));
+    } else {
+      Shape shape = implied(port.name);
+      std::ranges::replace(shape, -1, 0);
+      machine_.limits().check_memory(byte_size(port.type.dtype, shape),
+                                     "input " + quote(port.name));
+      values.push_back(device.upload(Tensor::zeros(port.type.dtype, shape)));
+    }
+  }
+
+  machine_.call(function, values);
+
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto link = links_.find(signature.outputs[i].name);
+    if (link == links_.end()) continue;
+    if (element_count(values[i].shape) == 0 &&
+        is_placeholder(values[i].shape, implied(link->second)))
+      continue;
+    next[link->second] = values[i];
+  }
+  for (auto& [name, value] : next) {
+    if (value.buffer.use_count() == 0) value = device.clone(value);  // It is the caller's memory.
+  }
+  std::vector<Tensor> results = machine_.release(values, wanted);
+  held_ = std::move(next);
+  return results;
+}
+
+NamedTensors Feedback::held() {
+  const std::lock_guard lock(mutex_);
+  NamedTensors state;
+  for (const auto& [name, value] : held_)
+    state.push_back({name, machine_.device().download(value)});
+  return state;
+}
+
+void Feedback::hold(const NamedTensors& state) {
+  std::map<std::string, DeviceTensor> next;
+  for (const auto& [name, tensor] : state) next[name] = machine_.device().upload(tensor);
+  const std::lock_guard lock(mutex_);
+  held_ = std::move(next);
+}
+
+}  // namespace spool::vm

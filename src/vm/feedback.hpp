@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+
+#include "vm/machine.hpp"
+
+namespace spool::vm {
+
+/// The names of results, or patterns for them, each with the input that takes it.
+using Links = std::map<std::string, std::string>;
+
+/// Replaces patterns by the names that they match. Refuses one that matches no output, a match
+/// that leads to no input, and two that lead to one.
+Links resolve_links(const Links& patterns, std::span<const tape::Port> outputs,
+                    std::span<const tape::Port> inputs);
+
+/// Whether a result's size is computed from an input's free size, and is not just the same: the
+/// mark of a cache's length.
+bool grows(const Size& input, const Size& result);
+
+/// A session's state: the results of each call that are inputs of the next, by the inputs' names.
+/// It spans the functions of a tape, so that one may fill a cache for another.
+class Feedback {
+ public:
+  /// Refuses results that could never fit their inputs. The machine must outlive this.
+  Feedback(Machine& machine, const Links& patterns);
+
+  const Links& links() const { return links_; }
+  bool takes(const std::string& output) const { return links_.contains(output); }
+  bool gives(const std::string& input) const { return loops_.contains(input); }
+
+  /// As `Machine::call`, but fills in the inputs that are left out, which must be state, and gives
+  /// only the `wanted` results. Calls run one at a time, and one that fails changes nothing.
+  std::vector<Tensor> call(std::size_t function, std::span<const std::optional<Tensor>> inputs,
+                           std::span<const std::size_t> wanted);
+
+  /// The state, which may share the device's memory and must not be written.
+  NamedTensors held();
+  /// Replaces all of the state by tensors that own their memory.
+  void hold(const NamedTensors& state);
+
+ private:
+  struct Loop {
+    Type result;
+    Type input;
+  };
+
+  Machine& machine_;
+  Links links_;
+  std::map<std::string, Loop> loops_;  ///< By the input's name.
+  std::map<std::string, DeviceTensor> held_;
+  std::mutex mutex_;
+};
+
+}  // namespace spool::vm
