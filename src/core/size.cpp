@@ -6,6 +6,7 @@
 #include "core/checked.hpp"
 #include "core/hash.hpp"
 #include "core/text.hpp"
+#include "core/unknown_size.hpp"
 
 namespace spool {
 namespace {
@@ -145,7 +146,7 @@ std::optional<std::string> Size::symbol_name() const {
   return atom != nullptr ? std::optional(atom->name) : std::nullopt;
 }
 
-std::int64_t Size::refuse_value() const { fail("the size {} is not known until run time", *this); }
+std::int64_t Size::refuse_value() const { throw UnknownSize(*this); }
 
 std::uint64_t hash(const Size& size) {
   return size.is_constant() ? static_cast<std::uint64_t>(size.value()) : size.polynomial()->hash;

@@ -45,8 +45,10 @@ Trace& Trace::current() {
 std::string Trace::new_name() {
   Trace* outermost = this;
   while (outermost->outer_ != nullptr) outermost = outermost->outer_;
-  return *symbols_.insert(fmt::format("{}#{}", SourceScope::current(), outermost->symbol_count_++))
-              .first;
+  // Exporters name a node by a long path, whose last part says enough here.
+  const std::string& source = SourceScope::current();
+  const std::string node = source.substr(source.rfind('/') + 1);
+  return *symbols_.insert(fmt::format("{}#{}", node, outermost->symbol_count_++)).first;
 }
 
 Size Trace::measure(const Value& integers, std::int64_t index) {

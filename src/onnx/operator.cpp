@@ -69,10 +69,7 @@ double Call::number(std::size_t number) const {
   return all[0];
 }
 
-std::int64_t Call::fixed(const Size& size) const {
-  if (size.is_constant()) return size.value();
-  scope_.context.problems.need(size, fmt::format("the size {} must be known when compiling", size));
-}
+std::int64_t Call::fixed(const Size& size) const { return size.value(); }
 
 std::optional<Ints> Call::attribute_or_input(std::string_view name, std::size_t number) {
   return has_input(number) ? integers(number) : find<Ints>(name);

@@ -71,13 +71,12 @@ void Problems::need_all(Values values, Symbols symbols, const std::string& why) 
                               !surely_less(kMostBoundElements, node->types[0].count()) &&
                               (node->types[0].is_static() || node->types[0].rank() == 1);
       if (is_setting) constants.insert(node->names[0]);
-      if (!is_setting && (node->is(kInput) || node->is(kGlobal) || !node->bodies.empty()))
-        depends_on_data();
+      if (!is_setting && (node->is(kInput) || node->is(kGlobal))) depends_on_data();
       if (!is_setting) add_symbols(*node, symbols);
     }
     for (const std::string& symbol : symbols.names) {
       if (free.contains(symbol) || !followed.insert(symbol).second) continue;
-      if (!values.emplace_back(Trace::definition(symbol))) depends_on_data();
+      if (const Value definition = Trace::definition(symbol)) values.push_back(definition);
     }
   } while (!values.empty());
 

@@ -1,5 +1,8 @@
 #include "onnx/scope.hpp"
 
+#include <algorithm>
+
+#include "core/unknown_size.hpp"
 #include "onnx/operator.hpp"
 
 namespace spool::onnx {
@@ -31,6 +34,7 @@ Scope::Scope(Scope& parent, bool sees_parent)
       opset_(parent.opset_),
       prefix_(parent.prefix_),
       attributes_(sees_parent ? parent.attributes_ : AttributeMap{}),
+      callers_(parent.callers_),
       iterations_(parent.iterations_) {
   if (depth_ > kMaxDepth) fail("functions and graphs are nested more than {} deep", kMaxDepth);
 }
@@ -109,7 +113,9 @@ Values Scope::call_function(const FunctionProto& function, const NodeProto& node
   const std::vector<ValueInfo>& parameters = function.body.inputs;
   if (inputs.size() > parameters.size())
     fail("the function takes {} inputs, not {}", parameters.size(), inputs.size());
+  if (std::ranges::count(callers_, &function) > 0) fail("the function calls itself");
   Scope inner(*this, false);
+  inner.callers_.push_back(&function);
   inner.opset_ = default_version(function.opsets, opset_);
   inner.attributes_ = function.defaults;
   for (const auto& [name, data] : node.attributes) {
@@ -143,7 +149,11 @@ void Scope::convert(const NodeProto& node) {
     results = call_function(function->second, node, inputs);
   } else {
     Call call(node, std::move(inputs), opset_, *this);
-    results = converter->convert(call).values;
+    try {
+      results = converter->convert(call).values;
+    } catch (const UnknownSize& error) {
+      context.problems.need(error.size, error.what());
+    }
     call.refuse_unread_attributes();
   }
   for (std::size_t number = 0; number < node.outputs.size(); ++number) {

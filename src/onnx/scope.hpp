@@ -59,6 +59,7 @@ class Scope {
   std::int64_t opset_;
   std::string prefix_;       ///< Of the names of a function's nodes.
   AttributeMap attributes_;  ///< Of the function that this is in.
+  std::vector<const FunctionProto*> callers_;
   Values iterations_;
   std::unordered_map<std::string, const Initializer*> initializers_;
   std::unordered_map<std::string, Value> values_;

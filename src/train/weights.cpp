@@ -61,6 +61,18 @@ Nodes choose(const Graph& graph, const Nodes& candidates,
   return chosen;
 }
 
+/// The weights that a branch's or a loop's bodies read, at any depth.
+Nodes weights_inside(const Node& owner) {
+  Nodes weights;
+  for (const Graph& body : owner.bodies) {
+    for (const Node* node : in_order(body)) {
+      if (node->is(kWeight)) weights.push_back(node);
+      for (const Node* inner : weights_inside(*node)) weights.push_back(inner);
+    }
+  }
+  return weights;
+}
+
 /// The transposition that every reader of a value is, or else the identity.
 Ints shared_order(const Value& value, const Nodes& readers) {
   std::set<Ints> orders;
@@ -74,7 +86,13 @@ Ints shared_order(const Value& value, const Nodes& readers) {
 }  // namespace
 
 std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns) {
-  const Nodes nodes = in_order(graph);
+  Nodes nodes = in_order(graph);
+  std::map<const Node*, const Node*> owners;
+  for (const Node* owner : in_order(graph)) {
+    for (const Node* weight : weights_inside(*owner)) {
+      if (owners.emplace(weight, owner).second) nodes.push_back(weight);
+    }
+  }
   const std::map<const Node*, bool> statistics = find_statistics(nodes);
   Nodes candidates;
   std::set<const Node*> changing;
@@ -89,6 +107,10 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   }
   std::vector<std::string> names;
   for (const Node* weight : choose(graph, candidates, patterns)) {
+    if (owners.contains(weight)) {
+      fail("weight {} is read inside {}, which has no gradient; leave it out of `trainable`",
+           quote(weight->names[0]), describe(owners[weight]->op->name, owners[weight]->source));
+    }
     names.push_back(weight->names[0]);
     changing.insert(weight);
   }

@@ -11,6 +11,32 @@ namespace spool::vm {
 using tape::Instruction;
 using tape::Opcode;
 
+namespace {
+
+/// What the integer that the frame is computing is for: the first later instruction that depends on
+/// it and has a name.
+std::string describe_use(const tape::Program& program, const Frame& frame) {
+  const tape::Function& function = program.functions[frame.function];
+  std::set<std::int64_t> dependent{function.code[frame.at].integer_results[0]};
+  for (const Instruction& later : std::span(function.code).subspan(frame.at + 1)) {
+    bool depends = false;
+    for_each_integer(later, [&](const tape::Int& integer) {
+      depends = depends || (integer.is_register && dependent.contains(integer.value));
+    });
+    if (!depends) continue;
+    if (layout(later.opcode).target == tape::Target::kMessage)
+      return printable(program.messages[later.target]);
+    if (later.opcode == Opcode::kLaunch) {
+      const Kernel& kernel = program.kernels[later.target];
+      return describe(kernel.primitive->name, kernel.source);
+    }
+    dependent.insert(later.integer_results.begin(), later.integer_results.end());
+  }
+  return "function " + quote(function.signature.name);
+}
+
+}  // namespace
+
 void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
   // From here on, `values` carries tensors from one place or frame to another.
   push(function, values);
@@ -65,7 +91,10 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
                frame[instruction.integers[0]], frame[instruction.integers[1]]);
         }
         break;
-      default: frame.integers[instruction.integer_results[0]] = compute_integer(instruction);
+      default:
+        frame.integers[instruction.integer_results[0]] =
+            with_context([&] { return describe_use(state_.module->program(), frame); },
+                         [&] { return compute_integer(instruction); });
     }
     ++top().at;
   }

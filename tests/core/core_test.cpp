@@ -46,7 +46,7 @@ class RandomSizes {
     }
     const auto [a, x] = make(depth - 1);
     const auto [b, y] = make(depth - 1);
-    const std::int64_t op = below(7);
+    const std::int64_t op = below(10);
     if (op == 0) return {a - b, x - y};
     if (op == 1) return {a * b, x * y};
     if (op == 2) return {min(a, b), std::min(x, y)};
@@ -57,9 +57,15 @@ class RandomSizes {
     if (op == 5 && x >= 0 && y >= 0 && (x == y || x == 1 || y == 1)) {
       return {broadcast(a, b), x == 1 ? y : x};
     }
+    if (op == 6) return {is_less(a, b), x < y ? 1 : 0};
+    if (op == 7) return {is_equal(a, b), x == y ? 1 : 0};
+    if (op == 8) return {choose(is_less(a, 2), a, b), x < 2 ? x : y};
     return {a + b, x + y};
   }
 
+  std::map<std::string, std::int64_t> values() const {
+    return {{"a", value_of("a")}, {"b", value_of("b")}, {"c", value_of("c")}};
+  }
   std::int64_t value_of(const std::string& symbol) const { return symbols_[symbol[0] - 'a']; }
 
  private:
@@ -73,8 +79,7 @@ TEST(Size, SimplifyingKeepsTheValue) {
   for (unsigned seed = 0; seed < 10000; ++seed) {
     RandomSizes sizes(seed);
     const auto [size, value] = sizes.make(4);
-    const Size known =
-        substitute(size, [&](const std::string& name) { return sizes.value_of(name); });
+    const Size known = substitute(size, sizes.values());
     ASSERT_EQ(known.value(), value) << "seed " << seed << ": " << to_string(size);
   }
 }
@@ -109,7 +114,7 @@ TEST(Size, HasOneCanonicalForm) {
   };
   for (const auto& [a, b] : rows) EXPECT_TRUE(a == b) << to_string(a) << " is not " << to_string(b);
   EXPECT_EQ(to_string(2 * n * m - 3), "2*m*n - 3");
-  EXPECT_REFUSED(n.value(), "the size n is not known until run time");
+  EXPECT_REFUSED(n.value(), "the size n must be known when compiling");
   EXPECT_REFUSED(n * kHighest * 2, "overflows 64 bits");
   EXPECT_REFUSED(Size(kLowest) / -1, "overflows 64 bits");
   EXPECT_REFUSED(n / 0, "divided by zero");

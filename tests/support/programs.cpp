@@ -53,7 +53,7 @@ std::optional<ViewOperand> parse_view(const std::string& word) {
 }
 
 Opcode parse_opcode(const std::string& word) {
-  for (int number = 0; number <= static_cast<int>(Opcode::kReturn); ++number) {
+  for (int number = 0; number <= static_cast<int>(Opcode::kJoin); ++number) {
     if (layout(static_cast<Opcode>(number)).name == word) return static_cast<Opcode>(number);
   }
   throw std::invalid_argument("there is no opcode " + word);
@@ -129,8 +129,9 @@ Function function(tape::Signature signature, std::string_view locals, std::strin
     made.registers.push_back({type.dtype, type.rank(), name});
   }
   for (const std::string& local : split(locals, ";")) {
-    const Type type = Type::parse(local);
-    made.registers.push_back({type.dtype, type.rank()});
+    const bool is_list = local.starts_with("list ");
+    const Type type = Type::parse(local.substr(is_list ? local.find(' ') : 0));
+    made.registers.push_back({type.dtype, type.rank(), "", is_list});
   }
   for (const Instruction& instruction : made.code) {
     for (const std::uint32_t index : instruction.integer_results) {

@@ -17,7 +17,7 @@ std::vector<tape::Instruction> assemble(std::string_view text);
 /// Each list of ports is of the form "x: f32[n]; count: i64[]".
 tape::Signature signature(std::string name, std::string_view inputs, std::string_view outputs);
 
-/// Has a register for each input, then one for each of `locals` ("f32[n]; i64[]"), and as many
+/// Has a register for each input, then one for each of `locals` ("f32[n]; list i64[]"), and as many
 /// integer registers as the code writes.
 tape::Function function(tape::Signature signature, std::string_view locals, std::string_view code);
 

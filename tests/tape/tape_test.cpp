@@ -18,7 +18,7 @@ using Code = std::vector<std::uint8_t>;
 
 constexpr const char* kEveryOpcode = R"(
     i0 = size t0, 0
-    i1 = read t1
+    i1 = read t1, 0
     check @0 i0, 4
     t2 = launch @0 t0<3; i0; -1>, c0, i0
     g0, i0, i1 = move t2, i1, i0
@@ -29,12 +29,15 @@ constexpr const char* kEveryOpcode = R"(
     jump @17
     t2 = call @0 t2, t1
     t2 = call_import @0 t2
+    t4 = list t2, c0 | i0 = length t4 | t4 = insert @0 t4, t2, i0 | t4 = erase @0 t4, -1
+    t2 = at @0 t4, 0 | t2 = join @0 t4, 0, 0
     return t2)";
 
 /// In `code`, t0 and t2 are f32 vectors and t1 and t3 are i64 scalars. The first two are inputs.
+/// t4 is a list of such vectors.
 Program sample(std::string_view code = kEveryOpcode) {
-  Program program = program_of(
-      {function(signature("predict", "x: f32[n]; k: i64[]", "y: f32[n]"), "f32[n]; i64[]", code)});
+  Program program = program_of({function(signature("predict", "x: f32[n]; k: i64[]", "y: f32[n]"),
+                                         "f32[n]; i64[]; list f32[n]", code)});
   program.imports = {signature("host", "x: f32[row=4]", "y: f32[row=4]")};
   return program;
 }
@@ -212,9 +215,9 @@ TEST(Verifier, RefusesBadCode) {
       {"t2 = move t0", "it runs off its end"},
       {"branch @0 1", "it runs off its end"},
       // An index that is one past the last.
-      {"return t4",
-       "function 'predict': instruction 0 (return): there is no register 4; there are 4"},
-      {"t4 = move t0 | return t0", "there is no register 4"},
+      {"return t5",
+       "function 'predict': instruction 0 (return): there is no register 5; there are 5"},
+      {"t5 = move t0 | return t0", "there is no register 5"},
       {"return c3", "there is no constant 3"},
       {"return g2", "there is no global 2"},
       {"i0 = add i1, 1 | return t0", "there is no integer register 1"},
@@ -243,12 +246,25 @@ TEST(Verifier, RefusesBadCode) {
       {"t2 = launch @1 t0<0; 1, 1; 0, 0> | return t2", "f32 of rank 1 where f32 of rank 2"},
       {"t2 = launch @0 t0, t1, 4 | return t2", "step 1 (input): it reads i64 as f32"},
       {"t2 = launch @5 t0, t0 | return t2", "'x' must hold i32 or i64, not f32"},
-      {"i0 = read t0 | return t0", "it reads f32 as an integer"},
+      {"i0 = read t0, 0 | return t0", "it reads f32 as an integer"},
       {"i0 = size t0, 1 | return t0", "the axis must be a number below the rank, 1"},
       {"i0 = size t0, -1 | return t0", "the axis must be a number"},
       {"i0 = move 0 | i0 = size t0, i0 | return t0", "the axis must be a number"},
       {"c0 = move t0 | return t0", "it writes to a constant"},
       {"return t0<0; 1; 1>", "only a launch takes views"},
+      // Lists.
+      {"t4 = list | return t4", "it has a list of f32 of rank 1 where f32 of rank 1 belongs"},
+      {"t4 = list | t2 = launch @1 t4 | return t2", "it has a list of f32"},
+      {"t4 = list | i0 = size t4, 0 | return t0", "it has a list of f32"},
+      {"t4 = list | g0 = move t4 | return t0", "where a list of f32 of rank 1 belongs"},
+      {"t4 = list | t4 = list t4 | return t0", "it has a list of f32"},
+      {"t2 = list t0 | return t2", "where a list of f32 of rank 1 belongs"},
+      {"t4 = list t1 | return t0", "it has i64 of rank 0 where f32 of rank 1"},
+      {"i0 = length c0 | return t0", "where a list of f32 of rank 1 belongs"},
+      {"t4 = list | t4 = insert @0 t4, t1, 0 | return t0", "it has i64 of rank 0"},
+      {"t4 = list | t3 = at @0 t4, 0 | return t0", "it has i64 of rank 0"},
+      {"t4 = list | t2 = join @0 t4, 0, 1 | return t2", "f32 of rank 1 where f32 of rank 2"},
+      {"t4 = list | t2 = join @0 t4, 1, 0 | return t2", "the axis below the rank, 1"},
       // A read that some path reaches before a write.
       {"return t2", "instruction 0 may read t2 before it is written"},
       {"i0 = add i0, 1 | return t0", "instruction 0 may read i0"},

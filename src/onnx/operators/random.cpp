@@ -71,6 +71,18 @@ Replacement convert_multinomial(Call& c) {
   return sum(cast(passed, c.dtype("dtype", DType::kI32)), Ints{2});
 }
 
+/// (x, factors). It is their product, except in the "predict" of a training tape.
+const Op kDropout{
+    .name = "dropout",
+    .infer = [](const Infer& op) { return Types{op[0]}; },
+    .expand = [](const Node& node) { return Values{node.inputs[0] * node.inputs[1]}; },
+    .grad =
+        [](const Backward& b) {
+          return Values{b.dy() * b.input(1), {}};
+        },
+    .inference = [](const Node& node) { return Values{node.inputs[0]}; },
+};
+
 Replacement convert_dropout(Call& c) {
   c.ignore("ratio");  // Before opset 12, a model could not ask for training.
   c.ignore("is_test");
@@ -80,10 +92,11 @@ Replacement convert_dropout(Call& c) {
     return Values{x, full(Type{c.opset < 10 ? x.dtype() : DType::kBool, x.type().axes}, 1)};
 
   const Value asked = c.has_input(1) ? cast(c[1], DType::kF32) : ops::scalar(DType::kF32, 0.5);
-  const Value ratio = where(c[2], asked, 0);
+  const Value ratio = where(reshape(c[2], {}), reshape(asked, {}), 0);
   const Value kept = greater_equal(uniform(c, x.sizes(), seed), ratio);
   const Value wide = ops::widened(x);
-  return Values{cast(where(kept, wide / (1 - cast(ratio, wide.dtype())), 0), x.dtype()), kept};
+  const Value factors = where(kept, 1 / (1 - cast(ratio, wide.dtype())), 0);
+  return Values{cast(make(kDropout, {wide, factors}), x.dtype()), kept};
 }
 
 constexpr Operator kOperators[] = {

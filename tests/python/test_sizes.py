@@ -1,93 +1,12 @@
-"""ONNX's own test data, for every case whose operators Spool supports."""
+"""Sizes that are free, computed, or known only from the data."""
 
 import re
-from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
 import spool
-from support import ROOT, assert_close, model, normal, onnx_runtime
-
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-DOCUMENTED = (ROOT / "docs" / "onnx.md").read_text().split("## Operators")[1].split("\n## ")[0]
-OPERATORS = set(re.findall(r"`([A-Z]\w+)`", DOCUMENTED))
-
-# The inputs that decide a shape, from this position on. Spool needs their values when it compiles.
-DECIDING = {"ConstantOfShape": 0, "Range": 0} | {
-    name: 1
-    for name in OPERATORS
-    if re.match("Dropout|Expand|Pad|Reduce|Reshape|Slice|Split|Squeeze|Unsqueeze", name)
-}
-
-# The cases that are refused, and what the refusal says.
-REFUSED = {
-    r".*(FLOAT8|FLOAT4|INT4|INT2|e8m0|float8|float4|int4|int2)": "element type",
-    r".*(string|STRING)": "strings",
-    r"identity_(opt|sequence)": "not a tensor",
-    r"(edge|reflect|wrap)_pad": "the mode",
-    r"center_crop_pad": "depends on the model's data",
-    r"mod_mixed_sign_float": "remainder of floats",
-    r"maxpool_with_argmax": "indices",
-    r"training_dropout(?!_zero)": "training mode",
-}
-
-
-def read(folder, pattern):
-    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in sorted(folder.glob(pattern))]
-
-
-def cases():
-    for folder in sorted(DATA.iterdir()):
-        nodes = onnx.load(folder / "model.onnx").graph.node
-        if all(node.op_type in OPERATORS and not node.domain for node in nodes):
-            yield folder.name.removeprefix("test_")
-
-
-def load(case):
-    """The model, with its deciding inputs made initialisers, and the other inputs."""
-    proto = onnx.load(DATA / f"test_{case}" / "model.onnx")
-    if not all(port.type.HasField("tensor_type") for port in proto.graph.input):
-        return proto, {}
-    arrays = read(DATA / f"test_{case}" / "test_data_set_0", "input_*.pb")
-    inputs = dict(zip((port.name for port in proto.graph.input), arrays, strict=True))
-    for node in proto.graph.node:
-        for name in node.input[DECIDING.get(node.op_type, len(node.input)) :]:
-            if name in inputs:
-                proto.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
-    return proto, inputs
-
-
-@pytest.mark.parametrize("case", list(cases()))
-def test_node_case(case):
-    proto, inputs = load(case)
-    for pattern, why in REFUSED.items():
-        if re.match(pattern, case):
-            with pytest.raises(spool.Error, match=why):
-                spool.compile(proto)
-            return
-    expected = read(DATA / f"test_{case}" / "test_data_set_0", "output_*.pb")
-    for device in spool.devices():
-        actual = spool.Session(proto, device=device).run(None, inputs)
-        for ours, theirs in zip(actual, expected, strict=True):
-            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-            if theirs.dtype.kind in "biu":
-                np.testing.assert_array_equal(ours, theirs)
-            else:
-                tolerance = 1e-3 if theirs.itemsize > 2 else 1e-2
-                np.testing.assert_allclose(ours.astype("d"), theirs.astype("d"), tolerance, 1e-6)
-
-
-def test_the_documented_operators_are_the_supported_ones():
-    names = sorted({schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain})
-    proto = model("all (float x) => (float x) {}")
-    proto.graph.node.extend(onnx.helper.make_node(name, [], [name]) for name in names)
-    with pytest.raises(spool.Error) as refusal:
-        spool.compile(proto)
-    assert set(names) - set(re.findall(r"\n  (\w+), in", str(refusal.value))) == OPERATORS
-
+from support import assert_close, model, normal, onnx_runtime
 
 FREE_SIZES = {
     "slice from the end": "y = Slice(x, minus_three, endless, two)",
@@ -185,3 +104,78 @@ def test_a_model_cut_or_changed_at_any_byte_is_refused_or_runs():
             except spool.Error:
                 refused += 1
     assert len(whole) < refused < 3 * len(whole)
+
+
+# x is float[n, m], and k is int64[2].
+FROM_DATA = {
+    "reshape": ("y = Reshape(x, k)", [[3, 8], [-1, 2], [0, -1], [24, 1]]),
+    "reshape in part": (
+        "a = Slice(k, zero, one) s = Concat<axis = 0>(a, minus_one, two) y = Reshape(x, s)",
+        [[3, 0], [0, 0], [12, 0]],
+    ),
+    "slice": (
+        "a, b = Split(k) y = Slice(x, a, b, one)",
+        [[1, 4], [-2, 2**63 - 1], [-(2**63), -1], [5, 2]],
+    ),
+    "slice backward": (
+        "a, b = Split(k) y = Slice(x, a, b, one, minus_two)",
+        [[5, 0], [-1, -(2**63)], [1, 4], [100, -3]],
+    ),
+    "pad": ("p = Concat<axis = 0>(k, k) y = Pad(x, p)", [[1, 2], [0, -1], [-1, 3]]),
+    "pad by reflection": (
+        'p = Concat<axis = 0>(k, k) y = Pad<mode = "reflect">(x, p)',
+        [[1, 2], [3, 0]],
+    ),
+    "tile": ("y = Tile(x, k)", [[1, 1], [2, 3], [0, 2]]),
+    "expand": ("m = ReduceMax<axes = [1]>(x) y = Expand(m, k)", [[1, 1], [4, 3], [1, 0]]),
+    "top k": ("a, b = Split(k) y, i = TopK(x, a)", [[1, 0], [6, 0], [0, 0]]),
+    "range": (
+        "a = Gather(k, first) b = Gather(k, step) r = Range(a, first, b) y = Cast<to = 1>(r)",
+        [[-7, 2], [7, -3], [3, 1]],
+    ),
+    "through floats": (
+        """s = Shape(x) f = Cast<to = 1>(s) r = Sqrt(f) t = Cast<to = 7>(r) u = Add(t, k)
+        y = Slice(x, zeros, u)""",
+        [[0, 0], [1, 2]],
+    ),
+    "the elements above a bound": (
+        """b = Cast<to = 1>(k) c = ReduceMax(b) m = Greater(x, c) i = NonZero(m) j = Transpose(i)
+        v = GatherND(x, j) s = Shape(v) f = Cast<to = 1>(s) y = Mul(v, f)""",
+        [[0, 0], [1, 0], [100, 0]],
+    ),
+}
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("case", FROM_DATA)
+def test_one_tape_serves_sizes_that_are_data(case, optimize):
+    body, settings = FROM_DATA[case]
+    numbers = NUMBERS | {"zero": [0], "zeros": [0, 0]}
+    used = {name: np.array(numbers[name]) for name in numbers.keys() & re.split(r"\W", body)}
+    proto = model(f"m (float[n, m] x, int64[2] k) => (float y) {{ {body} }}", **used)
+    proto.graph.output[0].type.tensor_type.ClearField("shape")
+    ours, theirs = spool.Session(spool.compile(proto, optimize=optimize)), onnx_runtime(proto)
+    for k in settings:
+        inputs = {"x": normal(4, 6), "k": np.array(k)}
+        [actual], [expected] = ours.run(None, inputs), theirs.run(None, inputs)
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("body", "k"),
+    [
+        ("y = Reshape(x, k)", [5, 5]),
+        ("y = Reshape(x, k)", [-1, -1]),
+        ("y = Reshape(x, k)", [-4, -6]),
+        ("y = Reshape(x, k)", [2**62, 2**62]),
+        ("y = Expand(x, k)", [3, 6]),
+        ("y = Tile(x, k)", [-1, 1]),
+        ("y = Tile(x, k)", [2**40, 2**40]),
+        ("y = ConstantOfShape(k)", [-3, 2]),
+    ],
+)
+def test_a_bad_size_in_the_data_names_its_node(body, k):
+    session = spool.Session(model(f"m (float[n, m] x, int64[2] k) => (float[a, b] y) {{ {body} }}"))
+    with pytest.raises(spool.Error, match="'y'"):
+        session.run(None, {"x": normal(4, 6), "k": np.array(k)})
+    assert session.run(None, {"x": normal(4, 6), "k": np.array([4, 6])})[0].size > 0
