@@ -5,6 +5,7 @@
 
 #include "compiler/evaluate.hpp"
 #include "graph/trace.hpp"
+#include "ops/control.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/views.hpp"
 
@@ -31,7 +32,7 @@ Complex roots(const Value& k, const Size& n, DType dtype) {
       cast(ops::rem(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
   const Value angles = turns * (-2 * std::numbers::pi);
   return Complex{ops::cos(angles), ops::sin(angles)}.map([&](const Value& part) {
-    // The zeros are exact, so that the real bins of a real signal are real.
+    // π is rounded, but the zeros at quarter turns are not.
     const Value table = cast(where(less(abs(part), 1e-15), 0, part), dtype);
     // Constant folding leaves alone what is so much larger than its inputs.
     return table.node().is_constant ? constant(evaluate({table})[0]) : table;
@@ -97,12 +98,19 @@ Complex of_known_length(const Complex& x) {
   return by_convolution(x, static_cast<std::int64_t>(length), of_known_length);
 }
 
-/// Its factors are not known, but those of a square are.
 Complex of_free_length(const Complex& x) {
-  const Value root = sqrt(to_value(2 * x.real.size(1), DType::kF64));
-  const Size side = max(Trace::measure(cast(ops::ceil(root), DType::kI64)), 1);
-  return by_convolution(x, side * side,
-                        [&](const Complex& z) { return in_two_steps(z, side, side, direct); });
+  const Size n = x.real.size(1);
+  const auto parts = [](const Complex& z) { return Values{z.real, z.imaginary}; };
+  const auto if_long = [&] {
+    // The factors of n are not known, but those of a square are.
+    const Value root = sqrt(to_value(2 * n, DType::kF64));
+    const Size side = max(Trace::measure(cast(ops::ceil(root), DType::kI64)), 1);
+    return parts(by_convolution(
+        x, side * side, [&](const Complex& z) { return in_two_steps(z, side, side, direct); }));
+  };
+  const Values result =
+      ops::cond(is_less(kMaxDirect, n), if_long, [&] { return parts(direct(x)); });
+  return {result[0], result[1]};
 }
 
 }  // namespace
@@ -113,7 +121,13 @@ Complex fourier_transform(const Complex& x) {
   if (surely_less(Trace::kEndless, n)) fail("a signal of {} elements is too long", n);
   const Sizes matrix{product(std::span(sizes).first(sizes.size() - 1)), n};
   const Complex rows = x.map([&](const Value& part) { return reshape(part, matrix); });
-  const Complex spectra = n.is_constant() ? of_known_length(rows) : of_free_length(rows);
+  Complex spectra = n.is_constant() ? of_known_length(rows) : of_free_length(rows);
+  if (!x.imaginary) {
+    // A bin that is its own mirror image is real. Rounding errors would give it a random phase.
+    const Value twice = ops::arange(n) * 2;
+    spectra.imaginary =
+        where(logical_or(equal(twice, 0), equal(twice, to_value(n))), 0, spectra.imaginary);
+  }
   return spectra.map([&](const Value& part) { return reshape(part, sizes); });
 }
 

@@ -18,7 +18,7 @@ Value real(const Size& size) { return to_value(size, DType::kF64); }
 
 /// The elements of a list, as f64 of rank 0. The constant ones are literals even if others are not,
 /// as in the scales [1, 1, h / H, w / W].
-Values elements(const Value& list) {
+Values elements(const Call& c, const Value& list) {
   of_rank(list, 1);
   Values all;
   if (list.node().is_constant) {
@@ -29,9 +29,9 @@ Values elements(const Value& list) {
     }
   } else if (list.node().is(ops::kConcat)) {
     for (const Value& part : list.node().inputs)
-      std::ranges::copy(elements(part), back_inserter(all));
+      std::ranges::copy(elements(c, part), back_inserter(all));
   } else {
-    for (std::int64_t i = 0; i < list.size(0).value(); ++i)
+    for (std::int64_t i = 0; i < c.fixed(list.size(0)); ++i)
       all.push_back(cast(reshape(slice(list, 0, i, 1), {}), DType::kF64));
   }
   return all;
@@ -219,7 +219,7 @@ struct Resampler {
 Replacement convert_upsample(Call& c) {
   const Value scales = c.opset < 9 ? constant_list(c.get<std::vector<float>>("scales")) : c[1];
   return Resampler{c, c.choice("mode", {"nearest", "linear"})}.run(
-      by_scales(c, ops::all_axes(c[0].rank()), elements(scales)));
+      by_scales(c, ops::all_axes(c[0].rank()), elements(c, scales)));
 }
 
 Replacement convert_resize(Call& c) {
@@ -241,13 +241,13 @@ Replacement convert_resize(Call& c) {
 
   // Until opset 13, an input is left out by giving an empty one.
   const auto is_given = [&](std::size_t input) {
-    return c.has_input(input) && c[input].type().count() != 0;
+    return c.has_input(input) && c.fixed(c[input].type().count()) != 0;
   };
   if (is_given(2) == is_given(3)) fail("it needs either scales or sizes");
   std::vector<Stretch> stretches =
-      is_given(2) ? by_scales(c, axes, elements(c[2])) : by_sizes(c, axes, c.sizes(3), policy);
+      is_given(2) ? by_scales(c, axes, elements(c, c[2])) : by_sizes(c, axes, c.sizes(3), policy);
   if (resampler.transform == "tf_crop_and_resize" && is_given(1)) {
-    const Values roi = elements(c[1]);
+    const Values roi = elements(c, c[1]);
     if (roi.size() != 2 * axes.size())
       fail("its roi needs {} numbers, not {}", 2 * axes.size(), roi.size());
     for (std::size_t i = 0; i < axes.size(); ++i) {
