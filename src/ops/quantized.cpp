@@ -34,7 +34,8 @@ bool shifts(const Value& zero) {
 }
 
 void check_quantized(const Value& x, const Value& zero) {
-  if (x.dtype() != DType::kI8 && x.dtype() != DType::kU8) fail("it takes i8 or u8, not {}", x.dtype());
+  if (x.dtype() != DType::kI8 && x.dtype() != DType::kU8)
+    fail("it takes i8 or u8, not {}", x.dtype());
   if (x.rank() == 0) fail("an operand has no axes");
   if (zero && zero.dtype() != x.dtype()) {
     fail("the zero point of {} cannot be {}", x.type(), zero.type());
@@ -54,7 +55,8 @@ Value matmul_integer(const Value& a, const Value& b, const Value& a_zero, const 
   if (b.rank() == 1) return squeeze(matmul_integer(a, expand_dims(b, {1}), a_zero, b_zero), {-1});
   if (a.rank() == 1) return squeeze(matmul_integer(expand_dims(a, {0}), b, a_zero, b_zero), {-2});
 
-  Value rows = cast(require(a, {a.size(-1), b.size(-2), "the operands differ in depth"}), DType::kI16);
+  Value rows =
+      cast(require(a, {a.size(-1), b.size(-2), "the operands differ in depth"}), DType::kI16);
   if (shifts(a_zero)) {
     const Value per_row = a_zero.rank() == 1 ? expand_dims(a_zero, {1}) : a_zero;
     rows = rows - broadcast_to(cast(per_row, DType::kI16), a.sizes());

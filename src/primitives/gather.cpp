@@ -65,8 +65,8 @@ void run_scatter(const Launch& launch) {
   kCopy.reference(launch);
   for_each_gathered(launch, updates.shape(), [&](const Shape& place, const Shape& position) {
     const Scalar update = updates.get(position);
-    result.set(place,
-               op ? evaluate(*op, result.dtype, result.dtype, result.get(place), update, {}) : update);
+    result.set(place, op ? evaluate(*op, result.dtype, result.dtype, result.get(place), update, {})
+                         : update);
   });
 }
 

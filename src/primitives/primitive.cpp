@@ -9,9 +9,10 @@ namespace primitives {
 
 std::span<const Primitive* const> all() {
   static constexpr std::array kAll{
-      &kMap, &kReduce, &kCopy, &kConcat, &kPad, &kGather, &kScatter, &kCumulate, &kSort, &kSuppress,
-      &kMatmul, &kMatmulInteger, &kMatmulBlocks, &kConv, &kConvWeightGrad, &kPool, &kPoolGrad,
-      &kSoftmax, &kCrossEntropy, &kNormalize, &kAttention, &kAdam,
+      &kMap,          &kReduce,    &kCopy,           &kConcat,   &kPad,      &kGather,
+      &kScatter,      &kCumulate,  &kSort,           &kSuppress, &kMatmul,   &kMatmulInteger,
+      &kMatmulBlocks, &kConv,      &kConvWeightGrad, &kPool,     &kPoolGrad, &kSoftmax,
+      &kCrossEntropy, &kNormalize, &kAttention,      &kAdam,
   };
   return kAll;
 }

@@ -50,7 +50,8 @@ void run_matmul_integer(const Launch& launch) {
     for (std::int64_t k = 0; k < depth; ++k) {
       const Scalar weight = load(panels.dtype, panels.data,
                                  matrix.at({column / kPanel, k / 2, column % kPanel, k % 2}));
-      total += static_cast<std::uint32_t>(a.get(with_last(position, k)).integer() * weight.integer());
+      total +=
+          static_cast<std::uint32_t>(a.get(with_last(position, k)).integer() * weight.integer());
     }
     return Scalar::of_integer(DType::kI32, total);
   });

@@ -130,8 +130,7 @@ void run_attention(const Launch& launch) {
     for (std::int64_t i = 0; i < v.size(3); ++i) {
       double total = 0;
       for (std::int64_t key = 0; key < k.size(1); ++key) {
-        total +=
-            std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, head, i});
+        total += std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, head, i});
       }
       launch.results[0].set_real(with_last(query, i), total);
     }
@@ -142,6 +141,7 @@ void run_attention(const Launch& launch) {
 
 const Primitive kSoftmax{"softmax", "log", infer_softmax, run_softmax};
 const Primitive kCrossEntropy{"cross_entropy", "", infer_cross_entropy, run_cross_entropy};
-const Primitive kAttention{"attention", "scale zero_masked_rows zero_nan_rows", infer_attention, run_attention};
+const Primitive kAttention{"attention", "scale zero_masked_rows zero_nan_rows", infer_attention,
+                           run_attention};
 
 }  // namespace spool::primitives

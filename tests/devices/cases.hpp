@@ -6,7 +6,11 @@
 
 #include "graph/node.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
+#include "ops/quantized.hpp"
+#include "ops/reduce.hpp"
+#include "ops/softmax.hpp"
 #include "ops/views.hpp"
 #include "support/tensors.hpp"
 
@@ -37,6 +41,23 @@ inline Value spoiled(const Value& x) {
                where(equal(at, 12), kInfinity, where(equal(at, 23), -kInfinity, x)));
 }
 
+/// Integers from all over their type's range, made of the low bits of an f32.
+inline Value scrambled(const Value& x, DType dtype) {
+  return cast(ops::shift_right(ops::bitcast(x, DType::kU32) * 0x9e3779b1U, 3), dtype);
+}
+
+/// A bias that hides the keys after the query's own, and all of them from the first query.
+inline Value masking(const Value& bias) {
+  return where(less(iota(bias.type(), 1), iota(bias.type(), 0)), bias,
+               -std::numeric_limits<double>::infinity());
+}
+
+/// x[0] by weights in blocks, whose numbers are made of x[1] and whose scales are x[2].
+inline Value in_blocks(const Values& x, std::int64_t bits, const Value& zero_points = {}) {
+  return ops::matmul_blocks(x[0], scrambled(x[1], DType::kU8), x[2], zero_points, bits,
+                            x[1].size(2).value() * 8 / bits);
+}
+
 inline WindowOptions window(std::int64_t stride, std::int64_t padding, std::int64_t dilation = 1) {
   return {{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}};
 }
@@ -65,6 +86,13 @@ inline const std::vector<Case> kCases = {
    OF(cast(x[0], DType::kF32) + cast(x[1], DType::kF32) + cast(x[2], DType::kF32) + cast(x[3], DType::kF32))},
   {"float_cast", {"float[33]"}, OF(cast(x[0], DType::kF64) * 3)},
   {"narrow_floats", {"f16[19]", "bf16[19]"}, OF(cast(x[0] * x[0] + 0.1, DType::kBF16) / x[1])},
+  {"angles", {"float[45]"}, OF(ops::sin(x[0] * 9) + ops::cos(x[0] * 7) * ops::atan(x[0] * 5))},
+  {"near_one", {"float[45]"}, OF(ops::expm1(x[0] * 2) + ops::log1p(x[0]) + pow(x[0], 3))},
+  {"round_rem", {"float[45]", "float[45]"}, OF(ops::round(x[0] * 4) + ops::rem(x[0] * 5, positive(x[1])))},
+  {"bits", {"f32[45]", "u32[45]"},
+   OF(ops::bit_xor(ops::shift_left(scrambled(x[0], DType::kU32), x[1]), ops::bit_not(x[1])))},
+  {"byte_types", {"f8e4m3fn[45]", "i4[45]", "u2[45]"},
+   OF(cast(cast(x[0] + x[0], DType::kF16) * cast(x[1] * -3 - cast(x[2], DType::kI4), DType::kF16), DType::kF8E5M2))},
   {"broadcast_everywhere", {"float[4, 1, 6, 1]", "float[3, 1, 7]"}, OF(x[0] * x[1])},
   {"long_rows", {"float[3, 40000]", "float[3, 1]"}, OF(x[0] * x[1] + 1)},
   {"short_rows", {"float[9000, 5]", "float[5]"}, OF(x[0] - x[1])},
@@ -83,6 +111,12 @@ inline const std::vector<Case> kCases = {
   {"sum_nothing", {"float[2, 0]"}, OF(sum(x[0], Ints{1}) + 1)},
   {"sum_one", {"float[n, 1]"}, OF(sum(exp(x[0]), Ints{1}))},
   {"sum_integers", {"i64[7, 5]"}, OF(sum(x[0], Ints{0}) + amax(x[0]))},
+  {"sum_long_integers", {"f32[3, 30000]"}, OF(sum(scrambled(x[0], DType::kI32), Ints{1}) + amin(scrambled(x[0], DType::kI32)))},
+  {"fold_bytes", {"f32[900, 40]"}, OF(sum(scrambled(x[0], DType::kU8), Ints{0}) - amax(scrambled(x[0], DType::kU8), Ints{0}))},
+  {"fold_unsigned", {"f32[9, 4]"}, OF(amin(scrambled(x[0], DType::kU32) * 8, Ints{1}))},
+  {"sum_halves", {"f16[5, 5000]"}, OF(sum(x[0], Ints{1})), 1e-3},
+  {"max_doubles", {"f64[5, 9]"}, OF(amax(spoiled(x[0]), Ints{1}) + sum(x[0], Ints{1}))},
+  {"product", {"float[5, 37]"}, OF(ops::prod(x[0] * 0.5 + 1, Ints{1}, true) + ops::prod(x[0], Ints{0}, true))},
   {"max_min", {"float[6, 45]"}, OF(amax(x[0], Ints{1}, true) * amin(x[0], Ints{0}))},
   {"max_not_finite", {"f32[5, 9]"}, OF(concatenate({amax(spoiled(x[0]), Ints{1}), amin(spoiled(x[0]), Ints{0})}, 0))},
 
@@ -100,6 +134,25 @@ inline const std::vector<Case> kCases = {
   {"spread", {"float[3, 4]"}, OF(ops::spread(x[0], {1, 0}, {2, 3}, {7, 10}))},
   {"gather", {"float[4, 3, 9]", "i64[2, 5]"}, OF(gather(x[0], x[1] - 1, 1))},
   {"gather_many", {"float[3, 700]", "i32[90]"}, OF(gather(x[0], x[1]))},
+  {"gather_elements", {"float[4001, 3]", "i64[7]"}, OF(gather(x[0], x[1] - 3, 1))},
+  {"gather_bytes", {"u8[3]", "i32[50]"}, OF(gather(x[0], x[1]))},
+  {"take_along", {"float[4, 3, 5]", "i64[2, 6, 5]"}, OF(ops::take_along(x[0], x[1] - 1, 1))},
+  {"take_at", {"float[2, 3, 4, 5]", "i64[2, 6, 2]"}, OF(ops::take_at(x[0], x[1], 1))},
+  {"scatter", {"float[2, 9, 3]", "float[2, 4, 3]"}, OF(ops::scatter(x[0], 7 - ops::arange(4) * 2, x[1], 1))},
+  {"scatter_repeats", {"i64[4, 900]", "i32[40]", "i64[40, 900]"}, OF(ops::scatter(x[0], x[1], x[2], 0))},
+  {"scatter_nothing", {"f16[4, 3]", "i64[0, 2]", "f16[0]"}, OF(ops::put_at(x[0], x[1], x[2]))},
+  {"scatter_folds", {"f32[3, 5]", "i64[4, 5]", "f32[4, 5]"},
+   OF(ops::put_along(ops::put_along(x[0], x[1], x[2], 0, "max"), x[1], x[2], 0, "product"))},
+
+  // In order along an axis.
+  {"cumulate", {"float[3, 20, 70]"}, OF(ops::cumulate(ops::cumulate(x[0], 1), 2))},
+  {"cumulate_products", {"i32[40, 3]"}, OF(ops::cumulate(x[0] - 4, 0, "product"))},
+  {"sort", {"f32[5, 9]"}, OF(ops::argsort(floor(spoiled(x[0]) * 3), 0, 5))},
+  {"sort_first_few", {"f32[7, 900]"}, OF(ops::argsort(ops::round(spoiled(x[0]) * 90), 1, 11, true))},
+  {"sort_integers", {"i64[4, 30]"}, OF(ops::argsort(x[0] - 1, 1, 15))},
+  {"arg_extremes", {"f16[5, 9]"}, OF(ops::argmax(spoiled(x[0]), 1) * 9 + ops::argmin(floor(x[0]), 1, true))},
+  {"suppress", {"f32[2, 30, 2]", "bool[2, 30]"},
+   OF(ops::suppress(concatenate({x[0], x[0] + 1}, 2), x[1], ops::scalar(DType::kF32, 0.3), 6))},
 
   // Products.
   {"matmul_ragged", {"float[13, 7]", "float[7, 21]"}, OF(matmul(x[0], x[1]))},
@@ -114,6 +167,20 @@ inline const std::vector<Case> kCases = {
   {"matmul_one_column", {"float[4, 30, 12]", "float[4, 1, 1]"}, OF(tanh(matmul(x[0], fixed(x[0], {12, 1})) * x[1]))},
   {"matmul_nothing", {"float[3, 0]", "float[0, 4]"}, OF(matmul(x[0], x[1]) + 1)},
   {"matmul_integers", {"i32[3, 4]", "i32[4, 2]"}, OF(matmul(x[0], x[1]))},
+  {"matmul_lone_rows", {"float[3, 1, 70]", "float[3, 70, 333]", "float[3, 37, 333]"},
+   OF(relu(matmul(matmul(x[0], x[1]), transpose(x[2], {0, 2, 1})) + 1))},
+  {"matmul_doubles", {"f64[2, 70, 9]", "f64[2, 11, 9]"}, OF(exp(matmul(x[0], transpose(x[1], {0, 2, 1})))), 1e-14},
+  {"matmul_to_integers", {"f32[9, 4]"}, OF(cast(matmul(floor(x[0] * 9), floor(fixed(x[0], {4, 20}) * 9)), DType::kI32))},
+  {"matmul_integer", {"f32[2, 65, 33]", "f32[33, 300]", "u8[]"},
+   OF(cast(ops::matmul_integer(scrambled(x[0], DType::kU8), scrambled(x[1], DType::kI8), x[2] + 100), DType::kF32) * 0.5)},
+  {"matmul_integer_batches", {"f32[3, 1, 5, 8]", "f32[2, 8, 19]", "i8[5]", "u8[19]"},
+   OF(ops::matmul_integer(scrambled(x[0], DType::kI8), scrambled(x[1], DType::kU8), x[2], x[3]))},
+  {"matmul_blocks", {"f32[2, 7, 600]", "f32[70, 19, 16]", "f32[70, 19]", "f32[70]"}, OF(relu(in_blocks(x, 4) + x[3]))},
+  {"matmul_blocks_one_row", {"f32[1, 192]", "f32[200, 3, 32]", "f32[200, 3]", "f32[200]"}, OF(relu(in_blocks(x, 4) + x[3]))},
+  {"matmul_blocks_of_2_bits", {"f32[2, 40]", "f32[21, 3, 4]", "f32[21, 3]"}, OF(in_blocks(x, 2, x[2] + 1))},
+  {"matmul_blocks_of_2_bits_tall", {"f32[5, 64]", "f32[21, 2, 8]", "f32[21, 2]"}, OF(in_blocks(x, 2))},
+  {"matmul_blocks_of_8_bits", {"f32[64]", "f32[21, 2, 32]", "f32[21, 2]"}, OF(in_blocks(x, 8))},
+  {"matmul_blocks_of_8_bits_tall", {"f32[5, 48]", "f32[21, 3, 16]", "f32[21, 3]"}, OF(in_blocks(x, 8, x[2] * 99 + 99))},
   {"matmul_not_finite", {"f32[5, 9]"}, OF(relu(matmul(spoiled(x[0]), fixed(x[0], {9, 17}))))},
 
   // Windows.
@@ -127,6 +194,7 @@ inline const std::vector<Case> kCases = {
   {"conv_packed_groups", {"float[1, 4, 5, 5]"}, OF(biased(conv(x[0], fixed(x[0], {32, 2, 3, 3}), {}, 2), fixed(x[0], {32})))},
   {"conv_1d", {"float[2, 3, 17]", "float[4, 3, 5]"}, OF(conv(x[0], x[1], {{2}, {}, {1}, {2}}))},
   {"conv_3d", {"float[1, 2, 4, 5, 6]", "float[3, 2, 2, 3, 2]"}, OF(conv(x[0], x[1], {{1, 2, 1}, {}, {0, 1, 1}, {1, 0, 1}}))},
+  {"conv_doubles", {"f64[2, 4, 9, 8]", "f64[6, 2, 3, 2]"}, OF(relu(conv(x[0], x[1], window(1, 1), 2))), 1e-14},
   {"conv_many_pixels", {"float[3, 2, 16, 15]", "float[18, 2, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
   {"winograd_small", {"f32[1, 32, 7, 8]"}, OF(relu(conv(x[0], fixed(x[0], {48, 32, 3, 3}), window(1, 1)))), 1e-5},
   {"winograd_staged", {"f32[2, 48, 13, 14]"}, OF(sigmoid(conv(x[0], fixed(x[0], {32, 48, 3, 3})) * 0.125)), 2e-5},
@@ -156,6 +224,12 @@ inline const std::vector<Case> kCases = {
    OF(attention(x[0], x[1], x[2], x[3], 0.7))},
   {"attention_one_head", {"float[1, 1, 60, 16]", "float[60, 60]"}, OF(attention(x[0], x[0], x[0], transpose(x[1], {1, 0}), 0.25))},
   {"attention_unbiased", {"float[1, 2, 1, 8]", "float[1, 2, 5, 8]"}, OF(attention(x[0], x[1], x[1], {}, 1))},
+  {"attention_grouped", {"float[2, 6, 7, 8]", "float[2, 2, 9, 8]"}, OF(ops::attend(x[0], x[1], x[1] * 2, {}, {.scale = 0.5}))},
+  {"attention_decoding", {"float[2, 4, 2, 19]", "float[2, 2, 77, 19]", "float[77]"}, OF(ops::attend(x[0], x[1], -x[1], x[2], {}))},
+  {"attention_masked_rows", {"float[1, 2, 5, 8]", "f32[5, 5]"},
+   OF(ops::attend(x[0], x[0], x[0], masking(cast(x[1], x[0].dtype())), {.zero_masked_rows = true}))},
+  {"attention_nan_rows", {"f32[1, 1, 5, 8]", "f32[5, 5]"},
+   OF(ops::attend(spoiled(x[0]), x[0], x[0], masking(x[1]), {.zero_nan_rows = true}))},
   {"cross_entropy", {"float[n, 5, 11]", "i64[n, 5]"}, OF(cross_entropy(x[0] * 6, x[1]))},
   {"mse", {"float[n, 4]", "float[n, 4]"}, OF(mse(x[0], x[1]))},
   {"adam", {"f32[9001]", "f32[9001]", "f32[9001]", "i64[]"}, [](const Values& x) {

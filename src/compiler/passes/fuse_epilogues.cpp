@@ -16,7 +16,8 @@ Graph fuse_epilogues(const Graph& graph) {
     // Its result overwrites the product, so it must be as wide.
     const auto found = std::ranges::find_if(map.inputs, [&](const Value& input) {
       return ops::can_take_epilogue(input.node()) && readers.is_sole(input) &&
-             byte_size(input.dtype()) == byte_size(map.types[0].dtype) && input.sizes() == map.types[0].sizes();
+             byte_size(input.dtype()) == byte_size(map.types[0].dtype) &&
+             input.sizes() == map.types[0].sizes();
     });
     if (found == map.inputs.end()) return {};
 

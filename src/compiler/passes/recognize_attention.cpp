@@ -23,11 +23,21 @@ Value unscaled(Value value, double& scale) {
 /// queries and keys for the same batch and heads as `values`.
 Value attend(const Value& logits, const Value& bias, const Value& values, const Sizes& scores,
              ops::AttentionOptions options) {
+  if (bias && ops::is(logits, kAdd)) {  // Two biases, as for positions and padding, become one.
+    for (const std::size_t side : {0, 1}) {
+      const Value& inner = logits.node().inputs[side];
+      if (ops::is(inner, kAdd)) continue;
+      const Value found =
+          attend(inner, logits.node().inputs[1 - side] + bias, values, scores, options);
+      if (found) return found;
+    }
+  }
   const Value product = unscaled(logits, options.scale);
   if (!product.node().is(ops::kMatmul) || product.sizes() != scores) return {};
   if (scores.size() != 3 && scores.size() != 4) return {};
   Values operands{unscaled(product.node().inputs[0], options.scale),
-                  ops::transpose_matrices(unscaled(product.node().inputs[1], options.scale)), values};
+                  ops::transpose_matrices(unscaled(product.node().inputs[1], options.scale)),
+                  values};
   for (Value& each : operands) {
     if (each.rank() != scores.size() || each.dtype() != values.dtype() ||
         each.size(0) != scores[0] || each.size(-3) != scores[scores.size() - 3]) {
@@ -43,8 +53,9 @@ Value attend(const Value& logits, const Value& bias, const Value& values, const 
 Value without_nan(const Value& value) {
   Value x = operand(value, kSelect, 2);
   const Value is_number = operand(operand(value, kSelect), kNot);
-  const bool matches = is_number && operand(is_number, kEqual) == x && operand(is_number, kEqual, 1) == x &&
-         ops::is_filled_with(operand(value, kSelect, 1), 0) && value.sizes() == x.sizes();
+  const bool matches =
+      is_number && operand(is_number, kEqual) == x && operand(is_number, kEqual, 1) == x &&
+      ops::is_filled_with(operand(value, kSelect, 1), 0) && value.sizes() == x.sizes();
   return matches ? x : Value();
 }
 
@@ -57,7 +68,8 @@ Graph recognize_attention(const Graph& graph) {
     const Value weights = uncast(guarded ? guarded : node.inputs[0]);
     if (!weights.node().is(ops::kSoftmax) || weights.node().attributes.flag("log")) return {};
     const Value scores = uncast(weights.node().inputs[0]);
-    if (byte_size(weights.dtype()) < byte_size(scores.dtype())) return {};  // A rounding was asked for.
+    if (byte_size(weights.dtype()) < byte_size(scores.dtype()))
+      return {};  // A rounding was asked for.
     const auto match = [&](const Value& logits, const Value& bias) {
       return attend(logits, bias, node.inputs[1], scores.sizes(),
                     {.zero_nan_rows = static_cast<bool>(guarded)});

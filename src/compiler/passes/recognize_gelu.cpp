@@ -13,7 +13,9 @@ using namespace patterns;  // NOLINT(google-build-using-namespace)
 /// Whether `gate` is 1 + erf(x / √2), to the precision of its type.
 bool is_gate_of(const Value& gate, const Value& x) {
   double factor = std::numbers::sqrt2;
-  return x && scaled(operand(beside(gate, kAdd, 1), kErf), factor) == x &&
+  Value argument = operand(uncast(beside(gate, kAdd, 1)), kErf);
+  if (argument && argument.dtype() != gate.dtype()) argument = uncast(argument);
+  return x && scaled(argument, factor) == x &&
          std::abs(factor - 1) < (x.dtype() == DType::kF32 ? 2e-7 : 2e-4);
 }
 

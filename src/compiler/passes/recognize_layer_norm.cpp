@@ -21,7 +21,8 @@ Value row_mean_input(const Value& value) {
   Sizes kept = x.sizes();
   kept.back() = 1;
   const auto count = static_cast<double>(x.size(-1).value());
-  return value.sizes() == kept && ops::is_filled_with(operand(quotient, kDiv, 1), count) ? x : Value();
+  return value.sizes() == kept && ops::is_filled_with(operand(quotient, kDiv, 1), count) ? x
+                                                                                         : Value();
 }
 
 /// (x - mean) / sqrt(variance + epsilon), as a layer norm that neither scales nor shifts.

@@ -16,12 +16,41 @@ const Node* leading_transpose(const Node& node) {
   return nullptr;
 }
 
+/// A reshape of a transposition as a transposition of a reshape, if the axes that it merges are
+/// neighbours before the transposition too.
+Value reshaped_first(const Node& transposition, const Sizes& sizes) {
+  const Sizes from = transposition.types[0].sizes();
+  const Ints& order = transposition.attributes.integers("order");
+  // The axes of `sizes` that replace each run of axes, by where the run starts in the input.
+  std::map<std::int64_t, Ints> runs;
+  std::size_t made = 0;
+  for (std::size_t first = 0, last = 0; last < from.size(); ++last) {
+    if (last > first && order[last] != order[last - 1] + 1) return {};
+    const Size count = product(std::span(from).subspan(first, last + 1 - first));
+    std::size_t end = last + 1 == from.size() ? sizes.size() : made;
+    while (end <= sizes.size() && product(std::span(sizes).subspan(made, end - made)) != count)
+      ++end;
+    if (end > sizes.size()) continue;
+    for (; made < end; ++made) runs[order[first]].push_back(static_cast<std::int64_t>(made));
+    first = last + 1;
+    if (first < from.size()) continue;
+
+    Ints placed;
+    for (const auto& [start, axes] : runs) placed.insert(placed.end(), axes.begin(), axes.end());
+    return transpose(reshape(transposition.inputs[0], ops::permuted<Size>(sizes, placed)),
+                     ops::inverse(placed));
+  }
+  return {};
+}
+
 }  // namespace
 
 Graph sink_transposes(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> Replacement {
     if (node.is(ops::kTranspose))
       return transpose(node.inputs[0], node.attributes.integers("order"));
+    if (node.is(ops::kReshape) && leading_transpose(node) != nullptr)
+      return reshaped_first(node.inputs[0].node(), node.arguments);
     if (node.op->transposed == nullptr || node.types.size() != 1) return {};
     const Node* leader = leading_transpose(node);
     if (leader == nullptr) return {};

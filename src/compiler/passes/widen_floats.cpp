@@ -6,13 +6,16 @@
 namespace spool::passes {
 namespace {
 
-bool is_narrow(const Value& value) { return is_float(value.dtype()) && byte_size(value.dtype()) < 4; }
+bool is_narrow(const Value& value) {
+  return is_float(value.dtype()) && byte_size(value.dtype()) < 4;
+}
 
 /// Whether the node sums many floats for each result, and is fast only in f32.
 bool needs_width(const Node& node) {
   using namespace primitives;  // NOLINT(google-build-using-namespace)
-  static constexpr std::array kHeavy{&kMatmul,  &kConv,         &kConvWeightGrad, &kPool,     &kPoolGrad,
-                                     &kSoftmax, &kCrossEntropy, &kNormalize,      &kAttention};
+  static constexpr std::array kHeavy{&kMatmul,       &kConv,      &kConvWeightGrad,
+                                     &kPool,         &kPoolGrad,  &kSoftmax,
+                                     &kCrossEntropy, &kNormalize, &kAttention};
   return std::ranges::find(kHeavy, node.op->primitive) != kHeavy.end() && is_narrow(node.inputs[0]);
 }
 

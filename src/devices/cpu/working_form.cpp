@@ -16,6 +16,7 @@ class Rewriting {
   std::uint16_t add(const Step& step) {
     if (step.used().empty()) return result.add(step);
     if (step.op == kCast) return cast(step.operands[0], step.dtype);
+    if (step.dtype == DType::kF8E8M0) return result.add(step);  // It has no zero to underflow to.
     Step wide{.op = step.op, .dtype = working_dtype(step.dtype)};
     for (std::size_t i = 0; i < step.used().size(); ++i)
       wide.operands[i] = widened(step.operands[i]);

@@ -32,7 +32,7 @@ HWY_INLINE Vec neg(Vec x) { return hn::Neg(x); }
 HWY_INLINE Vec abs(Vec x) { return hn::Abs(x); }
 HWY_INLINE Vec relu(Vec x) { return at_least(x, hn::Zero(kFloats)); }
 HWY_INLINE Vec floor(Vec x) { return hn::Floor(x); }
-HWY_INLINE Vec round(Vec x) { return hn::Round(x); }
+HWY_INLINE Vec round(Vec x) { return hn::CopySign(hn::Round(x), x); }
 HWY_INLINE Vec sqrt(Vec x) { return hn::Sqrt(x); }
 HWY_INLINE Vec rsqrt(Vec x) { return hn::Div(splat(1), hn::Sqrt(x)); }
 HWY_INLINE Vec add(Vec a, Vec b) { return hn::Add(a, b); }

@@ -41,7 +41,7 @@ bool softmax(float* y, const float* x, std::int64_t count, float scale, const fl
   const auto is_masked = [](float score) { return score == -kInfinity; };
   const bool all_masked = is_masked(hn::GetLane(largest)) && std::all_of(y, y + count, is_masked);
   const float total = sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    const Vec weight = exp(hn::Sub(lanes.load(y + i), largest));
+    const Vec weight = exp_of_negative(hn::Sub(lanes.load(y + i), largest));
     lanes.store(weight, y + i);
     return weight;
   });
@@ -55,7 +55,7 @@ RowKernels::LogSum log_sum(const float* x, std::int64_t count) {
   const Vec largest =
       largest_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR { return lanes.load(x + i); });
   const float total = sum_over(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    return exp(hn::Sub(lanes.load(x + i), largest));
+    return exp_of_negative(hn::Sub(lanes.load(x + i), largest));
   });
   return {hn::GetLane(largest), std::log(total)};
 }
