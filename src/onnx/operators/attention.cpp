@@ -38,7 +38,7 @@ Replacement convert_attention(Call& c) {
   if (c.find<std::int64_t>("softmax_precision") && c.dtype("softmax_precision") == DType::kF64) {
     q = cast(q, DType::kF64);
   }
-  Attention attention(c, q, k, v, c.real("scale", 0), c.real("softcap", 0));
+  Attention attention(q, k, v, c.real("scale", 0), c.real("softcap", 0));
   if (c.has_input(3) && c[3].dtype() == DType::kBool) {
     attention.allow_only(whole_mask(c, k.size(2)));
   } else if (c.has_input(3)) {
@@ -115,8 +115,8 @@ Replacement convert_linear_attention(Call& c) {
         return Values{state, matmul(queries, state)};
       });
 
-  double scale = c.real("scale", 0);
-  if (scale == 0) scale = 1 / std::sqrt(static_cast<double>(c.fixed(q.size(3))));
+  const double given = c.real("scale", 0);
+  const Operand scale = given == 0 ? Operand(rsqrt(to_value(q.size(3), q.dtype()))) : given;
   const Value y = reshape(results[1], {steps, batch, query_heads * v.size(3)}) * scale;
   return Values{cast(transpose(y, {1, 0, 2}), c[0].dtype()),
                 cast(results[0], c[c.has_input(3) ? 3 : 0].dtype())};

@@ -80,14 +80,16 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
   return swap_heads(cast(y, x.dtype()));
 }
 
-Attention::Attention(const Call& c, const Value& q, const Value& k, const Value& v, double scale,
-                     double softcap)
+Attention::Attention(const Value& q, const Value& k, const Value& v, double scale, double softcap)
     : dtype_(q.dtype()), q_(ops::widened(of_rank(q, 4))), scale_(scale), softcap_(softcap) {
   const Size groups = of_rank(k, 4).size(1);
   if (groups == 0) fail("the keys {} have no head", k.type());
   k_ = cast(of_sizes(k, {q.size(0), groups, k.size(2), q.size(3)}), q_.dtype());
   v_ = cast(matching(v, k_, 3), q_.dtype());
-  if (scale == 0) scale_ = 1 / std::sqrt(static_cast<double>(c.fixed(q.size(3))));
+  if (scale != 0) return;
+  const Size& features = q.size(3);
+  scale_ = features.is_constant() ? 1 / std::sqrt(static_cast<double>(features.value())) : 1;
+  if (!features.is_constant()) q_ = q_ * rsqrt(to_value(features, q_.dtype()));
 }
 
 Value Attention::query_positions() const { return expand_dims(ops::arange(q_.size(2)), {1}); }

@@ -28,8 +28,7 @@ Value rotate(const Value& x, const Value& cosines, const Value& sines, bool inte
 class Attention {
  public:
   /// A `scale` of 0 means 1 / sqrt(features), and a `softcap` of 0 means none.
-  Attention(const Call& c, const Value& q, const Value& k, const Value& v, double scale,
-            double softcap = 0);
+  Attention(const Value& q, const Value& k, const Value& v, double scale, double softcap = 0);
 
   /// Positions that broadcast against the scores, [batch, head, query, key].
   Value query_positions() const;

@@ -34,7 +34,7 @@ Value unpadded_keys(const Value& mask, const Value& keys, const Size& batch) {
 /// What Attention and MultiHeadAttention share. `mask` and `bias` may be no value.
 Value attend_masked(Call& c, const Value& q, const Value& k, const Value& v, const Value& mask,
                     const Value& bias, const Size& past) {
-  Attention attention(c, q, k, v, c.real("scale", 0));
+  Attention attention(q, k, v, c.real("scale", 0));
   const double filter = c.real("mask_filter_value", -10000);
   if (mask)
     attention.add(where(unpadded_keys(mask, attention.key_positions(), q.size(0)), 0, filter));
@@ -134,12 +134,11 @@ Replacement convert_group_query_attention(Call& c) {
   const Value keys = present(3, k);
   const Value values = present(4, split_heads(parts[2], groups));
 
-  Attention attention(c, q, slice(keys, 2, 0, longest), slice(values, 2, 0, longest),
+  Attention attention(q, slice(keys, 2, 0, longest), slice(values, 2, 0, longest),
                       c.real("scale", 0), c.real("softcap", 0));
   if (c.has_input(10)) attention.add(slice(c[10], -1, 0, longest));
   const Value ages = expand_dims(positions, {1, 3}) - attention.key_positions();
-  attention.allow_only(logical_and(greater_equal(ages, 0),
-                                   less(attention.key_positions(), expand_dims(lengths, {1, 2}))));
+  attention.allow_only(greater_equal(ages, 0));
   const std::int64_t window = c.integer("local_window_size", -1);
   if (window >= 0) attention.allow_only(less(ages, window));
   if (c.integer("smooth_softmax", 0) == 1 || c.has_input(11)) {

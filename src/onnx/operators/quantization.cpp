@@ -25,7 +25,9 @@ Value spread_parameter(Call& c, std::size_t number) {
   if (!c.has_input(number)) return {};
   const Value& x = c[0];
   const Value& parameter = c[number];
-  if (parameter.type().count() == 1) return reshape(parameter, {});
+  const bool has_axis = axis >= -std::ssize(x.type().axes) && axis < std::ssize(x.type().axes);
+  if (parameter.type().count() == 1 || (!has_axis && !parameter.type().is_static()))
+    return reshape(parameter, {});
   const std::size_t along = resolve_axis(axis, x.rank());
   if (block != 0) {
     return of_sizes(over_blocks(of_rank(parameter, x.rank()), axis, block, x.size(axis)),
@@ -96,7 +98,7 @@ Value quantized_by(const Call& c, std::size_t first, const Value& x, DType dtype
 Quantized quantize_dynamically(const Value& x) {
   const Value low = minimum(amin(x), 0);
   const Value range = maximum(amax(x), 0) - low;
-  const Value scale = where(equal(range, 0), 1, range) / 255;
+  const Value scale = where(equal(range, 0), 1, range / 255);
   const Value zero = to_codes(-low / scale, {}, DType::kU8);
   return {to_codes(x / scale, zero, DType::kU8), scale, zero};
 }
