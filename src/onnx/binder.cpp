@@ -93,16 +93,16 @@ void Binder::mark_as_state(const std::string& name) {
   input = {.name = name, .type = input.type, .is_state = true};
 }
 
-bool Binder::untie(const std::string& name, std::size_t axis) {
+bool Binder::is_tied(const Size& size) const {
+  return !size.is_constant() && std::ranges::any_of(inputs_, [&](const Input& input) {
+    return !input.is_state && std::ranges::count(input.type.axes, size, &Axis::size) > 0;
+  });
+}
+
+void Binder::untie(const std::string& name, std::size_t axis) {
   Type& type = std::ranges::find(inputs_, name, &Input::name)->type;
-  const auto shares = [&](const Input& other) {
-    return !other.is_state &&
-           std::ranges::count(other.type.axes, type.axes[axis].size, &Axis::size) > 0;
-  };
-  if (std::ranges::none_of(inputs_, shares)) return false;
   type.axes[axis].size = own_size(name, axis);
   options_.inputs[name] = type;
-  return true;
 }
 
 bool Binder::learn(const NeedsBinding& needs) {

@@ -39,8 +39,10 @@ class Binder {
 
   /// Calls may leave this input out.
   void mark_as_state(const std::string& name);
-  /// Gives an axis a size of its own, unless only state shares it. Returns whether it did.
-  bool untie(const std::string& name, std::size_t axis);
+  /// Whether an input that is not state has this free size.
+  bool is_tied(const Size& size) const;
+  /// Gives an axis a size of its own.
+  void untie(const std::string& name, std::size_t axis);
   /// Binds these too from now on. Returns whether any is new.
   bool learn(const NeedsBinding& needs);
 

@@ -70,9 +70,12 @@ class ModelSession::Variants {
     origin_.emplace(Origin{std::move(source), std::move(model), std::move(binder)});
     start();
     metadata = compile.metadata;
-    metadata.insert(origin_->model.metadata.begin(), origin_->model.metadata.end());
+    metadata.insert(origin_->model->metadata.begin(), origin_->model->metadata.end());
     describe_ports();
-    if (!kept_.empty() && !origin_->binder.may_vary()) origin_.reset();
+    if (kept_.empty()) return;
+    // Most models are never compiled again, and should not cost their size twice.
+    origin_->model.reset();
+    origin_->binder.may_vary() ? origin_->source.remap() : origin_.reset();
   }
 
   NamedTensors call(const std::string& function, const NamedTensors& given,
@@ -114,7 +117,7 @@ class ModelSession::Variants {
   /// What it takes to compile again.
   struct Origin {
     onnx::Source source;
-    onnx::Model model;
+    std::optional<onnx::Model> model;
     Binder binder;
   };
 
@@ -142,8 +145,8 @@ class ModelSession::Variants {
   /// Compiles the model as it is, or learns why it cannot be.
   void start() {
     auto& [source, model, binder] = *origin_;
-    links_ =
-        vm::resolve_links(options_.state, names_of(model.graph.outputs), names_of(binder.inputs()));
+    links_ = vm::resolve_links(options_.state, names_of(model->graph.outputs),
+                               names_of(binder.inputs()));
     for (const auto& link : links_) binder.mark_as_state(link.second);
     try {
       kept_.push_front(compile({}));
@@ -162,7 +165,7 @@ class ModelSession::Variants {
     }
     const std::vector<Port> found =
         kept_.empty() ? std::vector<Port>() : kept_.front().session->tape().function().outputs;
-    for (const onnx::ValueInfo& declared : origin_->model.graph.outputs) {
+    for (const onnx::ValueInfo& declared : origin_->model->graph.outputs) {
       if (links_.contains(declared.name)) continue;
       const auto port = std::ranges::find(found, declared.name, &Port::name);
       outputs.push_back(port == found.end() ? describe(declared)
@@ -181,18 +184,28 @@ class ModelSession::Variants {
       const auto result = std::ranges::find(signature.outputs, from, &tape::Port::name);
       const auto input = std::ranges::find(signature.inputs, to, &tape::Port::name);
       if (result == signature.outputs.end() || input == signature.inputs.end()) continue;
+      bool has_batch = false;
       for (std::size_t axis = 0; axis < std::min(input->type.rank(), result->type.rank()); ++axis) {
-        if (!vm::grows(input->type.axes[axis].size, result->type.axes[axis].size)) continue;
-        any = origin_->binder.untie(to, axis) || any;
+        const Size& size = input->type.axes[axis].size;
+        const Size& returned = result->type.axes[axis].size;
+        if (!origin_->binder.is_tied(size)) continue;
+        // What comes out of a branch may hide how it grew.
+        if (vm::grows(size, returned) || (has_batch && returned != size)) {
+          origin_->binder.untie(to, axis);
+          any = true;
+        } else {
+          has_batch = true;
+        }
       }
     }
     return any;
   }
 
   Variant compile(const Binder::Binding& binding) {
-    const auto& [source, model, binder] = *origin_;
-    Tape tape = source.compile(model, binder.options(binding));
-    if (untie_lengths(tape)) tape = source.compile(model, binder.options(binding));
+    auto& [source, model, binder] = *origin_;
+    if (!model) model = source.parse();
+    Tape tape = source.compile(*model, binder.options(binding));
+    if (untie_lengths(tape)) tape = source.compile(*model, binder.options(binding));
     return {binding.key(), std::make_shared<Session>(tape, options_)};
   }
 

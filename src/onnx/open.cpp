@@ -25,7 +25,7 @@ auto explain(const std::string& context, const Body& body) {
 }  // namespace
 
 Source::Source(const std::filesystem::path& path)
-    : file_(map_file(path)), path_(path), label_(quote(path.string())) {}
+    : file_(map_file(path)), path_(std::filesystem::absolute(path)), label_(quote(path.string())) {}
 
 Source::Source(std::span<const std::byte> bytes) : file_(copy_bytes(bytes)), label_("the model") {}
 
@@ -39,6 +39,11 @@ Tape Source::open(const CompileOptions& options) const {
     fail("{} is a tape, and inputs can be fixed or declared only when compiling", label_);
   }
   return adopt_tape(file_, label_);
+}
+
+void Source::remap() {
+  if (std::error_code gone; path_ && std::filesystem::is_regular_file(*path_, gone))
+    file_ = map_file(*path_);
 }
 
 Model Source::parse() const {

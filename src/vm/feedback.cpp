@@ -34,6 +34,20 @@ std::optional<std::string> translate(std::string_view name, std::string_view fro
   return name.empty() ? std::optional(result) : std::nullopt;
 }
 
+/// A signature holds an expression as a symbol that reads like it, so this goes by the text.
+bool mentions(const Size& expression, const Size& symbol) {
+  const std::string name = to_string(symbol);
+  if (symbol.is_constant() || name.empty()) return false;
+  const std::string text = " " + to_string(expression) + " ";
+  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
+  for (std::size_t at = 0; (at = text.find(name, at + 1)) < text.size() - name.size();) {
+    if (!in_name(text[at - 1]) && !in_name(text[at + name.size()])) return true;
+  }
+  return false;
+}
+
+bool is_free(const Axis& axis) { return !axis.size.is_constant(); }
+
 bool could_fit(const Type& result, const Type& input) {
   return result.dtype == input.dtype &&
          std::ranges::equal(result.sizes(), input.sizes(), [](const Size& a, const Size& b) {
@@ -53,26 +67,35 @@ std::optional<std::int64_t> value_of(const Size& size, std::span<const Port> por
   return std::nullopt;
 }
 
+/// The size of the first free axis of the given inputs.
+std::optional<std::int64_t> batch_of(std::span<const Port> ports, Inputs given) {
+  for (const Port& port : ports) {
+    const auto first = std::ranges::find_if(port.type.axes, is_free);
+    if (first == port.type.axes.end()) continue;
+    if (const std::optional<std::int64_t> size = value_of(first->size, ports, given)) return size;
+  }
+  return std::nullopt;
+}
+
 /// The shape that a call implies for some state, with -1 where it implies nothing.
 Shape implied_shape(const Type& input, const Type& result, std::span<const Port> ports,
                     Inputs given) {
-  const auto is_free = [](const Axis& axis) { return !axis.size.is_constant(); };
-  const auto first_free = std::ranges::find_if(input.axes, is_free);
   Shape shape;
-  for (auto axis = input.axes.begin(); axis != input.axes.end(); ++axis) {
-    const Size& returned = result.axes[shape.size()].size;
-    std::optional<std::int64_t> size = value_of(axis->size, ports, given);
-    // A batch that goes by another name, or none, is still the first free axis, and does not grow.
-    if (!size && axis == first_free && !grows(axis->size, returned)) {
-      const bool has_length = std::any_of(axis + 1, input.axes.end(), is_free);
-      if (!returned.is_constant()) size = value_of(returned, ports, given);
-      for (std::size_t i = 0; i < ports.size() && (has_length || returned == axis->size); ++i) {
-        const auto batch = std::ranges::find_if(ports[i].type.axes, is_free);
-        if (!size && batch != ports[i].type.axes.end()) size = value_of(batch->size, ports, given);
-      }
-    }
-    shape.push_back(size.value_or(-1));
-  }
+  for (const Axis& axis : input.axes)
+    shape.push_back(value_of(axis.size, ports, given).value_or(-1));
+  const auto free = std::ranges::count_if(input.axes, is_free);
+  if (free == 0 || std::ranges::count(shape, -1) < free) return shape;
+
+  // The batch goes by another name, or none. It is the first free axis, unless that grows, or is
+  // the only one and comes back as a size of unknown origin: then that is more likely a length.
+  const auto first = static_cast<std::size_t>(std::ranges::find(shape, -1) - shape.begin());
+  const Size& size = input.axes[first].size;
+  const Size& returned = result.axes[first].size;
+  if (grows(size, returned)) return shape;
+  std::optional<std::int64_t> batch;
+  if (!returned.is_constant()) batch = value_of(returned, ports, given);
+  if (!batch && (free > 1 || mentions(returned, size))) batch = batch_of(ports, given);
+  shape[first] = batch.value_or(-1);
   return shape;
 }
 
@@ -117,15 +140,8 @@ Links resolve_links(const Links& patterns, std::span<const Port> outputs,
 }
 
 bool grows(const Size& input, const Size& result) {
-  if (input.is_constant() || result.is_constant() || input == result) return false;
-  // A signature holds an expression as a symbol that reads like it.
-  const std::string name = to_string(input);
-  const std::string text = " " + to_string(result) + " ";
-  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.'; };
-  for (std::size_t at = 0; !name.empty() && (at = text.find(name, at + 1)) < text.size() - 1;) {
-    if (!in_name(text[at - 1]) && !in_name(text[at + name.size()])) return true;
-  }
-  return false;
+  return input != result && mentions(result, input) &&
+         to_string(result).find_first_of("+*") != std::string::npos;
 }
 
 Feedback::Feedback(Machine& machine, const Links& patterns) : machine_(machine) {

@@ -14,8 +14,8 @@ using Links = std::map<std::string, std::string>;
 Links resolve_links(const Links& patterns, std::span<const tape::Port> outputs,
                     std::span<const tape::Port> inputs);
 
-/// Whether a result's size is computed from an input's free size, and is not just the same: the
-/// mark of a cache's length.
+/// Whether a result's size adds to an input's free size, or multiplies it, as a cache's length
+/// does.
 bool grows(const Size& input, const Size& result);
 
 /// A session's state: the results of each call that are inputs of the next, by the inputs' names.
