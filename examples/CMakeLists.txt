@@ -6,3 +6,6 @@ foreach(program run_tape train_tape)
   add_executable(${program} ${program}.c raw_files.c)
   target_link_libraries(${program} PRIVATE spool::runtime)
 endforeach()
+
+add_executable(search_sentences search_sentences.cpp word_piece.cpp)
+target_link_libraries(search_sentences PRIVATE spool::runtime)
