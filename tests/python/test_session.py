@@ -106,12 +106,33 @@ def test_reads_any_form_of_array(session, form):
     assert_close(session.run(None, {"x": form(X)}), session.run(None, {"x": X}), 0)
 
 
-@pytest.mark.parametrize("dtype", [*"?bBhHiIlLefd", ml_dtypes.bfloat16])
+NARROW = [
+    getattr(ml_dtypes, name)
+    for name in [
+        *("bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+        *("float8_e8m0fnu", "float4_e2m1fn", "int4", "uint4", "int2", "uint2"),
+    ]
+]
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLefd", *NARROW])
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
 def test_every_element_type_goes_in_and_out(dtype, shape):
     x = np.arange(1, 1 + np.prod(shape)).reshape(shape).astype(dtype)
     [y] = spool.Session(identity(dtype, len(shape))).run(None, {"x": x})
     assert_array_equal(y, x, strict=True)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_a_narrow_type_means_what_it_does_in_ml_dtypes(dtype):
+    x = np.array([-2, -1, 1, 2, 4]).astype(dtype)[::-1]
+    proto = identity(dtype, 1)
+    proto.graph.node[0].CopyFrom(onnx.helper.make_node("Cast", ["x"], ["y"], to=1))
+    proto.graph.output[0].type.tensor_type.elem_type = 1
+    session = spool.Session(proto)
+    assert_array_equal(session.run(None, {"x": x})[0], x.astype(np.float32))
+    element = onnx.TensorProto.DataType.Name(proto.graph.input[0].type.tensor_type.elem_type)
+    assert session.get_inputs()[0].type == f"tensor({element.lower()})"
 
 
 def test_results_belong_to_the_caller():
@@ -172,7 +193,7 @@ def test_a_call_releases_the_gil(session):
         (None, {"x": X.astype(np.complex64)}, ["'x'", "complex64"]),
         (None, {"x": [[1.0], [1.0, 2.0]]}, ["'x'", "cannot be read"]),
         (None, {"x": "text"}, ["'x'", "not supported"]),
-        (None, {"x": None}, ["'x'", "not supported"]),
+        (None, {"x": None}, ["'x'", "missing"]),
         (None, {"x": np.zeros([1] * 13, np.float32)}, ["'x'", "at most 12 axes"]),
         (None, {0: X}, ["0 is not a name"]),
         (None, {"x\0y": X}, ["is not a name"]),
