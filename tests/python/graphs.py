@@ -1,5 +1,6 @@
 """Builds ONNX graphs node by node, and runs them in every way that Spool has."""
 
+import copy
 import itertools
 
 import numpy as np
@@ -8,7 +9,7 @@ from onnx import ValueInfoProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import spool
-from support import normal
+from support import assert_close, normal
 
 MICROSOFT = "com.microsoft"
 
@@ -131,3 +132,15 @@ class Node:
     def check(self):
         model, feeds = self.build()
         assert_all_ways_give(model, feeds, self.oracle(model, feeds), self.tolerance)
+
+    def check_float16(self):
+        """The node in float16 gives float16, and nearly what it gives in float32."""
+
+        def narrow(x):
+            if isinstance(x, Fed):
+                return Fed(narrow(x.array))
+            return x.astype(np.float16) if x is not None and x.dtype == np.float32 else x
+
+        half = copy.copy(self)
+        half.inputs = [narrow(x) for x in self.inputs]
+        assert_close(half.run(), [narrow(y) for y in self.run()], tolerance=1e-2)

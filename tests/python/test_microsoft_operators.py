@@ -146,6 +146,11 @@ def test_agrees(node):
     node.check()
 
 
+@pytest.mark.parametrize("node", AGREE, ids=str)
+def test_float16(node):
+    node.check_float16()
+
+
 @pytest.mark.parametrize(("node", "message"), REFUSED, ids=str)
 def test_refused(node, message):
     with pytest.raises(spool.Error, match=message):

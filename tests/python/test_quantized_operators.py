@@ -83,6 +83,10 @@ AGREE = [
     ),
     linear_conv((1, 8, PAST, TOKENS), (8, 1, 3, 3), group=8, auto_pad="SAME_UPPER"),
     linear_conv((1, 2, TOKENS, 4, PAST), (4, 2, 2, 1, 3), auto_pad="SAME_LOWER", strides=[2, 2, 2]),
+    linear_conv((BATCH, 6, TOKENS, PAST), (20, 6, 1, 1)),
+    linear_conv(
+        (1, 48, TOKENS, PAST), (4, 48, 3, 2), strides=[2, 1], dilations=[1, 2], pads=[1, 0, 2, 1]
+    ),
     n_bits(64, 4, 32),
     n_bits(72, 4, 16, zeros=U8, bias=normal(20)),
     n_bits(96, 4, 32, zeros=float),

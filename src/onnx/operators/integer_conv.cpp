@@ -20,22 +20,21 @@ Value centred(const Value& codes, const Value& zero) {
   return cast(codes, DType::kF32) - cast(zero, DType::kF32);
 }
 
-/// From [group, batch, pixel, channel] to [group, batch * position, tap * channel].
+template <class T>
+bool all_are(const std::vector<T>& items, std::int64_t number) {
+  return std::ranges::count(items, number) == std::ssize(items);
+}
+
+/// From [group, batch, pixel, channel] to [group, batch, position, tap, channel], or to as many
+/// elements in the same order.
 Value patches(const Value& pixels, const Value& padding, const Window& window) {
-  const Size taps = product(window.kernel);
-  const Sizes sizes{pixels.size(0), pixels.size(1) * product(window.positions()),
-                    taps * pixels.size(3)};
-  const auto all_are = [](const auto& items, std::int64_t number) {
-    return std::ranges::count(items, number) == std::ssize(items);
-  };
   const WindowOptions& options = window.options;
-  if (taps == 1 && all_are(options.strides, 1) && all_are(options.pad_before, 0) &&
+  if (all_are(window.kernel, 1) && all_are(options.strides, 1) && all_are(options.pad_before, 0) &&
       all_are(options.pad_after, 0)) {
-    return reshape(pixels, sizes);
+    return pixels;
   }
   const Value outside = broadcast_to(padding, {pixels.size(0), pixels.size(1), 1, pixels.size(3)});
-  const Value places = ops::transpose_matrices(window.places());
-  return reshape(gather(concatenate({pixels, outside}, 2), places, 2), sizes);
+  return gather(concatenate({pixels, outside}, 2), ops::transpose_matrices(window.places()), 2);
 }
 
 }  // namespace
@@ -51,9 +50,9 @@ Value integer_conv(Call& c, const Value& x, const Value& weights, const Value& x
   const Value zero = x_zero ? lone_element(x_zero) : ops::scalar(x.dtype(), 0);
   const Value zeros = weights_zero ? flatten(weights_zero) : ops::scalar(weights.dtype(), 0);
 
-  // Depthwise filters are too small for a matrix product, and only ungrouped ones are transformed
-  // by Winograd's method, which is not exact.
-  if (groups > 1 && surely_at_most(depth, kExactDepth)) {
+  // Depthwise and first layers have too few channels to be gathered quickly. With groups or
+  // strides they are also safe from Winograd's method, which is not exact.
+  if (surely_at_most(depth, kExactDepth) && (groups > 1 || !all_are(window.options.strides, 1))) {
     const Value real = ops::move_axis(centred(ops::move_axis(weights, 0, -1), zeros), -1, 0);
     return cast(conv(centred(x, zero), real, window.options, groups), DType::kI32);
   }
@@ -65,16 +64,21 @@ Value integer_conv(Call& c, const Value& x, const Value& weights, const Value& x
   const Value rows = patches(ops::move_axis(pixels, 2, 0), zero, window);
   const Value columns = ops::transpose_matrices(
       reshape(ops::channels_last(weights), {groups, filters / groups, depth}));
+  const auto image_of = [&](const Size& last) {
+    Sizes sizes = window.positions();
+    sizes.insert(sizes.begin(), x.size(0));
+    sizes.push_back(last);
+    return sizes;
+  };
+  // In the image's own shape, so that what follows becomes the product's epilogue.
+  if (groups == 1) {
+    return ops::channels_first(
+        ops::matmul_integer(reshape(rows, image_of(depth)), squeeze(columns, {0}), zero, zeros));
+  }
   const Value sums =
-      groups == 1 ? ops::matmul_integer(squeeze(rows, {0}), squeeze(columns, {0}), zero, zeros)
-                  : ops::move_axis(ops::matmul_integer(
-                                       rows, columns, zero,
-                                       reshape(broadcast_to(zeros, {filters}), {groups, 1, -1})),
-                                   0, 1);
-  Sizes sizes = window.positions();
-  sizes.insert(sizes.begin(), x.size(0));
-  sizes.push_back(filters);
-  return ops::channels_first(reshape(sums, sizes));
+      ops::matmul_integer(reshape(rows, {groups, product(image_of(1)), depth}), columns, zero,
+                          reshape(broadcast_to(zeros, {filters}), {groups, 1, -1}));
+  return ops::channels_first(reshape(ops::move_axis(sums, 0, 1), image_of(filters)));
 }
 
 }  // namespace spool::onnx
