@@ -73,7 +73,7 @@ TEST(Code, CutAtAnyByteIsRefused) {
 
 TEST(Code, RefusesMalformedBytes) {
   const std::pair<Code, const char*> rows[] = {
-      {{18, 0, 19}, "instruction 1: this version of Spool knows no opcode 19"},
+      {{18, 0, 99}, "instruction 1: this version of Spool knows no opcode 99"},
       {{14, 0x80}, "instruction 0: the code ends inside it"},
       {{18, 0xff, 0xff, 0xff, 0xff, 0x0f}, "the code ends inside it"},
       {{14, 0x80, 0x80, 0x80, 0x80, 0x10}, "4294967296 where at most 4294967295"},
@@ -323,7 +323,7 @@ TEST(Verifier, RefusesBadExpressions) {
       {[](Expression& e) { e.steps[2].operands[1] = 2; },
        "step 2 (add): it reads step 2, not an earlier"},
       {[](Expression& e) { e.steps[2].dtype = DType::kF64; }, "it gives f32, not f64"},
-      {[](Expression& e) { e.steps[2].op = kAnd; }, "it takes bool, not f32"},
+      {[](Expression& e) { e.steps[2].op = kAnd; }, "it takes bool or integers, not f32"},
       {[](Expression& e) { e.steps[2].op = kSelect; }, "the condition must be bool"},
       {[](Expression& e) {
          e.steps[1] = {kIndex, DType::kI64};

@@ -36,7 +36,7 @@ tape::Function on_number(std::string_view code) {
 constexpr const char* kDouble = "i0 = size t0, 0 | t1 = launch @0 t0, t0, i0 | return t1";
 
 constexpr const char* kFactorial = R"(
-    i0 = read t0
+    i0 = read t0, 0
     branch @3 i0
     return c2
     t1 = launch @2 t0, c2
@@ -86,7 +86,7 @@ TEST_P(Vm, ComputesIntegers) {
       {"less 2, 2", 0},      {"equal 2, 2", 1},
       {"equal 2, 3", 0},     {"broadcast 1, 0", 0},
       {"broadcast 5, 1", 5}, {"size c1, 0", 4},
-      {"read c2", 1},        {"move 1 | i1 = move 10 | i0, i1 = move i1, i0 | i0 = sub i0, i1", 9},
+      {"read c2, 0", 1},     {"move 1 | i1 = move 10 | i0, i1 = move i1, i0 | i0 = sub i0, i1", 9},
   };
   for (const auto& [code, expected] : kRows) {
     Session session =
@@ -132,7 +132,7 @@ TEST_P(Vm, ComputesTensorsAndLeavesItsInputAlone) {
 
 TEST_P(Vm, LoopsAndBranches) {
   Session collatz = open(on_number(R"(
-      i0 = read t0 | i1 = move 0
+      i0 = read t0, 0 | i1 = move 0
       i2 = equal i0, 1 | branch @14 i2
       i1 = add i1, 1
       i3 = div i0, 2 | i2 = mul i3, 2 | i2 = less i2, i0 | branch @11 i2
@@ -155,7 +155,7 @@ TEST_P(Vm, RecursesUpToTheDepthLimit) {
 
 TEST_P(Vm, StopsAtTheStepLimit) {
   // Two instructions for each turn, and two more.
-  Session session = open(on_number("i0 = read t0 | i0 = sub i0, 1 | branch @1 i0 | return t0"),
+  Session session = open(on_number("i0 = read t0, 0 | i0 = sub i0, 1 | branch @1 i0 | return t0"),
                          {.max_steps = 22});
   EXPECT_REFUSED(run(session, 11), "passed max_steps, 22");
   EXPECT_EQ(run(session, 10), 10);
@@ -199,13 +199,13 @@ TEST_P(Vm, RefusesWhatOnlyRunningShowsAndStaysUsable) {
       {"check @0 i0, 1 | t2 = move t0", 5, "the sizes differ (5 is not 1)"},
       {"i0 = div 1, i0 | t2 = move t0", 0, "1 is divided by zero"},
       {"i0 = add 1, i0 | t2 = move t0", INT64_MAX, "overflows 64 bits"},
-      {"t3 = launch @1 t1<0; i0; 0> | i0 = read t3 | t2 = move t0", 2,
-       "i64[2] is read as one integer"},
+      {"t3 = launch @1 t1<0; i0; 0> | i0 = read t3, 0 | t2 = move t0", 0,
+       "i64[0] has no element 0 to read"},
   };
   for (const auto& row : rows) {
     Session session =
         open(function(signature("predict", "x: f32[4]; k: i64[]", "y: f32[m]"), "f32[m]; i64[m]",
-                      std::string("i0 = read t1 | ") + row.code + " | return t2"));
+                      std::string("i0 = read t1, 0 | ") + row.code + " | return t2"));
     const auto run_with = [&](std::int64_t k) {
       return floats(session.run({{"x", vector_of({5, 6, 7, 8})}, {"k", number(k)}}));
     };
@@ -432,11 +432,12 @@ TEST(CApi, RefusesBadArguments) {
   expect(spool_session_create(nullptr, nullptr, &new_session), "the tape is NULL");
   expect(spool_session_create(tape, nullptr, nullptr), "the place for the session is NULL");
   expect(create({}), "struct_size is not set");
-  expect(create({sizeof(spool_session_options), "abacus", 0, 0, 0, 0}), "no device 'abacus'");
+  expect(create({sizeof(spool_session_options), "abacus", 0, 0, 0, 0, nullptr, 0}),
+         "no device 'abacus'");
   expect(spool_call(nullptr, nullptr, &nameless, 1, &results), "the session is NULL");
   expect(spool_call(session, nullptr, nullptr, 1, &results), "inputs is NULL");
   expect(spool_call(session, nullptr, &nameless, 1, nullptr), "the place for the results is NULL");
-  expect(call({"x", 13, 1, &size, data}), "input 'x': 13 is not an element type");
+  expect(call({"x", 99, 1, &size, data}), "input 'x': 99 is not an element type");
   expect(call({"x", -1, 1, &size, data}), "-1 is not an element type");
   expect(call({"x", SPOOL_F32, 1, nullptr, data}), "its shape is NULL");
   expect(call({"x", SPOOL_F32, 1, &size, nullptr}), "its data is NULL");
