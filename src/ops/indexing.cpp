@@ -19,22 +19,27 @@ struct Flattened {
   Value positions;
 };
 
-/// `coordinates` has a value of `sizes` for each of the first axes of x.
+/// `coordinates` has a value for each of the first axes of x. They broadcast to `sizes`.
 Flattened flattened(const Value& x, const Values& coordinates, const Sizes& sizes) {
-  Value positions;
   Sizes table = x.sizes();
-  table.insert(table.begin(), 1);
-  for (const Value& coordinate : coordinates) {
-    positions = positions ? positions * to_value(table[1]) + coordinate : coordinate;
-    table[0] = table[0] * table[1];
-    table.erase(table.begin() + 1);
+  Value positions;
+  Size stride = 1;
+  for (auto coordinate = coordinates.size(); coordinate-- > 0;) {
+    const Value offset = coordinates[coordinate] * to_value(stride);
+    positions = positions ? positions + offset : offset;
+    stride = stride * table[coordinate];
   }
-  if (!positions) positions = full(Type::with_sizes(DType::kI64, sizes), 0);
-  return {reshape(x, table).named(x.name()), positions};
+  table.erase(table.begin(), table.begin() + std::ssize(coordinates));
+  table.insert(table.begin(), stride);
+  return {reshape(x, table).named(x.name()),
+          broadcast_to(positions ? positions : scalar(DType::kI64, 0), sizes)};
 }
 
+/// The positions along one axis, which broadcast to `sizes`.
 Value own_positions(const Sizes& sizes, std::int64_t axis) {
-  return iota(Type::with_sizes(DType::kI64, sizes), axis);
+  Sizes alone(sizes.size() - static_cast<std::size_t>(axis), 1);
+  alone[0] = sizes[static_cast<std::size_t>(axis)];
+  return iota(Type::with_sizes(DType::kI64, alone), 0);
 }
 
 Flattened along(std::string_view operation, Value x, const Value& indices, std::int64_t axis) {

@@ -3,6 +3,7 @@
 
 #include "compiler/passes.hpp"
 #include "core/text.hpp"
+#include "ops/quantized.hpp"
 #include "ops/views.hpp"
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
@@ -76,6 +77,19 @@ const Row kRows[] = {
   {"attention", {"f32[b=b, s=s, 8]", "f32[b=b, 1, 1, s=s]"},
    OF(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + x[1]), heads(x[0])), {0, 2, 1, 3})),
    "attention"},
+  {"attention_with_two_biases", {"f32[2, 3, 3]", "f32[3, 3]", "f32[3]"},
+   OF(matmul(softmax(matmul(x[0], x[0]) + x[1] + x[2]), x[0])), "map{add(x0, x1)} attention copy"},
+  {"attention_without_nan", {"f32[2, 1, 3, 3]"}, [](const Values& x) -> Values {
+     const Value weights = softmax(matmul(log(x[0] + 0.8), x[0]));
+     return {matmul(where(logical_not(equal(weights, weights)), 0, weights), x[0])};
+   }, "map{log(add(x0, 0.8))} attention"},
+  {"narrow_floats_are_widened", {"f16[n, 4]"}, OF(relu(matmul(x[0], random_weight("a", {4, 3}, DType::kF16)))),
+   "map{f32(x0)} packed matmul map{f16(relu(x0))}"},
+  {"epilogue_of_another_type", {"u8[5, 4]"},
+   OF(cast(ops::matmul_integer(x[0], random_weight("a", {4, 3}, DType::kI8)), DType::kF32) * 2),
+   "map{i16(x0)} matmul_integer{mul(f32(x0), 2)}"},
+  {"patches_stay_last", {"f32[n, 3, 4, 4]", "f32[n, 4, 5]"},
+   OF(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
   {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, OF(matmul(softmax(matmul(x[0], x[1])), x[1])),
    "matmul softmax matmul"},
   {"batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),

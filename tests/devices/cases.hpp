@@ -108,6 +108,7 @@ inline const std::vector<Case> kCases = {
   {"sum_middle", {"float[3, 4, 50, 6, 7]"}, OF(sum(x[0], Ints{2}, true))},
   {"sum_apart", {"float[40, 3, 30, 21]"}, OF(sum(x[0], Ints{0, 2, 3}))},
   {"sum_alternate", {"float[4, 3, 5, 2, 1]"}, OF(sum(x[0], Ints{0, 2}))},
+  {"sum_short_rows", {"float[3, 2, 700, 1, 4]"}, OF(sum(x[0], Ints{1, 4}) + amax(x[0], Ints{4, 1}))},
   {"sum_nothing", {"float[2, 0]"}, OF(sum(x[0], Ints{1}) + 1)},
   {"sum_one", {"float[n, 1]"}, OF(sum(exp(x[0]), Ints{1}))},
   {"sum_integers", {"i64[7, 5]"}, OF(sum(x[0], Ints{0}) + amax(x[0]))},

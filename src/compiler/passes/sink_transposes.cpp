@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/passes.hpp"
+#include "ops/movement.hpp"
 #include "ops/views.hpp"
 
 namespace spool::passes {
@@ -20,6 +21,8 @@ const Node* leading_transpose(const Node& node) {
 /// neighbours before the transposition too.
 Value reshaped_first(const Node& transposition, const Sizes& sizes) {
   const Sizes from = transposition.types[0].sizes();
+  // One that only splits axes is free where it is, unless it would cancel another.
+  if (sizes.size() >= from.size() && !transposition.inputs[0].node().is(ops::kReshape)) return {};
   const Ints& order = transposition.attributes.integers("order");
   // The axes of `sizes` that replace each run of axes, by where the run starts in the input.
   std::map<std::int64_t, Ints> runs;
@@ -43,6 +46,14 @@ Value reshaped_first(const Node& transposition, const Sizes& sizes) {
   return {};
 }
 
+/// A gather by a list keeps the axes of its table, and the list is not transposed with them.
+Value sink_through_gather(const Node& node) {
+  const Node& table = node.inputs[0].node();
+  if (!table.is(ops::kTranspose) || table.is_constant || node.inputs[1].rank() != 1) return {};
+  const Ints& order = table.attributes.integers("order");
+  return transpose(ops::remake_along_axis(node, {table.inputs[0], node.inputs[1]}, order), order);
+}
+
 }  // namespace
 
 Graph sink_transposes(const Graph& graph) {
@@ -51,6 +62,7 @@ Graph sink_transposes(const Graph& graph) {
       return transpose(node.inputs[0], node.attributes.integers("order"));
     if (node.is(ops::kReshape) && leading_transpose(node) != nullptr)
       return reshaped_first(node.inputs[0].node(), node.arguments);
+    if (node.is(ops::kGather)) return sink_through_gather(node);
     if (node.op->transposed == nullptr || node.types.size() != 1) return {};
     const Node* leader = leading_transpose(node);
     if (leader == nullptr) return {};

@@ -13,7 +13,7 @@ namespace {
 using primitives::kPanel;
 
 constexpr std::int64_t kQueries = 24;
-constexpr std::int64_t kFewQueries = 3;
+constexpr std::int64_t kFewQueries = 5;
 
 class Attention {
  public:

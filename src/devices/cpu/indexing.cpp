@@ -23,6 +23,9 @@ struct Indexed {
 
   /// What the indices mean. Tasks may not fail, so this comes before them.
   const std::int64_t* positions(const Buffers& buffers) const {
+    const auto* wide = buffers.input<std::int64_t>(1);
+    const auto is_position = [&](std::int64_t index) { return index >= 0 && index < size; };
+    if (index_dtype == DType::kI64 && std::all_of(wide, wide + count, is_position)) return wide;
     auto* const checked = static_cast<std::int64_t*>(buffers.scratch);
     const auto check = [&, end = size](const auto* indices) {
       std::transform(indices, indices + count, checked,
@@ -79,9 +82,13 @@ Body plan_gather(Planning& p) {
 Body plan_scatter(Planning& p) {
   const std::optional<ScalarOp> op = primitives::scatter_op(p.attributes());
   const DType dtype = p.slot(0).dtype;
-  const simd::ElementKernels::Step fold = op ? p.engine.simd.find_step(*op, dtype, dtype) : nullptr;
-  if (op && fold == nullptr) return {};
   const Indexed table(p);
+  simd::ElementKernels::Step fold = nullptr;
+  if (op) {  // The loops that are written for vectors are slow to start.
+    fold = table.inner < 16 ? p.engine.simd.scalars.find_step(*op, dtype)
+                            : p.engine.simd.find_step(*op, dtype, dtype);
+    if (fold == nullptr) return {};
+  }
   p.make_dense(2);
   p.step.in_place = {{0, 0}};
   return [&pool = p.engine.pool, table, fold, copy = plan_copy(p)](const Buffers& buffers) {

@@ -12,8 +12,8 @@ using primitives::kPanel;
 
 /// What a block of rows of i16 may take of the second cache, in elements.
 constexpr std::int64_t kCached = 64 * 1024;
-/// The columns after which an epilogue runs.
-constexpr std::int64_t kColumns = 16 * kPanel;
+/// The columns after which an epilogue runs: a tile of one row, which it can change in place.
+constexpr std::int64_t kColumns = kTile;
 /// Up to this many rows, each takes the weights apart for itself.
 constexpr std::int64_t kFewRows = 2;
 

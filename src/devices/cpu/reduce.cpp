@@ -1,5 +1,7 @@
 // The domain is visited as [outer, folded, inner]. A long fold is cut into chunks, by its shape
 // alone, whose totals are combined in order; so no sum depends on the number of threads.
+#include <numeric>
+
 #include "core/memory.hpp"
 #include "devices/cpu/tile_program.hpp"
 
@@ -8,19 +10,23 @@ namespace {
 
 constexpr std::int64_t kMaxChunks = 64;
 constexpr std::int64_t kSmallestChunk = 8192;
+constexpr std::int64_t kShort = 24;
 
-/// Kept axes, then folded ones, then the last axis that is longer than 1, if that is kept.
+/// Kept axes, then folded ones, then the kept axis along which vectors run, if there is one: the
+/// last, unless enough folded elements follow it to fill vectors themselves.
 Ints visiting_order(const Shape& domain, const Shape& kept) {
-  std::size_t inner = domain.size();
-  while (domain[inner - 1] == 1) --inner;
-  if (kept[inner - 1] != 1) --inner;
-  Ints order;
-  for (const bool folded : {false, true}) {
-    for (std::size_t axis = 0; axis < inner; ++axis) {
-      if ((kept[axis] != domain[axis]) == folded) order.push_back(static_cast<std::int64_t>(axis));
-    }
-  }
-  while (order.size() < domain.size()) order.push_back(std::ssize(order));
+  std::size_t end = domain.size();
+  std::int64_t following = 1;
+  for (; end > 0 && kept[end - 1] == 1; --end) following *= domain[end - 1];
+  const bool has_inner =
+      end > 0 && (following == 1 || (following < kShort && kept[end - 1] >= kShort));
+  const auto place = [&](std::int64_t number) {
+    const auto axis = static_cast<std::size_t>(number);
+    return has_inner && axis + 1 == end ? 2 : (kept[axis] != domain[axis] ? 1 : 0);
+  };
+  Ints order(domain.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, place);
   return order;
 }
 

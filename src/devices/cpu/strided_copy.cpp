@@ -38,22 +38,33 @@ void StridedCopy::operator()(void* to, const void* from) const {
   const std::size_t row_axis = sizes.size() - 2;
   Shape blocks = with_last(sizes, ceil_div(sizes.back(), block_columns_));
   blocks[row_axis] = ceil_div(sizes[row_axis], block_rows_);
+  // Matrices of one block each may be tiny, so a run of them is located only once.
+  const bool is_stack = row_axis > 0 && blocks[row_axis] * blocks.back() == 1;
+  const std::size_t stack_axis = is_stack ? row_axis - 1 : 0;
 
   engine_.pool.split(element_count(blocks), 2 * block_rows_ * block_columns_, [&](Range range) {
     Shape block = position_at(range.begin, blocks);
-    for (std::int64_t i = range.begin; i < range.end; ++i, advance(block, blocks)) {
+    const auto& [out, in] = views_;
+    for (std::int64_t left = range.size(); left > 0;) {
       Shape corner = block;
       corner[row_axis] *= block_rows_;
       corner.back() *= block_columns_;
-      const auto& [out, in] = views_;
-      engine_.simd.copies.copy(
-          {static_cast<std::byte*>(to) + out.at(corner) * element_bytes_, out.strides[row_axis],
-           out.strides.back()},
-          {static_cast<const std::byte*>(from) + in.at(corner) * element_bytes_,
-           in.strides[row_axis], in.strides.back()},
-          std::min(block_rows_, sizes[row_axis] - corner[row_axis]),
-          std::min(block_columns_, sizes.back() - corner.back()),
-          static_cast<std::size_t>(element_bytes_));
+      auto* target = static_cast<std::byte*>(to) + out.at(corner) * element_bytes_;
+      const auto* source = static_cast<const std::byte*>(from) + in.at(corner) * element_bytes_;
+      const std::int64_t count =
+          is_stack ? std::min(left, sizes[stack_axis] - block[stack_axis]) : 1;
+      for (std::int64_t i = 0; i < count; ++i) {
+        engine_.simd.copies.copy({target + i * out.strides[stack_axis] * element_bytes_,
+                                  out.strides[row_axis], out.strides.back()},
+                                 {source + i * in.strides[stack_axis] * element_bytes_,
+                                  in.strides[row_axis], in.strides.back()},
+                                 std::min(block_rows_, sizes[row_axis] - corner[row_axis]),
+                                 std::min(block_columns_, sizes.back() - corner.back()),
+                                 static_cast<std::size_t>(element_bytes_));
+      }
+      block[stack_axis] += count - 1;
+      advance(block, blocks);
+      left -= count;
     }
   });
 }

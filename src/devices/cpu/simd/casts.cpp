@@ -25,7 +25,7 @@ HWY_INLINE To is_true(From x) {
 }
 
 /// The processor converts what fits a signed integer. A tile with anything else takes the long way.
-template <class From, class To>
+template <class From, class To, DType kTo = kDTypeOf<To>>
 void truncate(void* result, const void* a, const void* /*b*/, const void* /*c*/,
               std::int64_t count) {
   using Whole = std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>;
@@ -36,12 +36,12 @@ void truncate(void* result, const void* a, const void* /*b*/, const void* /*c*/,
     misfits |= std::abs(from[i]) < -static_cast<From>(std::numeric_limits<Whole>::min()) ? 0 : 1;
   }
   if (misfits == 0) {
-    for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(static_cast<Whole>(from[i]));
+    constexpr Whole kMask = info(kTo).bits < 8 ? (1 << info(kTo).bits % 8) - 1 : -1;
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i] = static_cast<To>(static_cast<Whole>(from[i]) & kMask);
     return;
   }
-  for (std::int64_t i = 0; i < count; ++i) {
-    to[i] = static_cast<To>(Scalar::of(kDTypeOf<To>, from[i]).integer());
-  }
+  for (std::int64_t i = 0; i < count; ++i) store(kTo, to, i, Scalar::of(kTo, from[i]));
 }
 
 HWY_INLINE float from_bf16(std::uint16_t x) { return std::bit_cast<float>(std::uint32_t{x} << 16); }
@@ -89,6 +89,23 @@ void from_byte_float(void* result, const void* a, const void* /*b*/, const void*
   }
 }
 
+/// Of the low half of an f32, all that can matter to so short a type is whether it is zero.
+template <DType kTo>
+void to_byte_float(void* result, const void* a, const void* /*b*/, const void* /*c*/,
+                   std::int64_t count) {
+  static const std::vector<std::uint8_t> kBytes = [] {
+    std::vector<std::uint8_t> bytes(1 << 16);
+    for (std::int64_t i = 0; i < std::ssize(bytes); ++i) {
+      store(kTo, bytes.data(), i, Scalar::of(kF32, from_bf16(static_cast<std::uint16_t>(i))));
+    }
+    return bytes;
+  }();
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<std::uint32_t>(static_cast<const float*>(a)[i]);
+    static_cast<std::uint8_t*>(result)[i] = kBytes[bits >> 16 | (bits << 16 != 0 ? 1 : 0)];
+  }
+}
+
 template <int kBits>
 HWY_INLINE std::uint8_t low_bits(std::uint8_t x) {
   return x & ((1 << kBits) - 1);
@@ -115,6 +132,24 @@ ElementKernels::Step from_float(DType to) {
     case kF32: return each<plain<From, float>>;
     case kF64: return each<plain<From, double>>;
     default: return nullptr;
+  }
+}
+
+ElementKernels::Step from_f32(DType to) {
+  switch (to) {
+    case kF16: return each<to_f16>;
+    case kBF16: return each<to_bf16>;
+    case kF8E4M3FN: return to_byte_float<kF8E4M3FN>;
+    case kF8E4M3FNUZ: return to_byte_float<kF8E4M3FNUZ>;
+    case kF8E5M2: return to_byte_float<kF8E5M2>;
+    case kF8E5M2FNUZ: return to_byte_float<kF8E5M2FNUZ>;
+    case kF8E8M0: return to_byte_float<kF8E8M0>;
+    case kF4E2M1: return to_byte_float<kF4E2M1>;
+    case kI4: return truncate<float, std::uint8_t, kI4>;
+    case kU4: return truncate<float, std::uint8_t, kU4>;
+    case kI2: return truncate<float, std::uint8_t, kI2>;
+    case kU2: return truncate<float, std::uint8_t, kU2>;
+    default: return from_float<float>(to);
   }
 }
 
@@ -146,8 +181,6 @@ struct OfBool {
 };
 
 ElementKernels::Step find_cast(DType from, DType to) {
-  if (from == kF32 && to == kF16) return each<to_f16>;
-  if (from == kF32 && to == kBF16) return each<to_bf16>;
   if (from == kI8 && (to == kI4 || to == kU4)) return each<low_bits<4>>;
   if (from == kI8 && (to == kI2 || to == kU2)) return each<low_bits<2>>;
   if (working_dtype(from) != from && to != working_dtype(from)) return nullptr;
@@ -161,7 +194,7 @@ ElementKernels::Step find_cast(DType from, DType to) {
     case kU32: return from_integer<std::uint32_t, OfNumber>(to);
     case kI64: return from_integer<std::int64_t, OfNumber>(to);
     case kU64: return from_integer<std::uint64_t, OfNumber>(to);
-    case kF32: return from_float<float>(to);
+    case kF32: return from_f32(to);
     case kF64: return from_float<double>(to);
     case kF16: return each<from_f16>;
     case kBF16: return each<from_bf16>;

@@ -58,6 +58,7 @@ ElementKernels::Step find_step(ScalarOp op) {
     case kRound: return unary<round>;
     case kSin: return unary<sin>;
     case kCos: return unary<cos>;
+    case kAtan: return unary<atan>;
     case kExpm1: return unary<expm1>;
     case kLog1p: return unary<log1p>;
     case kAdd: return binary<add>;

@@ -62,7 +62,7 @@ struct ScalarKernels {
 };
 
 struct CastKernels {
-  /// A narrow type has loops only to and from its `working_dtype`.
+  /// A narrow type has loops only from f32, and to and from its `working_dtype`.
   ElementKernels::Step (*find_cast)(DType from, DType to);
 };
 

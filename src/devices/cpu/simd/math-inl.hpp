@@ -107,6 +107,8 @@ HWY_INLINE Vec cos(Vec x) {
   return or_library(trusted, hn::Cos(kFloats, hn::IfThenElseZero(trusted, x)), x, cosf);
 }
 
+HWY_INLINE Vec atan(Vec x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Atan(kFloats, x)); }
+
 HWY_INLINE Vec expm1(Vec x) {
   const auto is_small = hn::Lt(hn::Abs(x), splat(1));
   return hn::IfThenElse(is_small, hn::Expm1(kFloats, hn::IfThenElseZero(is_small, x)),

@@ -121,9 +121,13 @@ void multiply_integers(const IntegerBlock& block) {
 }
 
 HWY_INLINE WordVec load_words(const std::uint8_t* from) {
-  WordVec words;
-  std::memcpy(&words, from, sizeof(words));
-  return words;
+#if HWY_TARGET == HWY_SCALAR
+  std::int32_t word = 0;
+  std::memcpy(&word, from, sizeof(word));
+  return hn::Set(kWords, word);
+#else
+  return hn::BitCast(kWords, hn::LoadU(hn::Repartition<std::uint8_t, Words>(), from));
+#endif
 }
 
 HWY_INLINE Vec masked(WordVec words, std::int32_t mask) {

@@ -1,5 +1,5 @@
 // The steps and folds that are written for one element: those on integers, bools and f64, and the
-// few on f32 that change the width of an element or call the C library.
+// few on f32 that change the width of an element, call the C library, or fold a lone element.
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -35,6 +35,11 @@ HWY_INLINE T unary(T a) {
     if constexpr (kOp == kSqrt) return std::sqrt(a);
     if constexpr (kOp == kExp) return std::exp(a);
     if constexpr (kOp == kLog) return std::log(a);
+    if constexpr (kOp == kErf) return std::erf(a);
+    if constexpr (kOp == kTanh) return std::tanh(a);
+    if constexpr (kOp == kSin) return std::sin(a);
+    if constexpr (kOp == kCos) return std::cos(a);
+    if constexpr (kOp == kSigmoid) return 1 / (1 + std::exp(-a));
     if constexpr (kOp == kAtan) return std::atan(a);
   }
 }
@@ -140,7 +145,10 @@ ElementKernels::Step on_integers(ScalarOp op) {
 template <class T>
 ElementKernels::Step on_floats(ScalarOp op) {
   switch (op) {
-    case kAtan: return each<unary<T, kAtan>>;
+    case kAdd: return each<binary<T, kAdd>>;
+    case kMul: return each<binary<T, kMul>>;
+    case kMax: return each<binary<T, kMax>>;
+    case kMin: return each<binary<T, kMin>>;
     case kRem: return each<binary<T, kRem>>;
     case kPow: return each<binary<T, kPow>>;
     case kEqual: return each<compare<T, kEqual>>;
@@ -161,12 +169,14 @@ ElementKernels::Step on_doubles(ScalarOp op) {
     case kSqrt: return each<unary<double, kSqrt>>;
     case kExp: return each<unary<double, kExp>>;
     case kLog: return each<unary<double, kLog>>;
-    case kAdd: return each<binary<double, kAdd>>;
+    case kErf: return each<unary<double, kErf>>;
+    case kTanh: return each<unary<double, kTanh>>;
+    case kSigmoid: return each<unary<double, kSigmoid>>;
+    case kSin: return each<unary<double, kSin>>;
+    case kCos: return each<unary<double, kCos>>;
+    case kAtan: return each<unary<double, kAtan>>;
     case kSub: return each<binary<double, kSub>>;
-    case kMul: return each<binary<double, kMul>>;
     case kDiv: return each<binary<double, kDiv>>;
-    case kMax: return each<binary<double, kMax>>;
-    case kMin: return each<binary<double, kMin>>;
     default: return on_floats<double>(op);
   }
 }
