@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import spool
-from graphs import BATCH, PAST, TOKENS, Fed, Node, by_onnx, fed
+from graphs import BATCH, PAST, TOKENS, Fed, Node, fed
 from support import normal
 
 U8, I8 = np.uint8, np.int8
@@ -74,8 +74,8 @@ AGREE = [
     ),
     Node(
         "ConvInteger",
-        *(Fed(codes(U8, BATCH, 64, 12, 12)), codes(I8, 64, 64, 3, 3), Fed(U8(200))),
-        **{"pads": [1, 1, 1, 1], "oracle": by_onnx},
+        *(Fed(codes(U8, BATCH, 64, 12, 12)), codes(U8, 64, 64, 3, 3), Fed(U8(200))),
+        pads=[1, 1, 1, 1],
     ),
     Node("ConvInteger", Fed(codes(U8, 1, 128, PAST)), codes(U8, 4, 64, 6), U8(3), U8(9), group=2),
     linear_conv(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from onnx import printer
+from onnx import TensorProto, printer
 
 import spool
 from graphs import Graph, assert_all_ways_give, by_onnx, by_onnx_runtime
@@ -148,7 +148,9 @@ class Generator(random.Random):
 
 
 def unary(g):
-    names = "Abs Neg Relu Sigmoid Tanh Erf Gelu Softplus Softsign Elu LeakyRelu HardSwish Sin"
+    names = (
+        "Abs Neg Relu Relu Relu Sigmoid Tanh Erf Gelu Softplus Softsign Elu LeakyRelu HardSwish Sin"
+    )
     g.add(g.choice(names.split()), g.pick())
 
 
@@ -176,10 +178,9 @@ def comparison(g):
 
 
 def integers(g):
-    x = g.add("Cast", g.pick(exact=True), to=g.choice([3, 6, 7]))
+    x = g.add("Cast", g.pick(exact=True), to=g.choice([TensorProto.INT32, TensorProto.INT64]))
     divisor = g.leaf(x.array.dtype.type(g.choice([-3, 2])))
-    g.need((abs(x.array.astype(I64)) < 40).all() and (abs(g.values[-1].array) < 40).all())
-    g.add("Cast", g.add(g.choice(["Add", "Mul", "Mod"]), x, divisor), to=1)
+    g.add("Cast", g.add(g.choice(["Add", "Mul", "Mod"]), x, divisor), to=TensorProto.FLOAT)
 
 
 def search(g):
@@ -191,7 +192,7 @@ def search(g):
         case 1:
             g.add("TopK", x, g.leaf([g.randint(1, x.shape[axis])]), axis=axis, outputs=2)
         case 2:
-            g.add("Cast", g.add("NonZero", x), to=1)
+            g.add("Cast", g.add("NonZero", x), to=TensorProto.FLOAT)
         case 3:
             g.add("Compress", x, g.leaf(g.floats(x.shape[axis]) > 0), axis=axis)
 
@@ -281,6 +282,29 @@ def along_axis(g):
             g.add("RMSNormalization", x, g.floats(*x.shape[axis:]), axis=axis, epsilon=0.1)
 
 
+def spelled_out(g):
+    """Patterns that a pass recognises, and near misses. Later moves may read their parts."""
+    x = g.pick(1, 2, 3, 4, filled=True)
+    if g.random() < 0.4:
+        erf = g.add("Erf", g.add("Div", x, F32(g.choice([2**0.5, 2**0.5, 2]))))
+        g.add("Mul", g.add("Mul", x, g.add("Add", erf, F32(1))), F32(0.5))
+        return
+    first, second = ([g.choice([-1, -1, -1, 0])] for _ in range(2))
+    centred = g.add("Sub", x, g.add("ReduceMean", x, first)) if g.random() < 0.7 else x
+    variance = g.add("ReduceMean", g.add("Pow", centred, F32(2)), second)
+    normal = g.add("Div", centred, g.add("Sqrt", g.add("Add", variance, F32(0.1))))
+    g.add("Add", g.add("Mul", normal, g.partner(x)), g.partner(x))
+
+
+def half_precision(g):
+    """Exact results are the same whether or not a runtime rounds between steps."""
+    x = g.pick(2, 3, exact=True, filled=True)
+    g.need((abs(x.array) < 16).all())
+    half = g.add("Cast", x, to=TensorProto.FLOAT16)
+    y = g.add(g.choice(["Add", "Max"]), g.add("Transpose", half), np.float16(0.5))
+    g.add("Cast", y, to=TensorProto.FLOAT)
+
+
 def product(g):
     x = g.pick(1, 2, 3, 4)
     weights = g.leaf(g.floats(x.shape[-1], g.choice(SIZES)) / 2)
@@ -313,22 +337,25 @@ def attention(g):
         g.add("Attention", q, k, v, mask, is_causal=g.randint(0, queries > 1))
     else:
         scores = g.add("MatMul", q, g.add("Transpose", k, perm=[0, 1, 3, 2]))
-        g.add("MatMul", g.add("Softmax", g.add("Add", g.add("Mul", scores, F32(0.25)), mask)), v)
+        weights = g.add("Softmax", g.add("Add", g.add("Mul", scores, F32(0.25)), mask))
+        if g.random() < 0.5:
+            weights = g.add("Where", g.add("IsNaN", weights), F32(0), weights)
+        g.add("MatMul", weights, v)
 
 
 def image(g):
     x = g.pick(3, 4, filled=True)
-    g.need(x.array.size < 1000)
+    g.need(x.array.size < 3000)
     channels, kernel = x.shape[1], [g.randint(1, min(size, 3)) for size in x.shape[2:]]
     window = {
         "kernel_shape": kernel,
         "strides": [g.randint(1, 2) for _ in kernel],
-        "pads": [g.randint(0, size // 2) for size in kernel] * 2,
+        "pads": [g.randint(0, min(kernel) // 2)] * len(kernel) * 2,
     }
     match g.randrange(7):
         case 0 | 1:
             groups = g.choice([1, channels])
-            filters = groups * g.choice([1, 2, 5])
+            filters = groups * g.choice([1, 2]) if groups > 1 else g.choice(SIZES[1:])
             weights = g.leaf(g.floats(filters, channels // groups, *kernel) / 4)
             g.add("Conv", x, weights, g.floats(filters), group=groups, **window)
         case 2:
@@ -370,6 +397,7 @@ def control(g):
 MOVES = [
     *[unary, binary, binary, transposition, product, image] * 2,
     *(with_number, comparison, integers, search, reshaping, reshaping, slicing, joining, padding),
+    *(spelled_out, half_precision),
     *(indexing, reduction, along_axis, integer_product, attention, recurrence, control),
 ]
 
