@@ -66,8 +66,11 @@ class BoundSession : public ModelSession {
 };
 
 void construct(BoundSession* self, const std::variant<Tape*, Source>& model,
-               const std::string& device, std::int64_t threads, const nb::dict& state) {
+               const std::string& device, std::int64_t threads, const nb::dict& state,
+               std::size_t max_memory, std::uint64_t max_steps) {
   SessionOptions options = session_options(device, threads);
+  options.max_memory = max_memory;
+  options.max_steps = max_steps;
   for (const auto [output, input] : state) options.state[to_name(output)] = to_name(input);
   const auto open = [&](const auto& from) { return ModelSession(from, options); };
   Tape* const* tape = std::get_if<Tape*>(&model);

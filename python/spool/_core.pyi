@@ -50,7 +50,14 @@ class Tape:
 
 class Session:
     def __init__(
-        self, model: Tape | _Path | bytes, device: str, threads: int, state: dict[str, str], /
+        self,
+        model: Tape | _Path | bytes,
+        device: str,
+        threads: int,
+        state: dict[str, str],
+        max_memory: int,
+        max_steps: int,
+        /,
     ) -> None: ...
     def run(
         self,

@@ -34,6 +34,8 @@ class Session(_core.Session):
         threads: 0 means one for each core that the process may use.
         state: The outputs to feed back, and the inputs of the next call that take them, as in
             `{"present.*": "past_key_values.*"}`.
+        max_memory: The most bytes in one tensor, or in a call's workspace. 0 means all of RAM.
+        max_steps: The most instructions in one call, which ends an endless loop. 0 means any.
     """
 
     def __init__(
@@ -43,11 +45,15 @@ class Session(_core.Session):
         device: str = "cpu",
         threads: int = 0,
         state: Mapping[str, str] | None = None,
+        max_memory: int = 0,
+        max_steps: int = 0,
     ) -> None:
+        if not all(isinstance(most, int) and 0 <= most < 2**63 for most in (max_memory, max_steps)):
+            raise _core.Error(f"a limit must be a count: {max_memory!r}, {max_steps!r}")
         if not isinstance(device, str) or not hasattr(threads, "__index__"):
             raise _core.Error(f"device must be a name and threads a count: {device!r}, {threads!r}")
         source = model if isinstance(model, _core.Tape) else source_of(model)
-        super().__init__(source, device, threads, entries(state, "state"))
+        super().__init__(source, device, threads, entries(state, "state"), max_memory, max_steps)
         self._device = device
 
     def get_providers(self) -> list[str]:

@@ -28,7 +28,7 @@ Sizes Call::sizes_of(const Value& value) const {
   if (is_float(value.dtype()) || value.type().is_list)
     fail("{} must hold integers, not {}", quote(value.name()), value.type());
   Sizes shape;
-  for (const Size& size : value.sizes()) shape.emplace_back(fixed(size));
+  for (const Size& size : value.sizes()) shape.emplace_back(size.value());
   if (surely_less(kMostSizes, product(shape)))
     fail("{} has more than {} elements", quote(value.name()), kMostSizes);
   return scope_.context.known.require(value);
@@ -45,7 +45,7 @@ Ints Call::integers(std::size_t number) const {
   if (!is_float((*this)[number].dtype()) && !scope_.context.known.find((*this)[number]))
     scope_.context.problems.need((*this)[number]);
   Ints values;
-  for (const Size& size : sizes(number)) values.push_back(fixed(size));
+  for (const Size& size : sizes(number)) values.push_back(size.value());
   return values;
 }
 
@@ -68,8 +68,6 @@ double Call::number(std::size_t number) const {
     fail("{} must have one element, not {}", quote((*this)[number].name()), all.size());
   return all[0];
 }
-
-std::int64_t Call::fixed(const Size& size) const { return size.value(); }
 
 std::optional<Ints> Call::attribute_or_input(std::string_view name, std::size_t number) {
   return has_input(number) ? integers(number) : find<Ints>(name);

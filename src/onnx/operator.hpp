@@ -41,13 +41,12 @@ class Call {
   Size size(std::size_t number) const { return size_of((*this)[number]); }
   Size size_of(const Value& value) const;
 
-  // The next five are for what must be known when compiling, such as an axis. If it follows from
-  // the model's inputs, a session compiles for each value that it meets; so use them sparingly.
+  // The next four, like `Size::value`, are for what must be known when compiling, such as an axis.
+  // If it follows from the model's inputs, a session compiles for each value that it meets.
   Ints integers(std::size_t number) const;
   std::vector<double> numbers(std::size_t number) const;
   /// The one element of an input.
   double number(std::size_t number) const;
-  std::int64_t fixed(const Size& size) const;
   /// A list that was an attribute until some opset, and is an optional input from then on.
   std::optional<Ints> attribute_or_input(std::string_view name, std::size_t number);
 

@@ -164,3 +164,12 @@ def test_padded_prompt():
     ours, theirs = node.run(), by_onnx_runtime(*node.build())
     real = np.arange(TOKENS) < np.c_[lengths]
     assert_close([ours[0][real], *ours[1:]], [theirs[0][real], *theirs[1:]])
+
+
+def test_packed_heads():
+    """ONNX Runtime takes these only on a GPU, so it is given them apart."""
+    packed = normal(BATCH, TOKENS, 2, 3, 8)
+    q, k, v = (Fed(packed[:, :, :, i].reshape(BATCH, TOKENS, 16)) for i in range(3))
+    expected = by_onnx_runtime(*microsoft("MultiHeadAttention", q, k, v, num_heads=2).build())
+    for inputs in [[Fed(packed)], [q, Fed(packed[:, :, :, 1:])]]:
+        assert_close(microsoft("MultiHeadAttention", *inputs, num_heads=2).run(), expected)

@@ -146,6 +146,24 @@ AGREE = [
     microsoft(
         "QLinearConcat", *RESULT, *tensor(U8, BATCH, 2), *tensor(U8, BATCH, 4, scale=0.05), axis=1
     ),
+    microsoft(
+        "QLinearAveragePool", *tensor(U8, BATCH, 4, TOKENS, PAST), *RESULT, kernel_shape=[3, 2]
+    ),
+    microsoft(
+        "QLinearAveragePool",
+        *tensor(U8, 1, TOKENS, PAST, 4),
+        *RESULT,
+        kernel_shape=[3, 3],
+        pads=[1] * 4,
+        channels_last=1,
+    ),
+    microsoft(
+        "QLinearWhere",
+        Fed(normal(BATCH, 1) > 0),
+        *tensor(U8, BATCH, 4),
+        *tensor(U8, 4, scale=0.05),
+        *RESULT,
+    ),
     microsoft("QLinearGlobalAveragePool", *tensor(U8, BATCH, 4, TOKENS, PAST), *RESULT),
     microsoft(
         "QLinearGlobalAveragePool", *tensor(U8, 1, TOKENS, PAST, 4), *RESULT, channels_last=1

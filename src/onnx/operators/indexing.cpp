@@ -1,5 +1,6 @@
 #include "ops/indexing.hpp"
 
+#include "core/unknown_size.hpp"
 #include "onnx/operators/families.hpp"
 #include "ops/control.hpp"
 #include "ops/elementwise.hpp"
@@ -23,6 +24,12 @@ Replacement convert_gather(Call& c) {
       return squeeze(slice(c[0], axis, index.value() < 0 ? index + size : index, 1), {axis});
   }
   return gather(c[0], c[1], axis);
+}
+
+/// Their number decides a rank.
+Value coordinates(const Value& indices) {
+  if (indices.rank() > 0 && !indices.size(-1).is_constant()) throw UnknownSize(indices.size(-1));
+  return indices;
 }
 
 std::string fold_of(Call& c) {
@@ -140,8 +147,7 @@ constexpr Operator kOperators[] = {
      [](Call& c) -> Replacement { return ops::take_along(c[0], c[1], c.integer("axis", 0)); }},
     {"GatherND",
      [](Call& c) -> Replacement {
-       if (c[1].rank() > 0) c.fixed(c[1].size(-1));
-       return ops::take_at(c[0], c[1], c.integer("batch_dims", 0));
+       return ops::take_at(c[0], coordinates(c[1]), c.integer("batch_dims", 0));
      }},
     {"Hardmax", convert_hardmax},
     {"NonZero", convert_non_zero},
@@ -150,10 +156,7 @@ constexpr Operator kOperators[] = {
     {"Scatter", convert_scatter_elements},
     {"ScatterElements", convert_scatter_elements},
     {"ScatterND",
-     [](Call& c) -> Replacement {
-       if (c[1].rank() > 0) c.fixed(c[1].size(-1));
-       return ops::put_at(c[0], c[1], c[2], fold_of(c));
-     }},
+     [](Call& c) -> Replacement { return ops::put_at(c[0], coordinates(c[1]), c[2], fold_of(c)); }},
     {"TopK", convert_top_k},
     {"Unique", convert_unique},
 };

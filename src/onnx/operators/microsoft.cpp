@@ -113,6 +113,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QGemm", convert_quantized_gemm},
     {"com.microsoft.QLinearAdd", [](Call& c) -> Replacement {
        return quantized_by(c, 6, real(c, 0) + real(c, 3), c[0].dtype()); }},
+    {"com.microsoft.QLinearAveragePool", convert_quantized_average_pool},
     {"com.microsoft.QLinearConcat", convert_quantized_concat},
     {"com.microsoft.QLinearGlobalAveragePool", convert_quantized_global_average_pool},
     {"com.microsoft.QLinearLeakyRelu", [](Call& c) -> Replacement {
@@ -124,6 +125,8 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QLinearSigmoid", [](Call& c) -> Replacement {
        return quantized_by(c, 3, sigmoid(real(c, 0)), c[0].dtype()); }},
     {"com.microsoft.QLinearSoftmax", convert_quantized_softmax},
+    {"com.microsoft.QLinearWhere", [](Call& c) -> Replacement {
+       return quantized_by(c, 7, where(c[0], real(c, 1), real(c, 4)), c[1].dtype()); }},
     {"com.microsoft.QuantizeLinear", convert_quantize_linear},
     {"com.microsoft.QuickGelu", [](Call& c) -> Replacement {
        return c[0] * sigmoid(scaled(c[0], c.real("alpha", 1.702F))); }},

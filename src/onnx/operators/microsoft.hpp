@@ -23,6 +23,7 @@ Replacement convert_matmul_integer_to_float(Call& c);
 Replacement convert_dynamic_quantize_lstm(Call& c);
 Replacement convert_quantized_gemm(Call& c);
 Replacement convert_quantized_concat(Call& c);
+Replacement convert_quantized_average_pool(Call& c);
 Replacement convert_quantized_global_average_pool(Call& c);
 Replacement convert_quantized_softmax(Call& c);
 

@@ -80,11 +80,18 @@ Replacement convert_multi_head_attention(Call& c) {
   refuse_input(c, 9, "cache_indirection");
   if (c.wants_output(3)) fail("output 3 (qk) is not supported");
   const std::int64_t heads = positive(c, "num_heads");
-  const Size width = of_rank(c[0], 3).size(2);
+  // The first input may hold all three, or the second the last two, in a fourth axis of five.
+  const std::size_t packed = c[0].rank() == 5 ? 0 : (c[1].rank() == 5 ? 1 : 3);
+  const auto given = [&](std::size_t number) {
+    if (number < packed) return c[number];
+    const Value part = slice(c[packed], 3, static_cast<std::int64_t>(number - packed), 1);
+    return flatten(part, 2);
+  };
+  const Size width = of_rank(given(0), 3).size(2);
   const auto operand = [&](std::size_t number) {
     // Keys and values that come in heads are a cache, and have their bias already.
-    if (c[number].rank() == 4) return c[number];
-    const Value x = of_rank(c[number], 3);
+    if (given(number).rank() == 4) return given(number);
+    const Value x = of_rank(given(number), 3);
     const Size start = width * static_cast<std::int64_t>(number);
     return split_heads(c.has_input(3) ? x + slice(of_rank(c[3], 1), 0, start, x.size(2)) : x,
                        heads);

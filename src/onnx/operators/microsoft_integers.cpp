@@ -4,6 +4,7 @@
 #include "onnx/operators/products.hpp"
 #include "onnx/operators/quantization.hpp"
 #include "onnx/operators/recurrent.hpp"
+#include "onnx/operators/windows.hpp"
 #include "ops/quantized.hpp"
 #include "ops/views.hpp"
 
@@ -45,6 +46,13 @@ Replacement convert_quantized_concat(Call& c) {
   for (std::size_t i = 5; i < c.input_count(); i += 3) parts.push_back(per_tensor(c, i).real());
   for (Value& part : parts) part = quantized_by(c, 0, part, c[2].dtype());
   return concatenate(parts, c.get<std::int64_t>("axis"));
+}
+
+Replacement convert_quantized_average_pool(Call& c) {
+  const Value x = per_tensor(c, 0).real();
+  const Value y = c.flag("channels_last") ? ops::channels_last(average(c, ops::channels_first(x)))
+                                          : average(c, x);
+  return quantized_by(c, 3, y, c[0].dtype());
 }
 
 Replacement convert_quantized_global_average_pool(Call& c) {

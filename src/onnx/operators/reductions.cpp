@@ -60,7 +60,7 @@ Value log_sum_exp(const Value& x, const Axes& axes, bool keepdims) {
 }
 
 Replacement running(Call& c, const std::string& fold) {
-  const auto axis = static_cast<std::int64_t>(resolve_axis(c.fixed(c.size(1)), c[0].rank()));
+  const auto axis = static_cast<std::int64_t>(resolve_axis(c.size(1).value(), c[0].rank()));
   const bool backward = c.flag("reverse");
   Value x = backward ? ops::reverse(c[0], axis) : c[0];
   if (c.flag("exclusive")) {

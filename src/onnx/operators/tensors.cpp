@@ -147,7 +147,7 @@ Replacement convert_squeeze(Call& c) {
   if (axes && !axes->empty()) return squeeze(c[0], *axes);
   Sizes sizes = c[0].sizes();
   std::erase_if(sizes,
-                [&](const Size& size) { return !surely_differ(size, 1) && c.fixed(size) == 1; });
+                [&](const Size& size) { return !surely_differ(size, 1) && size.value() == 1; });
   return reshape(c[0], sizes);
 }
 

@@ -67,9 +67,9 @@ Replacement convert_col2im(Call& c) {
 
 /// The window of a pool over input 0.
 struct Pool : Window {
-  explicit Pool(Call& c) : Pool(c, c.get<Ints>("kernel_shape")) {}
-  Pool(Call& c, const Ints& shape)
-      : Window(c, spatial_sizes(c[0]), {shape.begin(), shape.end()}),
+  Pool(Call& c, const Value& x) : Pool(c, x, c.get<Ints>("kernel_shape")) {}
+  Pool(Call& c, const Value& x, const Ints& shape)
+      : Window(c, spatial_sizes(x), {shape.begin(), shape.end()}),
         kernel_shape(shape),
         given(options),
         is_rounded_up(c.flag("ceil_mode")) {
@@ -101,7 +101,7 @@ Value places_of_maxima(const Value& x, const Value& maxima, const Pool& pool, bo
 }
 
 Replacement convert_max_pool(Call& c) {
-  const Pool pool(c);
+  const Pool pool(c, c[0]);
   const bool column_major = c.flag("storage_order");
   // Every integer of up to 16 bits is an f32, and ONNX pools none wider.
   const Value x =
@@ -113,7 +113,7 @@ Replacement convert_max_pool(Call& c) {
 
 /// The indices are places in the result, as those that MaxPool gives for an image of that size.
 Replacement convert_max_unpool(Call& c) {
-  const Pool pool(c);
+  const Pool pool(c, c[0]);
   Sizes space;
   for (std::size_t axis = 0; axis < pool.image.size(); ++axis) {
     space.push_back(pool.end_of(axis, pool.image[axis] - 1) - pool.options.pad_before[axis] -
@@ -122,24 +122,6 @@ Replacement convert_max_unpool(Call& c) {
   const Sizes sizes = c.has_input(2) ? c.sizes(2) : image_sizes(c[0].size(0), c[0].size(1), space);
   const Value zeros = full(Type::with_sizes(c[0].dtype(), {product(sizes)}), 0);
   return reshape(ops::scatter(zeros, c[1], c[0], 0), sizes);
-}
-
-Replacement convert_average_pool(Call& c) {
-  Pool pool(c);
-  const bool count_padding = c.flag("count_include_pad");
-  if (!count_padding || !pool.is_rounded_up)
-    return average_pool(c[0], pool.kernel_shape, pool.options, count_padding);
-
-  // The given padding counts and the overhang does not, so the former becomes part of the image.
-  Sizes before{0, 0};
-  Sizes after{0, 0};
-  for (std::size_t axis = 0; axis < pool.image.size(); ++axis) {
-    Size& wanted = pool.options.pad_after[axis];
-    before.push_back(std::exchange(pool.options.pad_before[axis], 0));
-    after.push_back(min(pool.given.pad_after[axis], wanted));
-    wanted = wanted - after.back();
-  }
-  return average_pool(pad(c[0], before, after), pool.kernel_shape, pool.options, false);
 }
 
 /// The norm of order "p", given what adds up the powers.
@@ -151,7 +133,7 @@ Value lp_norm(Call& c, Sum add_up) {
 }
 
 Replacement convert_lp_pool(Call& c) {
-  const Pool pool(c);
+  const Pool pool(c, c[0]);
   return lp_norm(c, [&](const Value& powers) {
     return average_pool(powers, pool.kernel_shape, pool.options) *
            to_value(product(pool.kernel), powers.dtype());
@@ -166,7 +148,7 @@ Replacement convert_global_lp_pool(Call& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", convert_average_pool},
+    {"AveragePool", [](Call& c) -> Replacement { return average(c, c[0]); }},
     {"Col2Im", convert_col2im},
     {"Conv", [](Call& c) -> Replacement { return convolve(c, c[0], c[1], c.optional(2)); }},
     {"ConvTranspose", convert_conv_transpose},
@@ -177,6 +159,24 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Value average(Call& c, const Value& x) {
+  Pool pool(c, x);
+  const bool count_padding = c.flag("count_include_pad");
+  if (!count_padding || !pool.is_rounded_up)
+    return average_pool(x, pool.kernel_shape, pool.options, count_padding);
+
+  // The given padding counts and the overhang does not, so the former becomes part of the image.
+  Sizes before{0, 0};
+  Sizes after{0, 0};
+  for (std::size_t axis = 0; axis < pool.image.size(); ++axis) {
+    Size& wanted = pool.options.pad_after[axis];
+    before.push_back(std::exchange(pool.options.pad_before[axis], 0));
+    after.push_back(min(pool.given.pad_after[axis], wanted));
+    wanted = wanted - after.back();
+  }
+  return average_pool(pad(x, before, after), pool.kernel_shape, pool.options, false);
+}
 
 const Family kWindowsFamily{"Convolution and pooling", kOperators};
 

@@ -38,5 +38,7 @@ Sizes image_sizes(const Size& batch, const Size& channels, Sizes space);
 
 /// ONNX's Conv, by the attributes of the node. `bias` may be no value.
 Value convolve(Call& c, const Value& x, const Value& weights, const Value& bias);
+/// Likewise, AveragePool.
+Value average(Call& c, const Value& x);
 
 }  // namespace spool::onnx

@@ -1,0 +1,49 @@
+"""The Python examples, run as a user runs them, beside the same models in transformers."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spool
+from support import ROOT, execute
+from zoo.files import exported
+
+transformers = pytest.importorskip("transformers", reason="needs PyTorch; `make test-all` runs it")
+
+pytestmark = pytest.mark.pytorch
+
+
+def example(name, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(Path(spool.__file__).parents[1])}
+    return execute(sys.executable, ROOT / "examples" / name, *arguments, env=environment).stdout
+
+
+def test_classify_photo(tmp_path):
+    from PIL import Image
+
+    exported("vit-base")
+    rows, columns = np.mgrid[:300, :400]
+    disc = np.hypot(rows - 150, columns - 200)[..., None] < 100
+    photo = Image.fromarray(np.where(disc, [250, 140, 20], [240, 240, 230]).astype(np.uint8))
+    photo.save(tmp_path / "photo.png")
+
+    expected = transformers.pipeline("image-classification", "google/vit-base-patch16-224")(photo)
+    lines = example("classify_photo.py", tmp_path / "photo.png").splitlines()
+    percentages, labels = zip(*(line.split("%  ") for line in lines), strict=True)
+    assert list(labels) == [row["label"] for row in expected]
+    scores = [float(percentage) / 100 for percentage in percentages]
+    assert scores == pytest.approx([row["score"] for row in expected], abs=5e-3)
+
+
+@pytest.mark.parametrize("prompt", ["The best way to learn a language is", "こんにちは、"])
+def test_generate_text(prompt):
+    exported("distilgpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    [tokens] = model.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=24)
+    expected = tokenizer.decode(tokens, skip_special_tokens=True)
+    expected = expected.rstrip("\N{REPLACEMENT CHARACTER}")  # The last may be cut short.
+    assert example("generate_text.py", prompt, "--tokens=24", "--temperature=0") == f"{expected}\n"
