@@ -51,6 +51,7 @@ WHISPER_ENCODER = Model(
     "whisper-tiny encoder",
     partial(exported, "whisper-tiny", "encoder.onnx"),
     {"1 x 30 s": partial(spectrograms, 1), "2 x 30 s": partial(spectrograms, 2)},
+    tolerance=5e-4,  # ONNX Runtime is itself 1e-4 from the result in f64.
 )
 WHISPER_DECODER = Model(
     "whisper-tiny decoder",

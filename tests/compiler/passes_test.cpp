@@ -79,9 +79,9 @@ const Row kRows[] = {
    "attention"},
   {"attention_with_two_biases", {"f32[2, 3, 3]", "f32[3, 3]", "f32[3]"},
    OF(matmul(softmax(matmul(x[0], x[0]) + x[1] + x[2]), x[0])), "map{add(x0, x1)} attention copy"},
-  {"attention_without_nan", {"f32[2, 1, 3, 3]"}, [](const Values& x) -> Values {
+  {"attention_without_nan", {"f32[2, 2, 3, 3]"}, [](const Values& x) -> Values {
      const Value weights = softmax(matmul(log(x[0] + 0.8), x[0]));
-     return {matmul(where(logical_not(equal(weights, weights)), 0, weights), x[0])};
+     return {transpose(matmul(where(logical_not(equal(weights, weights)), 0, weights), x[0]), {0, 2, 1, 3})};
    }, "map{log(add(x0, 0.8))} attention"},
   {"narrow_floats_are_widened", {"f16[n, 4]"}, OF(relu(matmul(x[0], random_weight("a", {4, 3}, DType::kF16)))),
    "map{f32(x0)} packed matmul map{f16(relu(x0))}"},
@@ -94,6 +94,12 @@ const Row kRows[] = {
    "matmul softmax matmul"},
   {"batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),
    "packed conv{relu(add(x0, x1))}"},
+  {"frozen_batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4, 1, 1}) + w("b", {4, 1, 1}))),
+   "packed conv{add(x0, x1)}"},
+  {"scale_for_each_pixel", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4}))), "packed conv{mul(x0, x1)}"},
+  {"narrow_groups", {"f32[n, 16, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {32, 2, 3}), {}, 8))), "packed conv"},
+  {"gather_keeps_the_layout", {"f32[n, 3, 6]"},
+   OF(ops::channels_last(gather(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
   {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {
      const Value y = conv(x[0], w("k", {4, 4, 1, 1}));
      return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}), Ints{2, 3})};
