@@ -29,7 +29,8 @@ namespace spool::passes {
 /// Moves transpositions toward the outputs, where they cancel. Images then stay channels last.
 [[nodiscard]] Graph sink_transposes(const Graph& graph);
 
-/// Puts a batch norm into the constant weights and bias of the product before it.
+/// Puts a batch norm into the constant weights and bias of the product before it. Likewise a frozen
+/// one, which is exported as a convolution times a constant for each channel.
 [[nodiscard]] Graph fold_batch_norm(const Graph& graph);
 
 /// Replaces composite operations by their expansions: all, or those that have no gradient rule.
@@ -37,8 +38,12 @@ namespace spool::passes {
 [[nodiscard]] Graph expand_for_autodiff(const Graph& graph);
 
 /// Computes products, pools, softmax and the like on narrow floats in f32. The arithmetic that
-/// follows stays in f32 too, and is rounded only where a cast or a store asks for it.
+/// follows stays in f32 too, up to a value that is stored, compared or cast.
 [[nodiscard]] Graph widen_floats(const Graph& graph);
+
+/// Joins the narrow groups of a convolution with constant weights until each fills a panel, which
+/// takes no more multiplications. An infinity in the image then spreads as NaN over those groups.
+[[nodiscard]] Graph merge_groups(const Graph& graph);
 
 /// Stores the constant weights of products as panels.
 [[nodiscard]] Graph pack_weights(const Graph& graph);

@@ -205,6 +205,8 @@ inline const std::vector<Case> kCases = {
    OF(clip(biased(conv(x[0], x[1], window(1, 1), 19), x[2]), 0, 1))},
   {"depthwise_strided", {"float[2, 8, 7, 33]", "float[8, 1, 3, 3]"}, OF(tanh(conv(x[0], x[1], window(2, 1), 8)))},
   {"depthwise_dilated", {"float[1, 5, 9, 8]", "float[5, 1, 5, 5]"}, OF(conv(x[0], x[1], window(1, 4, 2), 5) + x[0])},
+  {"depthwise_long", {"f32[2, 9, 601]", "f32[9, 1, 3]"}, OF(tanh(conv(x[0], x[1], {{2}, {}, {1}, {2}}, 9)))},
+  {"average_pool_long", {"f32[1, 20, 777]"}, OF(average_pool(x[0], {4}, {{}, {2}, {3}, {3}}, false))},
   {"max_pool", {"float[3, 19, 21, 20]"}, OF(max_pool(x[0], {3, 3}, window(2, 1)))},
   {"max_pool_dilated", {"float[1, 3, 9, 8]"}, OF(max_pool(x[0], {2, 3}, window(1, 1, 2)))},
   {"max_pool_not_finite", {"f32[1, 2, 6, 6]"}, OF(max_pool(spoiled(x[0]), {2, 2}, window(2, 0)))},

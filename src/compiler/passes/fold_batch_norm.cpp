@@ -16,6 +16,21 @@ Graph fold_batch_norm(const Graph& graph) {
   };
 
   return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
+    const auto scaled = [&](const Value& product, const Value& factor) {
+      const Node& producer = now[product].node();
+      const SourceScope scope(producer.source);
+      const Value& weights = producer.inputs[1];
+      return remake(producer, {producer.inputs[0], (weights * factor).named(weights.name())});
+    };
+    if (ops::is(old.result(), ScalarOp::kMul)) {
+      return patterns::either_order(
+          old.result(), ScalarOp::kMul, [&](const Value& y, const Value& factor) {
+            const bool fits = y.node().is(ops::kConv) && is_foldable(y) && is_constant(factor) &&
+                              factor.rank() > 0 && factor.type().count() == factor.size(-1) &&
+                              y.sizes() == old.types[0].sizes();
+            return fits ? scaled(y, now[factor]) : Value();
+          });
+    }
     if (!old.is(ops::kBatchNorm) || !readers.is_sole(old.inputs[0]) ||
         !std::all_of(old.inputs.begin() + 1, old.inputs.end(), is_constant)) {
       return {};
@@ -26,12 +41,7 @@ Graph fold_batch_norm(const Graph& graph) {
         return Value();
       }
       const auto [factor, shift] = ops::batch_norm_affine(now.rebuilt(old).node());
-      const Node& producer = now[product].node();
-      const SourceScope scope(producer.source);
-      const Value& weights = producer.inputs[1];
-      const Value scaled =
-          remake(producer, {producer.inputs[0], (weights * factor).named(weights.name())});
-      return scaled + (bias ? now[bias] * factor + shift : shift);
+      return scaled(product, factor) + (bias ? now[bias] * factor + shift : shift);
     };
     const Value& x = old.inputs[0];
     return ops::is(x, ScalarOp::kAdd) ? patterns::either_order(x, ScalarOp::kAdd, fold)

@@ -60,16 +60,12 @@ Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue)
   p.make_dense(0);
   const WindowRows rows(window, p.shape(0), p.result().shape);
   return [&engine = p.engine, rows, epilogue](const Buffers& buffers) {
-    engine.pool.split(rows.count(), rows.cost(), [&](Range range) {
-      for (std::int64_t number = range.begin; number < range.end; ++number) {
-        const simd::WindowRow row = rows.row(number);
-        const std::int64_t offset = number * rows.length();
-        engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1),
-                                      buffers.result(0) + offset,
-                                      epilogue.finish(buffers).at(0, offset));
-        epilogue.run_rest(buffers, {{number * row.result_width, (number + 1) * row.result_width},
-                                    {0, row.channels}});
-      }
+    rows.for_each_piece(engine.pool, [&](const simd::WindowRow& row, Range pixels) {
+      const std::int64_t offset = pixels.begin * row.channels;
+      engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1),
+                                    buffers.result(0) + offset,
+                                    epilogue.finish(buffers).at(0, offset));
+      epilogue.run_rest(buffers, {pixels, {0, row.channels}});
     });
   };
 }

@@ -28,14 +28,12 @@ struct Pool {
 Body plan_pool(Planning& p) {
   const Shape pooled = p.result().shape;
   return [&engine = p.engine, pool = Pool(p, pooled)](const Buffers& buffers) {
-    engine.pool.split(pool.rows.count(), pool.rows.cost(), [&](Range range) {
-      for (std::int64_t row = range.begin; row < range.end; ++row) {
-        float* y = buffers.result(0) + row * pool.rows.length();
-        if (pool.pooling == Pooling::kMax) {
-          engine.simd.windows.max_pool(pool.rows.row(row), buffers.input(0), y);
-        } else {
-          engine.simd.windows.average_pool(pool.rows.row(row), pool.divisor, buffers.input(0), y);
-        }
+    pool.rows.for_each_piece(engine.pool, [&](const simd::WindowRow& row, Range pixels) {
+      float* y = buffers.result(0) + pixels.begin * row.channels;
+      if (pool.pooling == Pooling::kMax) {
+        engine.simd.windows.max_pool(row, buffers.input(0), y);
+      } else {
+        engine.simd.windows.average_pool(row, pool.divisor, buffers.input(0), y);
       }
     });
   };
