@@ -161,7 +161,9 @@ Value convolve_backward(Value x, Value weights, const Value& bias, const Attribu
   return y;
 }
 
-const Op kConvWeightGrad{.name = "conv_weight_grad", .primitive = &primitives::kConvWeightGrad};
+const Op kConvWeightGrad{.name = "conv_weight_grad",
+                         .primitive = &primitives::kConvWeightGrad,
+                         .is_summed_in_f32 = true};
 
 Values grad_of_conv(const Backward& b) {
   Values gradients(2);
@@ -181,7 +183,8 @@ Values grad_of_conv(const Backward& b) {
   return gradients;
 }
 
-const Op kPoolGrad{.name = "pool_grad", .primitive = &primitives::kPoolGrad};
+const Op kPoolGrad{
+    .name = "pool_grad", .primitive = &primitives::kPoolGrad, .is_summed_in_f32 = true};
 
 const Op kPool{
     .name = "pool",
@@ -190,11 +193,14 @@ const Op kPool{
         [](const Backward& b) {
           return Values{make(kPoolGrad, {b.input(0), b.dy()}, b.node.attributes, b.node.arguments)};
         },
-};
+    .is_summed_in_f32 = true};
 
 }  // namespace
 
-const Op ops::kConv{.name = "conv", .primitive = &primitives::kConv, .grad = grad_of_conv};
+const Op ops::kConv{.name = "conv",
+                    .primitive = &primitives::kConv,
+                    .grad = grad_of_conv,
+                    .is_summed_in_f32 = true};
 
 Value conv(const Value& x, const Value& weights, const WindowOptions& window, std::int64_t groups) {
   const Value kernel = SourceScope::check("conv", [&] { return kernel_first(weights, x); });

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import spool
-from support import assert_close, normal, onnx_runtime
+from support import assert_close, model, normal, onnx_runtime, random_weights
 
 
 def floats(*values):
@@ -86,6 +86,8 @@ CORNERS = np.abs(normal(2, 40, 4))
 LIKE_ONNX_RUNTIME = [
     Case("Conv", (2, 4, 19), (6, 2, 3), (6,), group=2, dilations=[3], pads=[4, 1]),
     Case("Conv", (1, 2, 5, 6, 7), (3, 2, 2, 3, 2), strides=[2, 1, 3], auto_pad="SAME_LOWER"),
+    Case("Conv", (2, 24, 5, 4), (32, 3, 3, 2), (32,), group=8),
+    Case("Conv", (1, 8, 9), (16, 1, 3), group=8),
     Case("ConvTranspose", (2, 5, 9), (5, 3, 16), (3,), strides=[8], pads=[4, 4]),
     Case("ConvTranspose", (2, 5, 9), (5, 3, 2), strides=[5], pads=[7, 6], output_padding=[3]),
     Case("ConvTranspose", (2, 6, 9), (6, 1, 3), (6,), group=6, strides=[2], output_padding=[1]),
@@ -187,6 +189,12 @@ LIKE_ONNX_RUNTIME = [
 ]
 
 LIKE_THE_REFERENCE = [
+    resize(
+        (1, 1, 11, 10),
+        floats(1, 1, 1.5, 1.5),
+        transform="half_pixel_symmetric",
+        nearest_mode="floor",
+    ),
     Case("LRN", (4, 4, 2, 3), size=4, alpha=0.5),
     Case(
         "DeformConv",
@@ -282,6 +290,7 @@ def test_other_floats(case, dtype):
         (Case("GridSample", IMAGE, (2, 0, 3, 2)), (2, 4, 0, 3)),
         (Case("RoiAlign", IMAGE, (0, 4), ints()), (0, 4, 1, 1)),
         (Case("NonMaxSuppression", (1, 0, 4), (1, 2, 0), ints(5)), (0, 3)),
+        (Case("NonMaxSuppression", CORNERS, (2, 3, 40), ints(5), floats(0), floats(9)), (0, 3)),
         (Case("DFT", (0, 200, 1)), (0, 200, 2)),
     ],
     ids=str,
@@ -317,3 +326,29 @@ def test_empty(case, shape):
 def test_refusal(case, why):
     with pytest.raises(spool.Error, match=why):
         next(case.results())
+
+
+def test_a_decoder_has_gradients():
+    text = """decoder (float[n, 4, 3, 3] x) => (float[n, 4, 2, 2] y) {
+        up = ConvTranspose<strides = [2, 3], pads = [1, 0, 0, 1], group = 2>(x, k, bias)
+        normal = GroupNormalization<num_groups = 2>(up, scale, shift)
+        scales = Constant<value_floats = [1.0, 1.0, 1.5, 0.5]>()
+        resized = Resize<mode = "cubic">(normal, , scales)
+        y = GridSample(resized, grid)
+    }"""
+    weights = random_weights(k=(4, 2, 3, 2), bias=(4,), scale=(4,), shift=(4,), grid=(1, 2, 2, 2))
+    inputs, target = {"x": normal(1, 4, 3, 3)}, normal(1, 4, 2, 2)
+
+    def decoder(**changed):
+        proto = model(text, **weights | changed)
+        proto.opset_import[0].version = 21
+        return proto
+
+    def loss(**changed):
+        return np.mean((onnx_runtime(decoder(**changed)).run(None, inputs)[0] - target) ** 2)
+
+    gradients = spool.Trainer(decoder(), loss="mse").gradients(inputs, target=target)
+    for name, weight in weights.items():
+        step = normal(*weight.shape, seed=9) / 1000
+        rise = (loss(**{name: weight + step}) - loss(**{name: weight - step})) / 2
+        assert np.sum(gradients[name] * step) == pytest.approx(rise, rel=0.02), name

@@ -54,16 +54,32 @@ Value sink_through_gather(const Node& node) {
   return transpose(ops::remake_along_axis(node, {table.inputs[0], node.inputs[1]}, order), order);
 }
 
+/// Whether the node stores what a gather or a loop reads. It had better do the transposing once
+/// than leave it to each gather and each iteration.
+bool stores_table(const Node& node, const Readers& readers) {
+  return node.op->primitive != nullptr &&
+         std::ranges::any_of(readers.of(node.result()), [](const Node* reader) {
+           return reader != nullptr && (!reader->bodies.empty() ||
+                                        (reader->is(ops::kGather) && reader->inputs[1].rank() > 1));
+         });
+}
+
 }  // namespace
 
 Graph sink_transposes(const Graph& graph) {
-  return rewrite(graph, [](const Node& node) -> Replacement {
+  const Readers readers(graph);
+  return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
+    if (old.op->transposed == nullptr && old.op->view == nullptr && !old.is(ops::kGather))
+      return {};
+    const Value rebuilt = now.rebuilt(old);
+    const Node& node = rebuilt.node();
     if (node.is(ops::kTranspose))
       return transpose(node.inputs[0], node.attributes.integers("order"));
     if (node.is(ops::kReshape) && leading_transpose(node) != nullptr)
       return reshaped_first(node.inputs[0].node(), node.arguments);
     if (node.is(ops::kGather)) return sink_through_gather(node);
-    if (node.op->transposed == nullptr || node.types.size() != 1) return {};
+    if (node.op->transposed == nullptr || node.types.size() != 1 || stores_table(old, readers))
+      return {};
     const Node* leader = leading_transpose(node);
     if (leader == nullptr) return {};
 

@@ -1,3 +1,4 @@
+#include <limits>
 #include <numeric>
 
 #include "graph/trace.hpp"
@@ -23,6 +24,7 @@ Value pool_regions(const Call& c, const Value& corners, const Value& images, con
   if (bins.size() != 2 || bins[0] < 1 || bins[1] < 1)
     fail("it needs a height and a width of 1 or more");
   const Value x = ops::widened(ops::channels_last(of_rank(c[0], 4)));
+  const Pixels pixels(x);
   const Value checked = ops::checked_indices(reshape(images, {corners.size(0)}), x.size(0));
 
   const auto pool = [&](const Value& region, const Values& /*carried*/) {
@@ -36,9 +38,9 @@ Value pool_regions(const Call& c, const Value& corners, const Value& images, con
     }
     const std::vector<Taps> taps{
         {{gather(checked, region)}}, rows, read_axis(corner(0), corner(2), x.size(2), bins[1])};
-    if (!is_max) return Values{mean(interpolate(x, taps), Ints{1, 3})};
+    if (!is_max) return Values{mean(pixels.interpolate(taps), Ints{1, 3})};
     // ONNX takes the greatest of the weighted pixels, not of their sums.
-    const Values terms = weighted_pixels(x, taps);
+    const Values terms = pixels.weighted(taps);
     return Values{
         amax(std::accumulate(terms.begin() + 1, terms.end(), terms[0], maximum), Ints{1, 3})};
   };
@@ -114,15 +116,20 @@ Replacement convert_non_max_suppression(Call& c) {
                                                              : Values{minimum(a, b), maximum(a, b)},
                                   2);
 
-  const Value order = ops::argsort(scores, 2, scores.size(2), true);
-  const Value candidates = c.has_input(4)
-                               ? greater(ops::take_along(scores, order, 2), lone_element(c[4]))
-                               : full(Type::with_sizes(DType::kBool, scores.sizes()), 1);
-  const Value kept = ops::true_positions(
-      ops::suppress(ops::take_at(boxes, expand_dims(order, {-1}), 1), candidates,
-                    c.has_input(3) ? lone_element(c[3]) : ops::scalar(boxes.dtype(), 0),
-                    c.has_input(2) ? min(max(c.size(2), 0), scores.size(2)) : 0));
-  return concatenate({slice(ops::coordinates(kept, scores.sizes()), 1, 0, 2),
+  // Few boxes pass the threshold, so only as many are sorted as do in the fullest class.
+  Value passes = full(Type::with_sizes(DType::kBool, scores.sizes()), 1);
+  Size count = scores.size(2);
+  if (c.has_input(4)) {
+    passes = greater(scores, lone_element(c[4]));
+    count = max(Trace::measure(amax(sum(cast(passes, DType::kI32), Ints{2}))), 0);
+  }
+  const double infinity = std::numeric_limits<double>::infinity();
+  const Value order = ops::argsort(where(passes, scores, -infinity), 2, count, true);
+  const Value kept = ops::true_positions(ops::suppress(
+      ops::take_at(boxes, expand_dims(order, {-1}), 1), ops::take_along(passes, order, 2),
+      c.has_input(3) ? lone_element(c[3]) : ops::scalar(boxes.dtype(), 0),
+      c.has_input(2) ? min(max(c.size(2), 0), count) : 0));
+  return concatenate({slice(ops::coordinates(kept, order.sizes()), 1, 0, 2),
                       expand_dims(gather(flatten(order), kept), {1})},
                      1);
 }

@@ -35,33 +35,35 @@ Value is_within(const Value& coordinate, const Size& size) {
                      less_equal(coordinate, to_value(size - 1, coordinate.dtype())));
 }
 
-Values weighted_pixels(const Value& image, const std::vector<Taps>& taps) {
+Pixels::Pixels(const Value& image) : axes_(image.sizes()) {
+  axes_.pop_back();
+  rows_ = pad(reshape(image, {product(axes_), image.size(-1)}), {0, 0}, {1, 0});
+}
+
+Values Pixels::weighted(const std::vector<Taps>& taps) const {
   Taps choices = taps[0];
-  Size pixels = image.size(0);
+
   for (std::size_t axis = 1; axis < taps.size(); ++axis) {
-    const Size size = image.sizes()[axis];
-    pixels = pixels * size;
     for (const Tap& outer : std::exchange(choices, {})) {
       for (const Tap& tap : taps[axis]) {
-        choices.push_back({outer.index * to_value(size) + tap.index,
+        choices.push_back({outer.index * to_value(axes_[axis]) + tap.index,
                            both(outer.weight, tap.weight, mul),
                            both(outer.is_read, tap.is_read, logical_and)});
       }
     }
   }
 
-  const Value rows = reshape(image, {pixels, image.size(-1)});
   Values terms;
   for (const Tap& tap : choices) {
-    Value term = gather(rows, tap.index);
-    if (tap.weight) term = term * expand_dims(cast(tap.weight, term.dtype()), {-1});
-    terms.push_back(tap.is_read ? where(expand_dims(tap.is_read, {-1}), term, 0) : term);
+    const Value pixel = gather(rows_, tap.is_read ? where(tap.is_read, tap.index, -1) : tap.index);
+    terms.push_back(tap.weight ? pixel * expand_dims(cast(tap.weight, pixel.dtype()), {-1})
+                               : pixel);
   }
   return terms;
 }
 
-Value interpolate(const Value& image, const std::vector<Taps>& taps) {
-  const Values terms = weighted_pixels(image, taps);
+Value Pixels::interpolate(const std::vector<Taps>& taps) const {
+  const Values terms = weighted(taps);
   return std::accumulate(terms.begin() + 1, terms.end(), terms[0], add);
 }
 

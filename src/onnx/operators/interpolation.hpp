@@ -22,10 +22,20 @@ struct Tap {
 };
 using Taps = std::vector<Tap>;
 
-/// `image` is [axes..., channel], and `taps` has a list for each of those axes. For each choice of
-/// one from every list, gives that pixel times their weights, as [samples..., channel].
-Values weighted_pixels(const Value& image, const std::vector<Taps>& taps);
-/// Their sum.
-Value interpolate(const Value& image, const std::vector<Taps>& taps);
+/// An image of [axes..., channel], ready to be sampled. Each method takes a list of taps for each
+/// of those axes, and gives [samples..., channel].
+class Pixels {
+ public:
+  explicit Pixels(const Value& image);
+
+  /// For each choice of one tap from every list, that pixel times their weights.
+  Values weighted(const std::vector<Taps>& taps) const;
+  /// The sum of those.
+  Value interpolate(const std::vector<Taps>& taps) const;
+
+ private:
+  Sizes axes_;
+  Value rows_;  ///< One for each pixel, and then one of zeros.
+};
 
 }  // namespace spool::onnx

@@ -18,7 +18,7 @@ Value real(const Size& size) { return to_value(size, DType::kF64); }
 
 /// The elements of a list, as f64 of rank 0. The constant ones are literals even if others are not,
 /// as in the scales [1, 1, h / H, w / W].
-Values elements(const Call& c, const Value& list) {
+Values elements(const Value& list) {
   of_rank(list, 1);
   Values all;
   if (list.node().is_constant) {
@@ -29,9 +29,9 @@ Values elements(const Call& c, const Value& list) {
     }
   } else if (list.node().is(ops::kConcat)) {
     for (const Value& part : list.node().inputs)
-      std::ranges::copy(elements(c, part), back_inserter(all));
+      std::ranges::copy(elements(part), back_inserter(all));
   } else {
-    for (std::int64_t i = 0; i < c.fixed(list.size(0)); ++i)
+    for (std::int64_t i = 0; i < list.size(0).value(); ++i)
       all.push_back(cast(reshape(slice(list, 0, i, 1), {}), DType::kF64));
   }
   return all;
@@ -124,26 +124,25 @@ struct Resampler {
   Value run(std::vector<Stretch> stretches) const {
     std::erase_if(stretches, [](const Stretch& each) { return each.changes_nothing(); });
     if (stretches.empty()) return c[0];
-    // With the channels last, a gather moves whole pixels. The last axis goes first, so that in an
-    // enlargement the gather that writes most moves whole rows.
-    std::ranges::sort(stretches, std::greater(), &Stretch::axis);
-    const bool has_channels = stretches.back().axis > 1;
+    // A gather along an outer axis moves whole rows, so those are done while the image is largest.
+    std::ranges::sort(stretches, std::less(), [](const Stretch& s) {
+      const bool grows = surely_at_most(s.from, s.to);
+      return std::pair(grows, grows ? -s.axis : s.axis);
+    });
     const DType dtype = c[0].dtype();
     const bool is_rounded = mode != "nearest" && !is_float(dtype);
-    Value x = has_channels ? ops::channels_last(c[0]) : c[0];
+    Value x = c[0];
     if (is_rounded) x = cast(x, byte_size(dtype) > 2 ? DType::kF64 : DType::kF32);
 
     Value is_inside = ops::scalar(DType::kBool, 1);
-    for (Stretch& s : stretches) {
-      if (has_channels) --s.axis;
+    for (const Stretch& s : stretches) {
       const Value at = coordinates(s);
       x = mode == "nearest" ? gather(x, clamped_index(nearest(at, s), s.from), s.axis)
                             : blend(ops::widened(x), at, s);
       is_inside = logical_and(is_inside, along(is_within(at, s.from), s.axis, x.rank()));
     }
     if (transform == "tf_crop_and_resize") x = where(is_inside, x, ops::scalar(x.dtype(), outside));
-    x = is_rounded ? ops::cast_saturating(ops::round(x), dtype) : cast(x, dtype);
-    return has_channels ? ops::channels_first(x) : x;
+    return is_rounded ? ops::cast_saturating(ops::round(x), dtype) : cast(x, dtype);
   }
 
   /// Where each pixel of the result lies in the image.
@@ -166,10 +165,9 @@ struct Resampler {
       const Value step = where(is_lone, 0.5, i);
       return (s.start * (steps - step) + s.end * step) * last / steps;
     }
-    Value centred = unscaled(i + 0.5) - 0.5;
-    if (transform == "pytorch_half_pixel") return where(is_lone, 0, centred);
-    if (transform == "half_pixel") return centred;
-    return centred + (real(s.from) - real(s.to) * s.over / s.times) / 2;
+    if (transform == "half_pixel_symmetric") return unscaled(i - real(s.to - 1) / 2) + last / 2;
+    const Value centred = unscaled(i + 0.5) - 0.5;
+    return transform == "pytorch_half_pixel" ? where(is_lone, 0, centred) : centred;
   }
 
   Value nearest(const Value& at, const Stretch& s) const {
@@ -219,7 +217,7 @@ struct Resampler {
 Replacement convert_upsample(Call& c) {
   const Value scales = c.opset < 9 ? constant_list(c.get<std::vector<float>>("scales")) : c[1];
   return Resampler{c, c.choice("mode", {"nearest", "linear"})}.run(
-      by_scales(c, ops::all_axes(c[0].rank()), elements(c, scales)));
+      by_scales(c, ops::all_axes(c[0].rank()), elements(scales)));
 }
 
 Replacement convert_resize(Call& c) {
@@ -241,13 +239,13 @@ Replacement convert_resize(Call& c) {
 
   // Until opset 13, an input is left out by giving an empty one.
   const auto is_given = [&](std::size_t input) {
-    return c.has_input(input) && c.fixed(c[input].type().count()) != 0;
+    return c.has_input(input) && c[input].type().count().value() != 0;
   };
   if (is_given(2) == is_given(3)) fail("it needs either scales or sizes");
   std::vector<Stretch> stretches =
-      is_given(2) ? by_scales(c, axes, elements(c, c[2])) : by_sizes(c, axes, c.sizes(3), policy);
+      is_given(2) ? by_scales(c, axes, elements(c[2])) : by_sizes(c, axes, c.sizes(3), policy);
   if (resampler.transform == "tf_crop_and_resize" && is_given(1)) {
-    const Values roi = elements(c, c[1]);
+    const Values roi = elements(c[1]);
     if (roi.size() != 2 * axes.size())
       fail("its roi needs {} numbers, not {}", 2 * axes.size(), roi.size());
     for (std::size_t i = 0; i < axes.size(); ++i) {

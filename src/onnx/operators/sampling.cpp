@@ -76,7 +76,7 @@ Replacement convert_grid_sample(Call& c) {
   Value image = ops::channels_last(c[0]);
   if (sampler.mode != "nearest")
     image = is_float(image.dtype()) ? ops::widened(image) : cast(image, DType::kF64);
-  return ops::channels_first(cast(interpolate(image, taps), c[0].dtype()));
+  return ops::channels_first(cast(Pixels(image).interpolate(taps), c[0].dtype()));
 }
 
 Replacement convert_affine_grid(Call& c) {
@@ -135,7 +135,8 @@ Replacement convert_deform_conv(Call& c) {
   Sizes grouped = ops::channels_last(c[0]).sizes();
   grouped.back() = groups;
   grouped.push_back(channels / groups);
-  Value samples = interpolate(reshape(ops::widened(ops::channels_last(c[0])), grouped), taps);
+  Value samples =
+      Pixels(reshape(ops::widened(ops::channels_last(c[0])), grouped)).interpolate(taps);
   if (c.has_input(4)) samples = samples * per_sample(c[4], 1);
   const Value rows = ops::channels_first(reshape(samples, {batch, positions, kernel, channels}));
   const Value weights = expand_dims(flatten(ops::widened(c[1]), 2), {2});

@@ -11,8 +11,8 @@ namespace spool::onnx {
 namespace {
 
 /// ONNX keeps a number along the last axis: its real part, and perhaps its imaginary one.
-Complex split_parts(const Call& c, const Value& x) {
-  const std::int64_t parts = c.fixed(x.size(-1));
+Complex split_parts(const Value& x) {
+  const std::int64_t parts = x.size(-1).value();
   if (parts != 1 && parts != 2) fail("the last axis of {} must have size 1 or 2", x.type());
   const auto part = [&](std::int64_t i) { return squeeze(slice(ops::widened(x), -1, i, 1), {-1}); };
   return {part(0), parts == 2 ? part(1) : Value()};
@@ -60,14 +60,14 @@ Replacement convert_dft(Call& c) {
   const bool inverse = c.flag("inverse");
   const bool onesided = c.flag("onesided");
   std::int64_t given = c.integer("axis", c.opset < 20 ? 1 : -2);
-  if (c.has_input(2)) given = c.fixed(c.size(2));
+  if (c.has_input(2)) given = c.size(2).value();
   const auto axis = static_cast<std::int64_t>(resolve_axis(given, c[0].rank()));
   if (axis + 1 == std::ssize(c[0].sizes())) fail("the last axis holds the parts of a number");
 
   Size length = inverse && onesided ? 2 * (c[0].size(axis) - 1) : c[0].size(axis);
   if (c.has_input(1)) length = c.size(1);
   if (surely_less(length, 1)) fail("the length must be at least 1, not {}", length);
-  const Complex z = with_length(split_parts(c, ops::move_axis(c[0], axis, -2)), length);
+  const Complex z = with_length(split_parts(ops::move_axis(c[0], axis, -2)), length);
   const Complex result = inverse ? backward(z, length, onesided) : forward(z, onesided);
   return ops::move_axis(join_parts(result, c[0].dtype()), -2, axis);
 }
@@ -84,7 +84,7 @@ Replacement convert_stft(Call& c) {
 
   const Value starts = ops::arange((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
   const Value places = expand_dims(starts, {1}) + ops::arange(length);
-  const Complex frames = split_parts(c, checked).map([&](const Value& part) {
+  const Complex frames = split_parts(checked).map([&](const Value& part) {
     const Value samples = gather(part, places, 1);
     return c.has_input(2) ? samples * ops::widened(of_sizes(c[2], {length})) : samples;
   });
