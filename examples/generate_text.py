@@ -29,6 +29,8 @@ def generate(model: Path, prompt: list[int], temperature: float) -> Iterator[int
     random = np.random.default_rng()
 
     unread = prompt or [config["bos_token_id"]]
+    if len(unread) > config["n_positions"]:
+        raise SystemExit(f"the prompt has {len(unread)} tokens, more than the model can read")
     for length in range(len(unread), config["n_positions"] + 1):
         feeds = {
             "input_ids": np.array([unread]),
@@ -53,6 +55,8 @@ if __name__ == "__main__":
     parser.add_argument("--model", type=Path, default=DISTILGPT2, help="the folder of model.onnx")
     arguments = parser.parse_args()
 
+    if not (arguments.model / "model.onnx").exists():
+        parser.error(f"there is no model.onnx in {arguments.model}; see `make models ONLY=gpt`")
     tokenizer = Tokenizer.from_file(str(arguments.model / "tokenizer.json"))
     prompt = tokenizer.encode(arguments.prompt).ids
     stream = DecodeStream()  # Holds back the bytes of a character until it is whole.

@@ -70,7 +70,7 @@ struct Graph {
   /// New values for the globals of these names, assigned when the function ends.
   std::vector<NamedValue> assignments{};
   /// The size symbols that depend on data, each with the value that settles it. One may depend only
-  /// on those before it.
+  /// on those before it. To change an imported graph, change a copy, so that it keeps them.
   std::vector<NamedValue> sizes{};
 };
 

@@ -45,9 +45,11 @@ class SPOOL_API ModelSession {
   const std::vector<ModelPort>& overridable_initializers() const;
   const std::map<std::string, std::string>& metadata() const;
 
-  /// The session of the last call, or else the one made at the start. If there is neither, throws
-  /// the `NeedsBinding` that says why.
-  std::shared_ptr<Session> current() const;
+  /// The tape of the last call, or else the one made at the start. If there is neither, throws the
+  /// `NeedsBinding` that says why.
+  Tape tape() const;
+  /// Writes that tape with the session's present globals, whole or not at all.
+  void save(const std::filesystem::path& path) const;
 
  private:
   class Variants;

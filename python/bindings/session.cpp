@@ -20,7 +20,7 @@ class BoundSession : public ModelSession {
  public:
   explicit BoundSession(ModelSession session) : ModelSession(std::move(session)) {
     try {
-      for (Signature& function : current()->tape().functions()) {
+      for (Signature& function : tape().functions()) {
         ports_[function.name] = std::move(function.inputs);
       }
     } catch (const NeedsBinding&) {  // Then it has only "predict".
@@ -102,16 +102,11 @@ void bind_session(nb::module_& module) {
       .def("get_overridable_initializers", &BoundSession::overridable_initializers, kCopy)
       .def(
           "save",
-          [](const BoundSession& self, const std::filesystem::path& path) {
-            self.current()->save(path);
-          },
+          [](const BoundSession& self, const std::filesystem::path& path) { self.save(path); },
           "path"_a, no_gil, "Writes the tape with this session's globals, whole or not at all.")
       .def_prop_ro("metadata", [](const BoundSession& self) { return to_dict(self.metadata()); })
       .def_prop_ro(
-          "tape",
-          [](const BoundSession& self) {
-            return without_gil([&] { return self.current()->tape(); });
-          },
+          "tape", [](const BoundSession& self) { return without_gil([&] { return self.tape(); }); },
           "The tape of the last call, or else the one compiled at the start.");
 }
 

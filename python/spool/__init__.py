@@ -5,13 +5,18 @@ from types import ModuleType
 
 from spool._compile import compile
 from spool._core import SGD, Adam, AdamW, Epoch, Error, Port, Signature, Tape, __version__, devices
-from spool._session import (
+from spool._onnx_runtime import (
+    ExecutionMode,
+    GraphOptimizationLevel,
     InferenceSession,
-    ModelMetadata,
-    Session,
+    RunOptions,
     SessionOptions,
+    get_all_providers,
     get_available_providers,
+    get_device,
+    set_default_logger_severity,
 )
+from spool._session import ModelMetadata, Session
 from spool._trainer import Trainer
 
 __all__ = [
@@ -20,9 +25,12 @@ __all__ = [
     "AdamW",
     "Epoch",
     "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
     "InferenceSession",
     "ModelMetadata",
     "Port",
+    "RunOptions",
     "Session",
     "SessionOptions",
     "Signature",
@@ -31,7 +39,10 @@ __all__ = [
     "__version__",
     "compile",
     "devices",
+    "get_all_providers",
     "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
 ]
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from spool import _core
@@ -71,46 +71,3 @@ class Session(_core.Session):
             version=int(rest.pop("onnx.version", "0")),
             custom_metadata_map=rest,
         )
-
-
-@dataclass
-class SessionOptions:
-    """Takes any attribute of ONNX Runtime's class, and heeds only this one."""
-
-    intra_op_num_threads: int = 0
-
-
-class InferenceSession(Session):
-    """A `Session` that is constructed as ONNX Runtime's is.
-
-    Args:
-        path_or_bytes: What `Session` takes.
-        sess_options: Spool's or ONNX Runtime's. Only `intra_op_num_threads` is read.
-        providers: The first that Spool has is used; with none of them, the CPU.
-        provider_options: Ignored.
-        state: As `Session` takes it.
-    """
-
-    def __init__(
-        self,
-        path_or_bytes: Model | _core.Tape,
-        sess_options: object = None,
-        providers: Sequence[str | tuple[str, object]] | None = None,
-        provider_options: object = None,
-        *,
-        state: Mapping[str, str] | None = None,
-        **ignored: object,
-    ) -> None:
-        devices = {PROVIDERS[device]: device for device in _core.devices()}
-        names = (entry if isinstance(entry, str) else entry[0] for entry in providers or ())
-        super().__init__(
-            path_or_bytes,
-            device=next((devices[name] for name in names if name in devices), "cpu"),
-            threads=getattr(sess_options, "intra_op_num_threads", 0),
-            state=state,
-        )
-
-
-def get_available_providers() -> list[str]:
-    """`devices()`, by the names that `InferenceSession` takes."""
-    return [PROVIDERS[device] for device in _core.devices()]

@@ -101,7 +101,7 @@ struct Bench {
     }
     const Signature function = [&] {
       try {
-        return session.current()->tape().function(call.function);
+        return session.tape().function(call.function);
       } catch (const NeedsBinding& needs) {
         fail("{}\nSeeded inputs cannot decide that; give --inputs.", needs.what());
       }
@@ -126,7 +126,11 @@ struct Bench {
       session.call(call.function, measured.inputs);
       return milliseconds_since(start);
     };
-    measured.first_call = time_call();
+    measured.first_call =
+        call.has_inputs()
+            ? time_call()
+            : with_context("on seeded inputs, with 1 for each free size that no --dim gives",
+                           time_call);
     std::vector<double>& times = measured.sorted_calls;
     for (const auto start = Clock::now(); !enough(times.size(), start);)
       times.push_back(time_call());

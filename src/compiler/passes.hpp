@@ -41,10 +41,6 @@ namespace spool::passes {
 /// follows stays in f32 too, up to a value that is stored, compared or cast.
 [[nodiscard]] Graph widen_floats(const Graph& graph);
 
-/// Joins the narrow groups of a convolution with constant weights until each fills a panel, which
-/// takes no more multiplications. An infinity in the image then spreads as NaN over those groups.
-[[nodiscard]] Graph merge_groups(const Graph& graph);
-
 /// Stores the constant weights of products as panels.
 [[nodiscard]] Graph pack_weights(const Graph& graph);
 

@@ -31,7 +31,6 @@ constexpr Pass kLower[] = {
     {"expand", passes::expand, true},
     {"widen_floats", passes::widen_floats},
     {"simplify", passes::simplify},
-    {"merge_groups", passes::merge_groups},
     {"pack_weights", passes::pack_weights},
     {"fold_constants", passes::fold_constants},
     {"lower_elementwise", passes::lower_elementwise, true},

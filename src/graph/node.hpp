@@ -49,6 +49,9 @@ struct Op {
   /// The results of `node` on `inputs`, where axis `order[i]` of those is the node's axis i.
   Value (*transposed)(const Node& node, const Values& inputs, const Ints& order) = nullptr;
 
+  /// Whether it sums many floats for each result, which is done in f32 for narrower ones.
+  bool is_summed_in_f32 = false;
+
   /// The inputs that are running statistics, which no optimiser may touch.
   std::span<const std::size_t> statistics{};
   /// For an operation that differs in training: what it becomes in inference. Its results after the

@@ -4,6 +4,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "onnx/node_order.hpp"
 #include "onnx/tensor_reader.hpp"
 
 namespace spool::onnx {
@@ -134,6 +135,7 @@ class Parser {
       if (field == 15) graph.initializers.push_back(tensors_.sparse(message.message()));
     });
     --depth_;
+    graph.nodes = in_dependency_order(std::move(graph.nodes));
     return graph;
   }
 
@@ -229,6 +231,10 @@ Model parse_model(const SharedBytes& file, const std::optional<std::filesystem::
     model = std::nullopt;
   }
   if (model) return *std::move(model);
+  if (bytes.substr(0, 8).ends_with("ORTM"))
+    fail("it is in ONNX Runtime's own format; give the .onnx file that it was made from");
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("it is a Git LFS pointer and not the model; run `git lfs pull`");
   if (bytes[0] != kIrVersionTag) fail("it is not an ONNX model");
   fail("it begins like an ONNX model, but is cut short or damaged");
 }

@@ -233,7 +233,13 @@ class ModelSession::Variants {
     if (kept_.size() > kVariantsKept) kept_.pop_back();
 
     const std::shared_ptr<Session>& next = kept_.front().session;
-    if (last && last != next && !links_.empty()) {
+    if (!last || last == next) return next;
+    // Or else each variant would draw the same random numbers.
+    for (const Port& global : next->tape().globals()) {
+      if (std::ranges::count(last->tape().globals(), global.name, &Port::name) > 0)
+        next->set_global(global.name, last->global(global.name));
+    }
+    if (!links_.empty()) {
       next->handle()->feedback.hold(last->handle()->feedback.held());
       last->reset();
     }
@@ -282,6 +288,10 @@ const std::map<std::string, std::string>& ModelSession::metadata() const {
   return variants_->metadata;
 }
 
-std::shared_ptr<Session> ModelSession::current() const { return variants_->current(); }
+Tape ModelSession::tape() const { return variants_->current()->tape(); }
+
+void ModelSession::save(const std::filesystem::path& path) const {
+  variants_->current()->save(path);
+}
 
 }  // namespace spool

@@ -32,6 +32,8 @@ void Problems::add_unsupported(const std::string& op_type, const std::string& na
   if (op_type.starts_with("ai.onnx.ml.")) why = "the domain ai.onnx.ml is not supported";
   if (op_type.starts_with("String") || op_type == "RegexFullMatch")
     why = "strings are not supported";
+  if (op_type.starts_with("com.microsoft.nchwc.") || op_type == "com.microsoft.QLinearConv")
+    why = "it is in ONNX Runtime's own layout; use the model from before ORT_ENABLE_ALL";
   add(op_type, name, why);
 }
 

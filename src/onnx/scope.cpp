@@ -10,6 +10,8 @@ namespace {
 
 /// Of functions and graphs within one another.
 constexpr int kMaxDepth = 64;
+/// A function is converted at each call, and the body of a loop twice or more.
+constexpr std::size_t kMaxGraphsRun = 1 << 17;
 
 /// The message without the node's name, which the operation that failed may have put before it.
 std::string_view without_name(std::string_view why, const std::string& name) {
@@ -37,6 +39,8 @@ Scope::Scope(Scope& parent, bool sees_parent)
       callers_(parent.callers_),
       iterations_(parent.iterations_) {
   if (depth_ > kMaxDepth) fail("functions and graphs are nested more than {} deep", kMaxDepth);
+  if (++context.graphs_run > kMaxGraphsRun)
+    fail("its functions and graphs would be converted more than {} times", kMaxGraphsRun);
 }
 
 void Scope::define(const std::string& name, const Value& value) {

@@ -17,6 +17,9 @@ struct Context {
   /// How many calls have drawn random numbers: a global, once the model has asked for it.
   Value calls{};
   std::uint32_t draws = 0;  ///< The nodes so far that draw some.
+  /// The bodies of the loops that turned out to depend on their condition.
+  std::set<const GraphProto*> conditional_loops{};
+  std::size_t graphs_run = 0;
 };
 
 /// The named values of one graph or function, and the conversion of its nodes. A node that fails

@@ -55,15 +55,22 @@ Values make_control(const Op& op, Values inputs, const Size& argument, Types typ
 struct Branch {
   Branch(const std::function<Values()>& build, Values& captured) {
     const Trace trace;
-    const Values results = build();
-    for (const Value& result : results) types.push_back(seen_from_outside(result.type(), trace));
+    Values results = build();
+    for (Value& result : results) {
+      if (is_empty_list(result)) result = empty_list(result.type());  // Or it might be captured.
+      types.push_back(seen_from_outside(result.type(), trace));
+    }
     body = trace.finish_body({}, results, captured);
+  }
+
+  bool gives_empty_list(std::size_t result) const {
+    return is_empty_list(body.outputs[result].value);
   }
 
   /// An empty list takes the type that the other branch gives.
   void adopt(std::size_t result, const Type& other) {
-    Value& value = body.outputs[result].value;
-    if (is_empty_list(value) && other.is_list) value = empty_list(types[result] = other);
+    if (gives_empty_list(result) && other.is_list)
+      body.outputs[result].value = empty_list(types[result] = other);
   }
 
   Graph body;
@@ -77,7 +84,9 @@ class Loop {
       : carried_(initial.size()), inputs_(std::move(initial)) {
     inputs_.push_back(to_value(0));  // The iteration's number is carried too.
     for (const Value& value : inputs_) types_.push_back(value.type());
-    if (std::ranges::any_of(inputs_, is_empty_list)) type_empty_lists(build);
+    // The first iteration is often a special case, which the body guards by its number. So that
+    // says what grows. It may leave a list empty, and then any iteration must say what it holds.
+    if (!learn_from(build, inputs_.back())) learn_from(build, parameter("", types_.back()));
     while (!settle(build)) continue;
   }
 
@@ -111,18 +120,21 @@ class Loop {
     return all;
   }
 
-  /// A list that starts empty takes the type of what the first iteration puts into it.
-  void type_empty_lists(const LoopBody& build) {
+  /// Builds the body on the first values, only to widen the types. A list that starts empty takes
+  /// the type of what is put into it. Returns whether all have one.
+  bool learn_from(const LoopBody& build, const Value& iteration) {
     const Trace trace;
-    Values first = parameters(types_);
+    Values first = inputs_;
+    first.back() = iteration;
+    Values next = call(build, first);
+    bool is_complete = true;
     for (std::size_t i = 0; i < carried_; ++i) {
-      if (is_empty_list(inputs_[i])) first[i] = inputs_[i];
+      if (!is_empty_list(inputs_[i]) || !next[i].type().is_list) continue;
+      is_complete = is_complete && !is_empty_list(next[i]);
+      types_[i] = seen_from_outside(next[i].type(), trace);
     }
-    const Values next = call(build, first);
-    for (std::size_t i = 0; i < carried_; ++i) {
-      if (is_empty_list(inputs_[i]) && next[i].type().is_list)
-        types_[i] = seen_from_outside(next[i].type(), trace);
-    }
+    widen(next, trace);
+    return is_complete;
   }
 
   /// Builds the body. Returns false if it had to widen the types that it started from.
@@ -201,7 +213,11 @@ Values cond(const Size& condition, const std::function<Values()>& then,
     }
     types.push_back(either(a, b));
   }
-  return make_control(kIf, captured, condition, types, {first.body, second.body});
+  Values results = make_control(kIf, captured, condition, types, {first.body, second.body});
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (first.gives_empty_list(i) && second.gives_empty_list(i)) results[i] = empty_list(types[i]);
+  }
+  return results;
 }
 
 Values repeat(const Size& count, const Values& initial, const LoopBody& body) {

@@ -16,9 +16,6 @@ const Op kInsert{.name = "insert", .instruction = Opcode::kInsert};
 const Op kErase{.name = "erase", .instruction = Opcode::kErase};
 const Op kJoin{.name = "join", .instruction = Opcode::kJoin};
 
-/// An insertion there appends, however long the list is.
-constexpr std::int64_t kEnd = INT64_MAX;
-
 const Type& list_type(const Value& list) {
   if (!list.type().is_list) fail("{} is a tensor, not a list", quote(list.name()));
   return list.type();
@@ -39,7 +36,8 @@ std::optional<std::ptrdiff_t> known_index(const Size& position, const Values* it
                                           std::int64_t places_past_end) {
   if (items == nullptr || !position.is_constant()) return std::nullopt;
   const std::int64_t count = std::ssize(*items);
-  const std::int64_t given = position == kEnd && places_past_end > 0 ? count : position.value();
+  const std::int64_t given =
+      position == tape::kListEnd && places_past_end > 0 ? count : position.value();
   if (given < -count || given >= count + places_past_end)
     fail("position {} is out of range for a list of {}", given, count);
   return given < 0 ? given + count : given;
@@ -106,7 +104,9 @@ Value insert(const Value& list, const Value& tensor, const Size& position) {
   return list_of(items);
 }
 
-Value append(const Value& list, const Value& tensor) { return insert(list, tensor, kEnd); }
+Value append(const Value& list, const Value& tensor) {
+  return insert(list, tensor, tape::kListEnd);
+}
 
 Value erase(const Value& list, const Size& position) {
   const Type& type = list_type(list);

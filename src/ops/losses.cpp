@@ -16,7 +16,8 @@ Values grad_of_cross_entropy(const Backward& b) {
 
 const Op kCrossEntropy{.name = "cross_entropy",
                        .primitive = &primitives::kCrossEntropy,
-                       .grad = grad_of_cross_entropy};
+                       .grad = grad_of_cross_entropy,
+                       .is_summed_in_f32 = true};
 
 }  // namespace
 

@@ -65,6 +65,13 @@ Value softplus(const Value& x) {
   return rounded_once(x, [](const Value& v) { return maximum(v, 0) + log1p(exp(-abs(v))); });
 }
 
+Value gelu_tanh(const Value& x) {
+  return rounded_once(x, [](const Value& v) {
+    constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    return v * 0.5 * (tanh((v + v * v * v * 0.044715) * kSlope) + 1);
+  });
+}
+
 Value sign(const Value& x) {
   const bool is_unsigned = info(x.dtype()).kind == DTypeKind::kUnsigned;
   return where(greater(x, 0), 1, is_unsigned ? x : where(less(x, 0), -1, x));

@@ -15,6 +15,8 @@ Value acosh(const Value& x);
 Value atanh(const Value& x);
 /// log(1 + exp(x)), without overflow.
 Value softplus(const Value& x);
+/// GELU's approximation by a hyperbolic tangent.
+Value gelu_tanh(const Value& x);
 
 /// 1, -1, or x itself where that is zero or NaN.
 Value sign(const Value& x);

@@ -20,7 +20,10 @@ Values grad_of_matmul(const Backward& b) {
 
 }  // namespace
 
-const Op ops::kMatmul{.name = "matmul", .primitive = &primitives::kMatmul, .grad = grad_of_matmul};
+const Op ops::kMatmul{.name = "matmul",
+                      .primitive = &primitives::kMatmul,
+                      .grad = grad_of_matmul,
+                      .is_summed_in_f32 = true};
 
 Value matmul(const Value& a, const Value& b) {
   if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, {1}).named(b.name())), {-1});

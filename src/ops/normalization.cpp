@@ -88,8 +88,10 @@ const Op kBatchNormTraining{
 
 namespace ops {
 
-const Op kLayerNorm{
-    .name = "layer_norm", .primitive = &primitives::kNormalize, .grad = grad_of_layer_norm};
+const Op kLayerNorm{.name = "layer_norm",
+                    .primitive = &primitives::kNormalize,
+                    .grad = grad_of_layer_norm,
+                    .is_summed_in_f32 = true};
 
 const Op kBatchNorm{
     .name = "batch_norm",

@@ -69,13 +69,17 @@ Values grad_of_attention(const Backward& b) {
   return gradients;
 }
 
-const Op kAttention{
-    .name = "attention", .primitive = &primitives::kAttention, .grad = grad_of_attention};
+const Op kAttention{.name = "attention",
+                    .primitive = &primitives::kAttention,
+                    .grad = grad_of_attention,
+                    .is_summed_in_f32 = true};
 
 }  // namespace
 
-const Op ops::kSoftmax{
-    .name = "softmax", .primitive = &primitives::kSoftmax, .grad = grad_of_softmax};
+const Op ops::kSoftmax{.name = "softmax",
+                       .primitive = &primitives::kSoftmax,
+                       .grad = grad_of_softmax,
+                       .is_summed_in_f32 = true};
 
 Value softmax(const Value& x, std::int64_t axis) { return softmax_along(x, axis, {}); }
 

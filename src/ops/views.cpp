@@ -258,6 +258,18 @@ Value with_rank(const Value& x, std::size_t rank) {
   return expand_dims(x, all_axes(rank - x.rank()));
 }
 
+Values split(const Value& x, std::int64_t axis, const Sizes& lengths) {
+  const Size total = std::accumulate(lengths.begin(), lengths.end(), Size(0));
+  const Value whole = require(x, {total, x.size(axis), "the parts do not add up to the axis"});
+  Values results;
+  Size start = 0;
+  for (const Size& length : lengths) {
+    results.push_back(slice(whole, axis, start, length));
+    start = start + length;
+  }
+  return results;
+}
+
 Value reverse(const Value& x, std::int64_t axis) {
   return slice(x, axis, x.size(axis) - 1, x.size(axis), -1);
 }

@@ -22,6 +22,8 @@ Value transpose_matrices(const Value& x);
 /// Adds leading axes of size 1.
 Value with_rank(const Value& x, std::size_t rank);
 Value reverse(const Value& x, std::int64_t axis);
+/// The lengths must add up to the axis.
+Values split(const Value& x, std::int64_t axis, const Sizes& lengths);
 
 /// x itself, for a reader that may run only if the requirement holds. One that surely does not is
 /// refused at once.

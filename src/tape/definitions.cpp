@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "core/memory.hpp"
+#include "tape/register_set.hpp"
 
 namespace spool::tape {
 namespace {
@@ -12,26 +12,7 @@ namespace {
 constexpr std::size_t kMaxBits = std::size_t{1} << 30;
 
 /// The registers that are surely written: the tensor ones, then the integer ones.
-class Written {
- public:
-  explicit Written(std::size_t registers) : words_(ceil_div(registers, 64)) {}
-
-  bool has(std::size_t index) const { return (words_[index / 64] >> (index % 64) & 1) != 0; }
-  void add(std::size_t index) { words_[index / 64] |= std::uint64_t{1} << (index % 64); }
-
-  /// Keeps what `other` has too. Returns whether that removed any.
-  bool intersect(const Written& other) {
-    bool changed = false;
-    for (std::size_t i = 0; i < words_.size(); ++i) {
-      changed |= (words_[i] & ~other.words_[i]) != 0;
-      words_[i] &= other.words_[i];
-    }
-    return changed;
-  }
-
- private:
-  std::vector<std::uint64_t> words_;
-};
+using Written = RegisterSet;
 
 void step(const Function& function, std::size_t at, Written& written) {
   const Instruction& instruction = function.code[at];

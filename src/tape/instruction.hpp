@@ -35,10 +35,13 @@ enum class Opcode : std::uint8_t {
   kList,
   kLength,
   kAt,
-  kInsert,  ///< The greatest integer means the end.
+  kInsert,
   kErase,
   kJoin,  ///< Concatenates along an axis, which is a new one if the second integer is not zero.
 };
+
+/// The position at which `insert` appends, however long the list is.
+inline constexpr std::int64_t kListEnd = INT64_MAX;
 
 /// Where a tensor is held.
 struct Place {

@@ -43,6 +43,10 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
   for (std::uint64_t steps = 0;; ++steps) {
     if (steps >= state_.limits.steps) fail("the call passed max_steps, {}", state_.limits.steps);
     Frame& frame = top();
+    for (const std::uint32_t dead : state_.module->released_at(frame.function, frame.at)) {
+      frame.tensors[dead].buffer = nullptr;
+      if (!frame.lists.empty()) frame.lists[dead] = {};
+    }
     const Instruction& instruction = current();
     switch (instruction.opcode) {
       case Opcode::kLaunch: {

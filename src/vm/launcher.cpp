@@ -11,6 +11,12 @@ using Role = Slot::Role;
 
 constexpr std::size_t kPlansPerRun = 16;
 
+/// Only a sole owner is overwritten. A caller's input has no owner here, and a global starts out
+/// shared with the tape.
+bool may_overwrite(const LaunchRun::Input& input, const DeviceTensor& tensor) {
+  return input.is_last_use && tensor.buffer.use_count() == 1;
+}
+
 /// Settles the shapes of a run: bounds every view, and runs every shape rule on numbers.
 class Settler {
  public:
@@ -18,10 +24,10 @@ class Settler {
       : state_(state), frame_(frame), source_(source) {}
 
   Run settle() && {
-    for (const auto& [place, is_last_use] : source_.inputs) {
-      const DeviceTensor& tensor = tensor_at(state_, frame_, place);
-      add(place, {is_last_use ? Role::kLastInput : Role::kInput, tensor.dtype, tensor.shape,
-                  nullptr, run_.slots.size()});
+    for (const LaunchRun::Input& input : source_.inputs) {
+      const DeviceTensor& tensor = tensor_at(state_, frame_, input.place);
+      add(input.place, {may_overwrite(input, tensor) ? Role::kLastInput : Role::kInput,
+                        tensor.dtype, tensor.shape, nullptr, run_.slots.size()});
     }
     run_.launches.reserve(source_.launches.size());
     for (const tape::Instruction& launch : source_.launches) settle(launch);
@@ -97,8 +103,9 @@ class Settler {
 Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
   key_.clear();
   for (const LaunchRun::Input& input : run.inputs) {
-    const Shape& shape = tensor_at(state_, frame, input.place).shape;
-    key_.insert(key_.end(), shape.begin(), shape.end());
+    const DeviceTensor& tensor = tensor_at(state_, frame, input.place);
+    key_.insert(key_.end(), tensor.shape.begin(), tensor.shape.end());
+    key_.push_back(may_overwrite(input, tensor) ? 1 : 0);
   }
   for (const std::uint32_t index : run.integer_registers) key_.push_back(frame.integers[index]);
 
@@ -169,10 +176,7 @@ void Launcher::execute(const LaunchRun& run, Frame& frame) {
   outputs_.clear();
   for (std::size_t i = 0; i < planned.outputs.size(); ++i) {
     if (const std::optional<std::size_t> input = planned.overwritten[i]) {
-      // Only a sole owner is overwritten. A global starts out shared with the tape, for one.
-      DeviceTensor& old = tensor_at(state_, frame, run.inputs[*input].place);
-      if (old.buffer.use_count() != 1) old = state_.device->clone(old);
-      outputs_.push_back(old.buffer);
+      outputs_.push_back(tensor_at(state_, frame, run.inputs[*input].place).buffer);
     } else {
       outputs_.push_back(state_.device->allocate(planned.outputs[i].bytes()));
     }

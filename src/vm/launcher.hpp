@@ -21,7 +21,7 @@ class Launcher {
 
  private:
   struct Planned {
-    Ints key;  ///< The sizes of the run's inputs, and the integers that it reads.
+    Ints key;  ///< The inputs' sizes, which may be overwritten, and the integers read.
     std::unique_ptr<Plan> plan;
     std::vector<Slot> outputs;
     std::vector<std::optional<std::size_t>>

@@ -1,5 +1,7 @@
 #include "vm/list.hpp"
 
+#include "tape/instruction.hpp"
+
 namespace spool::vm {
 
 List::List(std::vector<DeviceTensor> items)
@@ -21,7 +23,7 @@ const DeviceTensor& List::at(std::int64_t position) const {
 }
 
 List List::with(DeviceTensor tensor, std::int64_t position) const {
-  const std::ptrdiff_t place = position == INT64_MAX ? count_ : index(position, count_);
+  const std::ptrdiff_t place = position == tape::kListEnd ? count_ : index(position, count_);
   const bool can_share = shared_ && place == count_ && count_ == std::ssize(*shared_);
   List longer = can_share ? *this : List({items().begin(), items().end()});
   longer.shared_->insert(longer.shared_->begin() + place, std::move(tensor));

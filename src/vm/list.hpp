@@ -16,7 +16,7 @@ class List {
 
   // A negative position counts from the end. Each refuses one that is out of range.
   const DeviceTensor& at(std::int64_t position) const;
-  /// The greatest integer means the end.
+  /// The position may be `tape::kListEnd`.
   List with(DeviceTensor tensor, std::int64_t position) const;
   List without(std::int64_t position) const;
 

@@ -38,6 +38,7 @@ void analyse(LaunchRun& run) {
 Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
   for (const tape::Function& function : program().functions) {
     find_runs(function);
+    find_last_uses(releases_.size());
     has_lists_.push_back(std::ranges::any_of(function.registers, &tape::Register::is_list));
   }
   find_assignments();
@@ -46,27 +47,42 @@ Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
 void Module::find_runs(const tape::Function& function) {
   const std::span<const Instruction> code = function.code;
   const std::set<std::size_t> targets = jump_targets(function);
-  const std::size_t first_run = runs_.size();
   std::vector<std::size_t>& ids = run_ids_.emplace_back(code.size());
-  // The registers that something reads without having written them in the same run.
-  std::set<Place> escaping;
-
   for (std::size_t at = 0, end = 1; at < code.size(); at = end++) {
-    if (code[at].opcode != Opcode::kLaunch) {
-      for (const tape::TensorOperand& tensor : code[at].tensors) escaping.insert(tensor.place);
-      continue;
-    }
+    if (code[at].opcode != Opcode::kLaunch) continue;
     while (code[end].opcode == Opcode::kLaunch && !targets.contains(end)) ++end;
-    ids[at] = runs_.size();
+    std::fill(&ids[at], &ids[end], runs_.size());
     runs_.push_back({&function, code.subspan(at, end - at), runs_.size()});
     analyse(runs_.back());
-    for (const LaunchRun::Input& input : runs_.back().inputs) escaping.insert(input.place);
   }
-  for (LaunchRun& run : std::span(runs_).subspan(first_run)) {
-    std::erase_if(run.outputs, [&](const LaunchRun::Output& output) {
-      return output.place.space == Place::Space::kRegister && !escaping.contains(output.place);
-    });
-  }
+}
+
+void Module::find_last_uses(std::size_t index) {
+  const tape::Function& function = program().functions[index];
+  Releases after(function.code.size() + 1);
+  Releases releases = trace_liveness(function, [&](std::size_t at, const tape::RegisterSet& live) {
+    const auto is_dead = [&](Place place) {
+      return place.space == Place::Space::kRegister && !live.has(place.index);
+    };
+    const auto release = [&](Place place) {
+      if (is_dead(place)) after[at + 1].push_back(place.index);
+    };
+    const Instruction& instruction = function.code[at];
+    if (instruction.opcode != Opcode::kLaunch) {
+      if (!layout(instruction.opcode).falls_through) return;
+      for (const tape::TensorOperand& tensor : instruction.tensors) release(tensor.place);
+      std::ranges::for_each(instruction.tensor_results, release);
+    } else if (LaunchRun& run = runs_[run_ids_[index][at]]; &run.launches.back() == &instruction) {
+      std::erase_if(run.outputs, [&](const auto& output) { return is_dead(output.place); });
+      for (LaunchRun::Input& input : run.inputs) {
+        input.is_last_use = input.is_last_use || is_dead(input.place);
+        release(input.place);
+      }
+    }
+  });
+  for (std::size_t at = 0; at < releases.size(); ++at)
+    releases[at].insert(releases[at].end(), after[at].begin(), after[at].end());
+  releases_.push_back(std::move(releases));
 }
 
 void Module::find_assignments() {

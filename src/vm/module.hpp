@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tape/file.hpp"
+#include "vm/liveness.hpp"
 
 namespace spool::vm {
 
@@ -8,7 +9,7 @@ namespace spool::vm {
 struct LaunchRun {
   struct Input {
     tape::Place place;
-    bool is_last_use;  ///< The run also writes this place, so its old value is not needed after.
+    bool is_last_use;  ///< Nothing reads the value that it has now after the run.
   };
 
   struct Output {
@@ -45,6 +46,11 @@ class Module {
 
   bool has_lists(std::size_t function) const { return has_lists_[function]; }
 
+  /// The registers that nothing will read, once control has arrived at this instruction.
+  std::span<const std::uint32_t> released_at(std::size_t function, std::size_t instruction) const {
+    return releases_[function][instruction];
+  }
+
   /// The run that starts at this instruction. Control reaches a `launch` only at the start of one.
   const LaunchRun& run_at(std::size_t function, std::size_t instruction) const {
     return runs_[run_ids_[function][instruction]];
@@ -53,6 +59,7 @@ class Module {
 
  private:
   void find_runs(const tape::Function& function);
+  void find_last_uses(std::size_t index);
   void find_assignments();
 
   tape::File file_;
@@ -60,6 +67,7 @@ class Module {
   std::vector<std::vector<std::size_t>> run_ids_;
   std::vector<bool> assigns_globals_;
   std::vector<bool> has_lists_;
+  std::vector<Releases> releases_;
 };
 
 }  // namespace spool::vm

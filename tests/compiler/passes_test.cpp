@@ -97,7 +97,6 @@ const Row kRows[] = {
   {"frozen_batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4, 1, 1}) + w("b", {4, 1, 1}))),
    "packed conv{add(x0, x1)}"},
   {"scale_for_each_pixel", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4}))), "packed conv{mul(x0, x1)}"},
-  {"narrow_groups", {"f32[n, 16, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {32, 2, 3}), {}, 8))), "packed conv"},
   {"gather_keeps_the_layout", {"f32[n, 3, 6]"},
    OF(ops::channels_last(gather(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
   {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {

@@ -56,7 +56,7 @@ TEST(ModelSession, DoesNotTakeWhatTheOptionsFix) {
                        {.constants = {{"axes", view(axes, {2})}}, .metadata = {{"a", "b"}}});
   EXPECT_EQ(session.inputs().size(), 1);
   EXPECT_EQ(session.run({{"", view(kX, {3})}}).get("y").shape(), Shape({1, 1, 3}));
-  EXPECT_EQ(session.current()->tape().metadata().at("a"), "b");
+  EXPECT_EQ(session.tape().metadata().at("a"), "b");
 }
 
 }  // namespace

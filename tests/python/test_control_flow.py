@@ -67,6 +67,39 @@ CASES = {
         r = SequenceAt(l, p) s = Neg(r) a = SequenceInsert(l, s, p) b = SequenceInsert(l, r)
         c = SequenceErase(a, zero) u = ConcatFromSequence<axis = 1, new_axis = 1>(c)
         v = ConcatFromSequence<axis = 1, new_axis = 1>(b) y = Concat<axis = 1>(u, v)""",
+    "a body that is valid only after its first iteration": """
+        e = SequenceEmpty() none = Slice(x, zeros, zeros, ones) m = Add(k, one)
+        l, all = Loop(m, yes, e, none) <body = b (int64 i, bool c, s, g) => (d, t, h) {
+            d = Identity(c) later = Greater(i, zero)
+            v = If(later) <then_branch = a () => (p) {
+                    j = Sub(i, one) u = SequenceAt(s, j) a = ArgMax<axis = 1>(g)
+                    f = Cast<to = 1>(a) p = Add(u, f) },
+                else_branch = b () => (q) { q = Identity(x) }>
+            t = SequenceInsert(s, v) h = Concat<axis = 1>(g, v) }>
+        y = ConcatFromSequence<axis = 0>(l)""",
+    "a list that only some iterations add to": """
+        e = SequenceEmpty() m = Add(k, one)
+        l = Loop(m, yes, e) <body = b (int64 i, bool c, s) => (d, t) {
+            d = Identity(c) odd = Mod(i, two) adds = Cast<to = 9>(odd)
+            t = If(adds) <then_branch = a () => (p) { p = SequenceInsert(s, x) },
+                          else_branch = b () => (q) { q = Identity(s) }> }>
+        y = ConcatFromSequence<axis = 0>(l)""",
+    "a counted loop whose body breaks off": """
+        y = Loop(k, "", x) <body = b (int64 i, bool c, h) => (d, g) {
+            d = Less(i, one) g = Add(h, x) }>""",
+    "an iteration number with an axis": """
+        j = Loop(k, yes) <body = b (int64[1] i, bool c) => (d, o) {
+            d = Identity(c) o = Identity(i) }>
+        y = Cast<to = 1>(j)""",
+    "parts as many as the data says": """
+        r = Round(x) u, a, b, counts = Unique(r) f = Flatten<axis = 0>(x)
+        l = SplitToSequence<axis = 1>(f, counts) y = SequenceAt(l, zero)""",
+    "a scatter into what is carried, and is also read afterwards": """
+        a = Abs(x)
+        z = Loop(k, yes, a) <body = b (int64 i, bool c, h) => (d, g) {
+            d = Identity(c) row = Slice(h, zeros, ones) r = Add(row, row)
+            at = Unsqueeze(zeros, zeros) g = ScatterND(h, at, r) }>
+        y = Sub(z, a)""",
     "a map over chunks": """
         m = Add(k, one) l = SplitToSequence(x, m)
         s = SequenceMap(l, w) <body = b (float[a, 3] p, float[3, 3] v) => (float[1, 3] q) {
@@ -148,3 +181,14 @@ def test_max_steps_ends_an_endless_loop():
     proto = build("y = Loop(endless, yes, x) <body = b (int64 i, bool c, h) => (c, h) {}>")
     with pytest.raises(spool.Error, match="passed max_steps, 1000"):
         spool.Session(proto, max_steps=1000).run(None, {"x": normal(1, 3), "k": np.array(0)})
+
+
+def test_deeply_nested_loops_compile():
+    body = "h9 = Add(p9, x)"
+    for depth in reversed(range(9)):
+        body = f"""h{depth} = Loop(k, yes, {f"p{depth}" if depth else "x"}) <body = b
+            (int64 i{depth}, bool c{depth}, p{depth + 1}) => (d{depth}, h{depth + 1}) {{
+                d{depth} = Less(i{depth}, k) {body} }}>"""
+    x = np.ones((1, 3), np.float32)
+    [y] = spool.Session(build(f"{body} y = Identity(h0)")).run(None, {"x": x, "k": np.array(2)})
+    np.testing.assert_array_equal(y, x * (1 + 2**9))

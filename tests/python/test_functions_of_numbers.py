@@ -94,3 +94,38 @@ def test_dropout_drops_in_training_and_not_in_a_trainers_predictions():
     trainer = spool.Trainer(proto, loss="mse", optimizer=spool.SGD(lr=0))
     assert trainer.step({"x": x}, target=x) != trainer.step({"x": x}, target=x)
     np.testing.assert_array_equal(trainer.predict({"x": x})[0], x)
+
+
+def test_a_session_that_compiles_again_draws_on():
+    text = "m (float[1, 1, 9] x, int64[1] a) => (y) { r = RandomNormalLike(x) y = ReduceSum(r, a) }"
+    session = spool.Session(model(text))
+    first, second = (session.run(None, {"x": normal(1, 1, 9), "a": np.array([a])}) for a in (0, 1))
+    assert not np.any(first[0] == second[0])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = ReduceMax<axes = [1]>(z) y = Equal(z, m)",
+        "m = ReduceMax<axes = [1]>(z) d = Sub(z, m) y = ReduceMax<axes = [1]>(d)",
+        "t = Transpose(z) m = ReduceMax<axes = [0]>(t) d = Sub(m, t) y = Sign(d)",
+        "f = Cast<to = 1>(z) y = IsInf(f)",
+    ],
+)
+def test_a_narrow_product_has_one_value_for_all_its_readers(body):
+    proto = model(f"m (float16[6, 8] x, float16[8, 8] w) => (y) {{ z = MatMul(x, w) {body} }}")
+    scale = 200 if "IsInf" in body else 1
+    inputs = {"x": np.float16(normal(6, 8) * scale), "w": np.float16(normal(8, 8) * scale)}
+    fast, plain = (spool.Session(spool.compile(proto, optimize=o)) for o in (True, False))
+    np.testing.assert_array_equal(fast.run(None, inputs)[0], plain.run(None, inputs)[0])
+
+
+def test_a_short_frame_of_a_steady_signal_has_no_bin_that_cancels_to_zero():
+    """Vocoders divide the imaginary part by the real one."""
+    proto = model(
+        "m (float[n, 20, 1] x) => (y) { y = STFT(x, step, window) }",
+        step=np.array(5),
+        window=np.hanning(21)[:20].astype(np.float32),
+    )
+    [y] = spool.Session(proto).run(None, {"x": np.repeat(normal(500, 1, 1), 20, axis=1)})
+    assert np.all(np.any(y != 0, axis=-1))

@@ -53,6 +53,26 @@ def test_one_refusal_lists_everything():
     ]
 
 
+def test_nodes_may_be_out_of_order():
+    proto = model("""m (float[2] x, bool c) => (y) {
+        y = If(c) <then_branch = a () => (p) { p = Add(q, n) q = Abs(x) },
+                   else_branch = b () => (n) {}>
+        n = Neg(r) r = Relu(x) }""")
+    [y] = spool.Session(proto).run(None, {"x": np.float32([-1, 2]), "c": np.array(True)})
+    assert y.tolist() == [1, 0]
+    assert "nothing before it defines" in refusal(
+        model("m (float[2] x) => (y) { y = Add(x, z) z = Neg(y) }")
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "what"),
+    [(b"\x14\0\0\0ORTM", "ONNX Runtime's own format"), (b"version https://git-lfs.", "Git LFS")],
+)
+def test_what_is_mistaken_for_a_model_is_named(start, what):
+    assert what in refusal(start + bytes(64))
+
+
 def with_functions(text):
     header = '<domain: "local", opset_import: ["" : 17, "local" : 1]>'
     start = '<ir_version: 9, opset_import: ["" : 17, "local" : 1]>'

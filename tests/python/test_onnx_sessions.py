@@ -307,3 +307,20 @@ def test_backend_suits_the_runner_of_onnx():
         unittest.TestResult()
     )
     assert (result.testsRun, result.errors, result.failures, result.skipped) == (4, [], [], [])
+
+
+def test_the_usual_lines_of_a_program_for_onnx_runtime():
+    spool.set_default_logger_severity(3)
+    options = spool.SessionOptions()
+    options.graph_optimization_level = spool.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.execution_mode = spool.ExecutionMode.ORT_SEQUENTIAL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_free_dimension_override_by_name("n", 2)
+    with pytest.raises(AttributeError):
+        options.intra_op_threads = 1
+
+    session = spool.InferenceSession(model("m (float[n] x) => (y) { y = Neg(x) }"), options)
+    session.set_providers(["CUDAExecutionProvider", "CPUExecutionProvider"])
+    assert session.get_inputs()[0].shape == [2]
+    [y] = session.run(None, {"x": np.float32([1, 2])}, spool.RunOptions())
+    assert y.tolist() == [-1, -2]

@@ -50,6 +50,8 @@ INTEGERS = {
     "a product that wraps": "big = Mul(endless, three) y = Add(x, big)",
     "a bound that wraps": """end = Cast<to = 6>(endless) start = Cast<to = 6>(one)
         y = Slice(x, start, end)""",
+    "a range in huge steps": """end = Constant<value_int = 4000000000000000>()
+        step = Constant<value_int = 1000000000000000>() y = Range(step, end, step)""",
     "a mean beyond f32": "y = ReduceMean(x)",
 }
 
@@ -61,6 +63,11 @@ def test_integers_stay_integers(body):
     inputs = {"x": np.full(3, 123456789)}
     expected = onnx_runtime(proto).run(None, inputs)
     np.testing.assert_array_equal(spool.Session(proto).run(None, inputs), expected, strict=True)
+
+
+def test_the_mean_of_nothing_is_zero_as_in_onnx_runtime():
+    proto = model("m (float[n, 2] x) => (y) { y = ReduceMean<axes = [0]>(x) }")
+    assert spool.Session(proto).run(None, {"x": normal(0, 2)})[0].tolist() == [[0, 0]]
 
 
 def test_split_drops_nothing_of_a_free_size():

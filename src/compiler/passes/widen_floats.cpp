@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/passes.hpp"
 #include "ops/elementwise.hpp"
@@ -10,18 +11,34 @@ bool is_narrow(const Value& value) {
   return is_float(value.dtype()) && byte_size(value.dtype()) < 4;
 }
 
-/// Whether the node sums many floats for each result, and is fast only in f32.
 bool needs_width(const Node& node) {
-  using namespace primitives;  // NOLINT(google-build-using-namespace)
-  static constexpr std::array kHeavy{&kMatmul,       &kConv,      &kConvWeightGrad,
-                                     &kPool,         &kPoolGrad,  &kSoftmax,
-                                     &kCrossEntropy, &kNormalize, &kAttention};
-  return std::ranges::find(kHeavy, node.op->primitive) != kHeavy.end() && is_narrow(node.inputs[0]);
+  return node.op->is_summed_in_f32 && is_narrow(node.inputs[0]);
+}
+
+/// The values that may be left unrounded, because all their readers would take them so, and none
+/// compares or casts them. Otherwise one value would be two, and might not equal its own maximum.
+std::unordered_set<Value> find_unseen(const Graph& graph) {
+  const Readers readers(graph);
+  const Nodes nodes = in_order(graph);
+  std::unordered_set<Value> unseen;
+  const auto takes_unrounded = [&](const Node* reader) {
+    if (reader == nullptr) return false;
+    if (reader->op->view != nullptr) return unseen.contains(reader->result());
+    return needs_width(*reader) || (reader->op->scalar && reader->op->scalar != ScalarOp::kCast &&
+                                    is_narrow(reader->result()));
+  };
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const Value value = (*node)->result();
+    if (is_narrow(value) && std::ranges::all_of(readers.of(value), takes_unrounded))
+      unseen.insert(value);
+  }
+  return unseen;
 }
 
 }  // namespace
 
 Graph widen_floats(const Graph& graph) {
+  const std::unordered_set<Value> unseen = find_unseen(graph);
   std::unordered_map<Value, Value> unrounded;  // Of values of the old graph.
   return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
     const auto is_unrounded = [&](const Value& input) { return unrounded.contains(input); };
@@ -33,11 +50,9 @@ Graph widen_floats(const Graph& graph) {
     for (const Value& input : old.inputs) {
       inputs.push_back(is_unrounded(input) ? unrounded[input] : ops::widened(now[input]));
     }
-    const DType dtype = old.types[0].dtype;
-    if (old.op->scalar == ScalarOp::kCast) return cast(inputs[0], dtype);
     const Value wide = remake(old, std::move(inputs));
-    if (wide.dtype() != dtype) unrounded[old.result()] = wide;
-    return cast(wide, dtype);
+    if (unseen.contains(old.result())) unrounded[old.result()] = wide;
+    return cast(wide, old.types[0].dtype);
   });
 }
 

@@ -39,6 +39,10 @@ Replacement convert_loop(Call& c) {
   // Gives the condition, and then the rest. While the loop runs, its condition is true.
   const auto step = [&](const Value& iteration, Values carried) {
     carried.insert(carried.begin(), {iteration, yes});
+    for (std::size_t i = 0; i < std::min<std::size_t>(2, graph->inputs.size()); ++i) {
+      if (const Type* declared = std::get_if<Type>(&graph->inputs[i].type))
+        carried[i] = ops::with_rank(carried[i], declared->rank());
+    }
     Values results = c.scope().run_inner(*graph, carried, iteration);
     if (results.empty()) fail("its body gives no condition");
     results[0] = reshape(results[0], {});
@@ -46,14 +50,16 @@ Replacement convert_loop(Call& c) {
   };
 
   // A loop that only counts knows its length beforehand, and never reads anything back.
-  if (c.has_input(0) && (!c.has_input(1) || is_true(c[1]))) {
+  std::set<const GraphProto*>& conditional = c.scope().context.conditional_loops;
+  if (c.has_input(0) && (!c.has_input(1) || is_true(c[1])) && !conditional.contains(graph.get())) {
     bool only_counts = true;
     Values results = ops::repeat(most, initial, [&](const Value& iteration, const Values& carried) {
       const Values next = step(iteration, carried);
-      only_counts = !c.has_input(1) || is_true(next[0]);
+      only_counts = is_true(next[0]);
       return Values(next.begin() + 1, next.end());
     });
     if (only_counts) return results;
+    conditional.insert(graph.get());
   }
   Values first = initial;
   first.insert(first.begin(), c.has_input(1) ? reshape(c[1], {}) : yes);

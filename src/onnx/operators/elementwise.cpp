@@ -1,7 +1,4 @@
-#include "onnx/operators/elementwise.hpp"
-
 #include <limits>
-#include <numbers>
 
 #include "onnx/operators/families.hpp"
 #include "ops/elementwise.hpp"
@@ -62,7 +59,7 @@ Value selu(Call& c, const Value& x) {
 }
 
 Value any_gelu(Call& c, const Value& x) {
-  return c.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : gelu_tanh(x);
+  return c.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : ops::gelu_tanh(x);
 }
 
 Value hard_sigmoid(Call& c, const Value& x) {
@@ -218,12 +215,6 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
-
-Value gelu_tanh(const Value& x) {
-  const Value v = ops::widened(x);
-  const Value inner = (v + v * v * v * 0.044715) * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  return cast(v * 0.5 * (tanh(inner) + 1), x.dtype());
-}
 
 const Family kElementwiseFamily{"Element by element", kOperators};
 

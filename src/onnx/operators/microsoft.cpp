@@ -1,7 +1,6 @@
 // The operators of ONNX Runtime's own domain that its optimisers and quantisers leave in a model.
 #include "onnx/operators/microsoft.hpp"
 
-#include "onnx/operators/elementwise.hpp"
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/named_activations.hpp"
 #include "onnx/operators/normalization.hpp"
@@ -10,6 +9,7 @@
 #include "onnx/operators/quantization.hpp"
 #include "onnx/operators/windows.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/math.hpp"
 #include "ops/normalization.hpp"
 #include "ops/views.hpp"
 
@@ -98,7 +98,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_quantize_matmul},
     {"com.microsoft.EmbedLayerNormalization", convert_embed_layer_norm},
     {"com.microsoft.FastGelu", [](Call& c) -> Replacement {
-       return gelu_tanh(plus_optional(c[0], c.optional(1))); }},
+       return ops::gelu_tanh(plus_optional(c[0], c.optional(1))); }},
     {"com.microsoft.FusedConv", convert_fused_conv},
     {"com.microsoft.FusedGemm", convert_fused_gemm},
     {"com.microsoft.FusedMatMul", convert_fused_matmul},

@@ -1,50 +1,35 @@
-// A random number is a hash of its position, its node's seed, the iterations of the loops around
-// that, and the count of the session's calls. So it is the same on any device and for any threads.
 #include <bit>
-#include <numbers>
 
 #include "onnx/operators/families.hpp"
 #include "onnx/scope.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
+#include "ops/random.hpp"
 
 namespace spool::onnx {
 namespace {
 
-/// A permutation of u32 in which each bit of the result depends on all of x's. The numbers are
-/// those of MurmurHash3's last step.
-Value scramble(Value x) {
-  x = ops::bit_xor(x, ops::shift_right(x, 16)) * 0x85ebca6bU;
-  x = ops::bit_xor(x, ops::shift_right(x, 13)) * 0xc2b2ae35U;
-  return ops::bit_xor(x, ops::shift_right(x, 16));
-}
-
-/// f32 from 0 up to 1, other ones at each use.
-Value uniform(Call& c, const Sizes& sizes, std::optional<float> seed) {
+/// Another at each use, in each iteration of the loops around it, and in each call.
+Value next_key(Call& c, float seed) {
   Context& context = c.scope().context;
   if (!context.calls) context.calls = global("random.calls", Tensor::scalar(std::int64_t{0}));
   Values counters = c.scope().iterations();
   counters.insert(counters.begin(), {to_value(++context.draws), context.calls});
-  Value key = to_value(std::bit_cast<std::uint32_t>(seed.value_or(0)), DType::kU32);
-  for (const Value& counter : counters) key = scramble(key + cast(counter, DType::kU32));
-
-  const Value positions = ops::arange(product(sizes), DType::kU32);
-  const Value bits = scramble(ops::bit_xor(scramble(positions + key), scramble(ops::bit_not(key))));
-  return reshape(cast(cast(ops::shift_right(bits, 8), DType::kI32), DType::kF32) * 0x1p-24, sizes);
+  return ops::random_key(std::bit_cast<std::uint32_t>(seed), counters);
 }
 
-Value uniform(Call& c, const Sizes& sizes) { return uniform(c, sizes, c.find<float>("seed")); }
+Value uniform(Call& c, const Sizes& sizes) {
+  return ops::random_uniform(next_key(c, c.real("seed", 0)), sizes);
+}
 
 Value between(Call& c, const Sizes& sizes) {
   const double low = c.real("low", 0);
   return uniform(c, sizes) * (c.real("high", 1) - low) + low;
 }
 
-/// By Box and Muller's method.
 Value normal(Call& c, const Sizes& sizes) {
-  const Value radius = sqrt(log(1 - uniform(c, sizes)) * -2);
-  const Value angle = uniform(c, sizes) * (2 * std::numbers::pi);
-  return radius * ops::cos(angle) * c.real("scale", 1) + c.real("mean", 0);
+  return ops::random_normal(next_key(c, c.real("seed", 0)), sizes) * c.real("scale", 1) +
+         c.real("mean", 0);
 }
 
 template <auto kDraw>
@@ -71,18 +56,6 @@ Replacement convert_multinomial(Call& c) {
   return sum(cast(passed, c.dtype("dtype", DType::kI32)), Ints{2});
 }
 
-/// (x, factors). It is their product, except in the "predict" of a training tape.
-const Op kDropout{
-    .name = "dropout",
-    .infer = [](const Infer& op) { return Types{op[0]}; },
-    .expand = [](const Node& node) { return Values{node.inputs[0] * node.inputs[1]}; },
-    .grad =
-        [](const Backward& b) {
-          return Values{b.dy() * b.input(1), {}};
-        },
-    .inference = [](const Node& node) { return Values{node.inputs[0]}; },
-};
-
 Replacement convert_dropout(Call& c) {
   c.ignore("ratio");  // Before opset 12, a model could not ask for training.
   c.ignore("is_test");
@@ -93,10 +66,10 @@ Replacement convert_dropout(Call& c) {
 
   const Value asked = c.has_input(1) ? cast(c[1], DType::kF32) : ops::scalar(DType::kF32, 0.5);
   const Value ratio = where(reshape(c[2], {}), reshape(asked, {}), 0);
-  const Value kept = greater_equal(uniform(c, x.sizes(), seed), ratio);
+  const Value kept = greater_equal(ops::random_uniform(next_key(c, seed), x.sizes()), ratio);
   const Value wide = ops::widened(x);
   const Value factors = where(kept, 1 / (1 - cast(ratio, wide.dtype())), 0);
-  return Values{cast(make(kDropout, {wide, factors}), x.dtype()), kept};
+  return Values{cast(ops::dropout(wide, factors), x.dtype()), kept};
 }
 
 constexpr Operator kOperators[] = {

@@ -19,11 +19,15 @@ Replacement reduction(Call& c) {
   return cast(kFunction(numbers, axes, keepdims), c[0].dtype());
 }
 
-/// The mean of integers is an integer here, and does not pass through a float.
+/// The mean of integers is an integer here, and does not pass through a float. That of nothing is
+/// 0, as in ONNX Runtime, on which exported embedding bags rely.
 Value mean_in_type(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  if (is_float(x.dtype())) return mean(x, axes, keepdims);
   Size count = 1;
   for (const std::int64_t axis : *axes) count = count * x.size(axis);
+  if (is_float(x.dtype())) {
+    const Value average = mean(x, axes, keepdims);
+    return surely_less(0, count) ? average : where(equal(to_value(count), 0), 0, average);
+  }
   const DType wide = x.dtype() == DType::kU64 ? DType::kU64 : DType::kI64;
   return ops::div_truncating(sum(cast(x, wide), axes, keepdims), to_value(count, wide));
 }

@@ -1,10 +1,9 @@
 // A sequence is a list. An optional is the value itself, or no value, so whether it is there is
 // always known when compiling.
-#include <numeric>
-
 #include "onnx/operators/families.hpp"
 #include "onnx/scope.hpp"
 #include "ops/control.hpp"
+#include "ops/indexing.hpp"
 #include "ops/lists.hpp"
 #include "ops/views.hpp"
 
@@ -34,17 +33,17 @@ Replacement convert_split_to_sequence(Call& c) {
   const std::int64_t axis = c.integer("axis", 0);
   const bool drops_axis = !c.flag("keepdims", true) && !c.has_input(1);
   const Size size = c[0].size(axis);
+  if (c.has_input(1) && c[1].rank() > 0 && c[1].type().is_static()) {
+    const Values parts = ops::split(c[0], axis, c.sizes(1));
+    return parts.empty() ? ops::empty_list(c[0].type()) : ops::list_of(parts);
+  }
   if (c.has_input(1) && c[1].rank() > 0) {
-    const Sizes lengths = c.sizes(1);
-    const Size total = std::accumulate(lengths.begin(), lengths.end(), Size(0));
-    const Value x = ops::require(c[0], {total, size, "the parts do not add up to the axis"});
-    Values parts;
-    Size start = 0;
-    for (const Size& length : lengths) {
-      parts.push_back(slice(x, axis, start, length));
-      start = start + length;
-    }
-    return parts.empty() ? ops::empty_list(x.type()) : ops::list_of(parts);
+    const Value x =
+        ops::require(c[0], {c.size_of(sum(c[1])), size, "the parts do not add up to the axis"});
+    const Value starts = ops::cumulate(c[1], 0) - c[1];
+    return lists_from(c, c[1].size(0), 1, [&](const Size&, const Value& part) {
+      return Values{slice(x, axis, c.size_of(gather(starts, part)), c.size_of(gather(c[1], part)))};
+    });
   }
   const Size length = c.has_input(1) ? c.size(1) : 1;
   if (surely_less(length, 1)) fail("a part cannot have the length {}", length);

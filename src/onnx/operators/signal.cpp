@@ -84,9 +84,11 @@ Replacement convert_stft(Call& c) {
 
   const Value starts = ops::arange((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
   const Value places = expand_dims(starts, {1}) + ops::arange(length);
+  // In f32, a bin of a few terms often cancels to exactly 0, and models divide by it for the phase.
+  const bool is_short = surely_at_most(length, 32);
   const Complex frames = split_parts(checked).map([&](const Value& part) {
-    const Value samples = gather(part, places, 1);
-    return c.has_input(2) ? samples * ops::widened(of_sizes(c[2], {length})) : samples;
+    const Value samples = gather(is_short ? cast(part, DType::kF64) : part, places, 1);
+    return c.has_input(2) ? samples * cast(of_sizes(c[2], {length}), samples.dtype()) : samples;
   });
   return join_parts(forward(frames, c.flag("onesided", true)), signal.dtype());
 }

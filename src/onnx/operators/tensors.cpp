@@ -1,7 +1,6 @@
 // Operators that make tensors, reshape them, or move their elements.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/trace.hpp"
 #include "onnx/operators/families.hpp"
@@ -39,8 +38,13 @@ Replacement convert_constant_of_shape(Call& c) {
   return broadcast_to(constant(value.reshaped({})), c.sizes(0));
 }
 
+const Type& tensor_type(const Value& x) {
+  if (x.type().is_list) fail("{} is a list, not a tensor", quote(x.name()));
+  return x.type();
+}
+
 Replacement convert_shape(Call& c) {
-  const auto rank = static_cast<std::int64_t>(c[0].rank());
+  const auto rank = std::ssize(tensor_type(c[0]).axes);
   const auto place = [&](std::int64_t axis) {
     return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
@@ -81,8 +85,8 @@ Replacement convert_range(Call& c) {
   const auto last = whole_number(c, end);
   const auto stride = whole_number(c, step);
   Size count;
-  if (first && last && stride && stride->is_constant()) {
-    count = steps_between(c, *first, *last, std::clamp(stride->value(), -kEndless, kEndless));
+  if (first && last && stride && stride->is_constant() && *stride != INT64_MIN) {
+    count = steps_between(c, *first, *last, stride->value());
   } else {
     const Value steps = ops::ceil(cast(end - start, DType::kF64) / cast(step, DType::kF64));
     count = max(c.size_of(ops::cast_saturating(steps, DType::kI64)), 0);
@@ -146,8 +150,12 @@ Replacement convert_squeeze(Call& c) {
   const std::optional<Ints> axes = c.attribute_or_input("axes", 1);
   if (axes && !axes->empty()) return squeeze(c[0], *axes);
   Sizes sizes = c[0].sizes();
-  std::erase_if(sizes,
-                [&](const Size& size) { return !surely_differ(size, 1) && size.value() == 1; });
+  for (const Size& size : sizes) {
+    if (size.is_constant() || surely_differ(size, 1)) continue;
+    c.scope().context.problems.need(
+        size, fmt::format("it is given no axes, so its rank follows from the size {}", size));
+  }
+  std::erase(sizes, 1);
   return reshape(c[0], sizes);
 }
 
@@ -220,15 +228,7 @@ Replacement convert_split(Call& c) {
     lengths.assign(c.output_count(), (size + (parts - 1)) / parts);
     lengths.back() = size - lengths[0] * (parts - 1);
   }
-  const Size total = std::accumulate(lengths.begin(), lengths.end(), Size(0));
-  const Value x = ops::require(c[0], {total, size, "the parts do not add up to the axis"});
-  Values results;
-  Size start = 0;
-  for (const Size& length : lengths) {
-    results.push_back(slice(x, axis, start, length));
-    start = start + length;
-  }
-  return results;
+  return ops::split(c[0], axis, lengths);
 }
 
 Replacement convert_tile(Call& c) {
@@ -304,7 +304,7 @@ constexpr Operator kOperators[] = {
     {"Range", convert_range},
     {"Reshape", convert_reshape},
     {"Shape", convert_shape},
-    {"Size", [](Call& c) -> Replacement { return to_value(c[0].type().count()); }},
+    {"Size", [](Call& c) -> Replacement { return to_value(tensor_type(c[0]).count()); }},
     {"Slice", convert_slice},
     {"Split", convert_split},
     {"Squeeze", convert_squeeze},

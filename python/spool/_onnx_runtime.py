@@ -1,0 +1,131 @@
+"""The names by which a program written for ONNX Runtime makes its session.
+
+Spool has no counterpart for most of the settings, and none of those bears on the results, so they
+are accepted and ignored.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from spool import _core
+from spool._compile import Model, compile
+from spool._session import PROVIDERS, Session
+
+Providers = Sequence[str | tuple[str, object]]
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True)
+class RunOptions:
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Ignored."""
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Only `intra_op_num_threads` and the free dimensions are heeded."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: object = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: object = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: object = None
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    profile_file_prefix: str = ""
+    optimized_model_filepath: str = ""
+    use_deterministic_compute: bool = False
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    dims: dict[str, int] = field(default_factory=dict)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self.dims[name] = size
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Ignored."""
+
+
+class InferenceSession(Session):
+    """A `Session` that is constructed as ONNX Runtime's is.
+
+    Args:
+        path_or_bytes: What `Session` takes.
+        sess_options: Spool's or ONNX Runtime's.
+        providers: The first that Spool has is used; with none of them, the CPU.
+        provider_options: Ignored.
+        state: As `Session` takes it.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Model | _core.Tape,
+        sess_options: object = None,
+        providers: Providers | None = None,
+        provider_options: object = None,
+        *,
+        state: Mapping[str, str] | None = None,
+        **ignored: object,
+    ) -> None:
+        dims = getattr(sess_options, "dims", None)
+        if dims and not isinstance(path_or_bytes, _core.Tape):
+            path_or_bytes = compile(path_or_bytes, dims=dims)
+        threads = getattr(sess_options, "intra_op_num_threads", 0)
+        super().__init__(path_or_bytes, device=device_for(providers), threads=threads, state=state)
+        self._options = sess_options or SessionOptions()
+
+    def get_session_options(self) -> object:
+        return self._options
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(self, providers: Providers | None = None, options: object = None) -> None:
+        if device_for(providers) != self._device:
+            raise _core.Error("a session stays on its device; make another with these providers")
+
+    def disable_fallback(self) -> None:
+        """Spool never falls back to another device."""
+
+
+def device_for(providers: Providers | None) -> str:
+    devices = {PROVIDERS[device]: device for device in _core.devices()}
+    names = (entry if isinstance(entry, str) else entry[0] for entry in providers or ())
+    return next((devices[name] for name in names if name in devices), "cpu")
+
+
+def get_available_providers() -> list[str]:
+    """`devices()`, by the names that `InferenceSession` takes."""
+    return [PROVIDERS[device] for device in _core.devices()]
+
+
+def get_all_providers() -> list[str]:
+    return list(PROVIDERS.values())
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Spool logs nothing."""
