@@ -94,6 +94,10 @@ CASES = {
     "parts as many as the data says": """
         r = Round(x) u, a, b, counts = Unique(r) f = Flatten<axis = 0>(x)
         l = SplitToSequence<axis = 1>(f, counts) y = SequenceAt(l, zero)""",
+    "parts of one row each, which then give a shape": """
+        s = Shape<end = 1>(x) each = ConstantOfShape<value = int64[1] {1}>(s)
+        l = SplitToSequence(each, each) r = SequenceAt(l, zero) t = Concat<axis = 0>(r, ones, ones)
+        y = Expand(x, t)""",
     "a scatter into what is carried, and is also read afterwards": """
         a = Abs(x)
         z = Loop(k, yes, a) <body = b (int64 i, bool c, h) => (d, g) {

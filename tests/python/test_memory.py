@@ -1,7 +1,7 @@
 """Memory over many calls, and a model too large for one protocol buffer."""
 
+import ctypes
 import itertools
-import os
 from pathlib import Path
 
 import numpy as np
@@ -47,18 +47,29 @@ def transformer(cached):
     )
 
 
-def resident():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+class Heap(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    NAMES = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+    _fields_ = tuple((name, ctypes.c_size_t) for name in NAMES.split())
+
+
+def allocated():
+    """Resident memory would also count what earlier tests left with the allocator."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Heap
+    heap = mallinfo()
+    return heap.uordblks + heap.hblkhd
 
 
 def growth(call, warm_up, measured):
-    """What the measured calls add to the resident memory."""
+    """What the measured calls add to the memory in use."""
     for arguments in warm_up:
         call(*arguments)
-    before = resident()
+    before = allocated()
     for arguments in measured:
         call(*arguments)
-    return resident() - before
+    return allocated() - before
 
 
 def test_a_thousand_shapes_leave_memory_flat():

@@ -3,6 +3,7 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/scope.hpp"
 #include "ops/control.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/lists.hpp"
 #include "ops/views.hpp"
@@ -33,15 +34,19 @@ Replacement convert_split_to_sequence(Call& c) {
   const std::int64_t axis = c.integer("axis", 0);
   const bool drops_axis = !c.flag("keepdims", true) && !c.has_input(1);
   const Size size = c[0].size(axis);
+  if (c.has_input(1) && !is_integer(c[1].dtype())) fail("the lengths must be integers");
   if (c.has_input(1) && c[1].rank() > 0 && c[1].type().is_static()) {
     const Values parts = ops::split(c[0], axis, c.sizes(1));
     return parts.empty() ? ops::empty_list(c[0].type()) : ops::list_of(parts);
   }
   if (c.has_input(1) && c[1].rank() > 0) {
-    const Value x =
-        ops::require(c[0], {c.size_of(sum(c[1])), size, "the parts do not add up to the axis"});
+    // PyTorch splits by a list of ones, and then relies on the size of each part.
+    const std::optional<Scalar> each = ops::filling(c[1]);
+    const Size total = each ? c[1].size(0) * each->integer() : c.size_of(sum(c[1]));
+    const Value x = ops::require(c[0], {total, size, "the parts do not add up to the axis"});
     const Value starts = ops::cumulate(c[1], 0) - c[1];
-    return lists_from(c, c[1].size(0), 1, [&](const Size&, const Value& part) {
+    return lists_from(c, c[1].size(0), 1, [&](const Size& position, const Value& part) {
+      if (each) return Values{slice(x, axis, position * each->integer(), each->integer())};
       return Values{slice(x, axis, c.size_of(gather(starts, part)), c.size_of(gather(c[1], part)))};
     });
   }
