@@ -8,7 +8,7 @@ using tape::Int;
 using tape::Opcode;
 
 void SizeCodegen::define(const std::string& symbol, std::function<Int()> write) {
-  known.symbols.try_emplace(symbol, std::move(write));
+  if (!known.symbols.contains(symbol)) known.symbols[symbol] = std::move(write);
 }
 
 Int SizeCodegen::operator()(const Size& size) {

@@ -89,11 +89,6 @@ struct Model {
   std::map<std::string, FunctionProto> functions;  ///< By the `op_type` of their callers.
 };
 
-/// Accepts any bytes, and refuses those that are not a model. Tensors share them where alignment
-/// allows. External data is found beside `path`, and mapped; without one it is unsupported.
-Model parse_model(const SharedBytes& file,
-                  const std::optional<std::filesystem::path>& path = std::nullopt);
-
 /// The element type that has this number in `TensorProto.DataType`.
 OrUnsupported<DType> dtype_from_onnx(std::int64_t number);
 

@@ -2,6 +2,7 @@
 #include "compiler/pipeline.hpp"
 #include "core/text.hpp"
 #include "onnx/import.hpp"
+#include "onnx/parse.hpp"
 #include "onnx/source.hpp"
 #include "tape/file.hpp"
 

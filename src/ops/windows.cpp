@@ -219,7 +219,7 @@ Value ops::conv_transpose(const Value& x, const Value& weights, const Value& bia
       if (steps.size() != rank || std::ranges::min(steps) < 1)
         fail("it needs {} strides and dilations, each at least 1", rank);
     }
-    const Size channels = weights.size(0);
+    const Size& channels = weights.size(0);
     if (groups < 1 || surely_differ(channels / groups * groups, x.size(1)) ||
         surely_differ(channels, x.size(1))) {
       fail("the weights {} do not fit {} in {} groups", weights.type(), x.type(), groups);

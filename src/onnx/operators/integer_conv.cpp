@@ -44,8 +44,8 @@ Value integer_conv(Call& c, const Value& x, const Value& weights, const Value& x
   c.ignore("kernel_shape");  // The weights say the same.
   const Window window(c, spatial_sizes(x), spatial_sizes(weights));
   const std::int64_t groups = positive(c, "group", 1);
-  const Size filters = weights.size(0);
-  const Size channels = weights.size(1);
+  const Size& filters = weights.size(0);
+  const Size& channels = weights.size(1);
   const Size depth = channels * product(window.kernel);
   const Value zero = x_zero ? lone_element(x_zero) : ops::scalar(x.dtype(), 0);
   const Value zeros = weights_zero ? flatten(weights_zero) : ops::scalar(weights.dtype(), 0);

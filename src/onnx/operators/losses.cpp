@@ -8,7 +8,7 @@ namespace {
 
 /// `log_chances` are [batch, class, ...]. The labels and the classes' weights are inputs 1 and 2.
 Value negative_log_likelihood(Call& c, const Value& log_chances) {
-  const Size classes = log_chances.size(1);
+  const Size& classes = log_chances.size(1);
   Sizes sizes = log_chances.sizes();
   sizes.erase(sizes.begin() + 1);
   Value labels = cast(of_sizes(c[1], sizes), DType::kI64);

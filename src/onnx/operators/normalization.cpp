@@ -123,7 +123,7 @@ Replacement convert_lrn(Call& c) {
   const std::int64_t size = positive(c, "size");
   if (size > kMaxLrnSize) fail("size must be at most {}, not {}", kMaxLrnSize, size);
   const Value x = ops::widened(c[0]);
-  const Size channels = x.size(1);
+  const Size& channels = x.size(1);
   Sizes before(x.rank(), 0);
   Sizes after(x.rank(), 0);
   before[1] = (size - 1) / 2;

@@ -46,8 +46,8 @@ HWY_INLINE T unary(T a) {
 
 template <class T, ScalarOp kOp>
 HWY_INLINE T binary(T a, T b) {
-  const auto left = static_cast<Wrapping<T>>(a);
-  const auto right = static_cast<Wrapping<T>>(b);
+  const auto left = static_cast<Wrapping<T>>(a);   // NOLINT(bugprone-signed-char-misuse)
+  const auto right = static_cast<Wrapping<T>>(b);  // NOLINT(bugprone-signed-char-misuse)
   if constexpr (kOp == kAdd) return static_cast<T>(left + right);
   if constexpr (kOp == kSub) return static_cast<T>(left - right);
   if constexpr (kOp == kMul) return static_cast<T>(left * right);

@@ -1,4 +1,4 @@
-#include "onnx/model.hpp"
+#include "onnx/parse.hpp"
 
 #include <utility>
 
