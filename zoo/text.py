@@ -89,12 +89,12 @@ T5_DECODER = Model(
 
 minilm = partial(Model, sizes=two_sizes(segmented_sentences))
 # ONNX Runtime computes in f32 between an f16 model's nodes, and another runtime may round there.
-minilm_fp16 = partial(minilm, tolerance=1e-2, broken_passes=["SimplifiedLayerNormFusion"])
+minilm_fp16 = partial(minilm, tolerance=2e-3, broken_passes=["SimplifiedLayerNormFusion"])
 
 MINILMS = [
     # Activations are rounded to 8 bits, so a change in a last bit can move one by a whole step.
-    # ONNX Runtime differs from itself by 0.02 when its optimiser is turned off.
-    minilm("MiniLM int8", partial(download, MINILM, "onnx/model_quantized.onnx"), tolerance=6e-2),
+    # ONNX Runtime differs from itself by up to 0.07 when its optimiser is turned off.
+    minilm("MiniLM int8", partial(download, MINILM, "onnx/model_quantized.onnx"), tolerance=0.1),
     minilm_fp16("MiniLM fp16", partial(download, MINILM, "onnx/model_fp16.onnx"), optional=True),
     minilm("MiniLM q4", partial(download, MINILM, "onnx/model_q4.onnx"), optional=True),
     minilm_fp16("MiniLM fp16, converted", partial(converted, "minilm-fp16")),
