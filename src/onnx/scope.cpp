@@ -36,8 +36,7 @@ Scope::Scope(Scope& parent, bool sees_parent)
       opset_(parent.opset_),
       prefix_(parent.prefix_),
       attributes_(sees_parent ? parent.attributes_ : AttributeMap{}),
-      callers_(parent.callers_),
-      iterations_(parent.iterations_) {
+      callers_(parent.callers_) {
   if (depth_ > kMaxDepth) fail("functions and graphs are nested more than {} deep", kMaxDepth);
   if (++context.graphs_run > kMaxGraphsRun)
     fail("its functions and graphs would be converted more than {} times", kMaxGraphsRun);
@@ -88,12 +87,11 @@ Values Scope::run(const GraphProto& graph) {
   return outputs;
 }
 
-Values Scope::run_inner(const GraphProto& graph, const Values& arguments, const Value& iteration) {
+Values Scope::run_inner(const GraphProto& graph, const Values& arguments) {
   if (arguments.size() != graph.inputs.size())
     fail("its graph takes {} inputs, and gets {}", graph.inputs.size(), arguments.size());
   Scope inner(*this, true);
   auto axis_sizes = context.known.axis_sizes;
-  if (iteration) inner.iterations_.push_back(iteration);
   for (std::size_t i = 0; i < arguments.size(); ++i)
     inner.define(graph.inputs[i].name, arguments[i]);
   Values outputs = inner.run(graph);

@@ -14,9 +14,6 @@ struct Context {
   const Model& model;
   KnownSizes known{};
   Problems problems{};
-  /// How many calls have drawn random numbers: a global, once the model has asked for it.
-  Value calls{};
-  std::uint32_t draws = 0;  ///< The nodes so far that draw some.
   /// The bodies of the loops that turned out to depend on their condition.
   std::set<const GraphProto*> conditional_loops{};
   std::size_t graphs_run = 0;
@@ -38,14 +35,11 @@ class Scope {
   /// Converts the nodes, and gives the outputs. An optional that is absent is no value.
   Values run(const GraphProto& graph);
 
-  /// Likewise, for a graph that is an attribute of a node here. `iteration` is a loop's.
-  Values run_inner(const GraphProto& graph, const Values& arguments, const Value& iteration = {});
+  /// Likewise, for a graph that is an attribute of a node here.
+  Values run_inner(const GraphProto& graph, const Values& arguments);
 
   /// The attribute, with a reference to one of the function's resolved; null if that is left out.
   const AttributeData* resolve(const AttributeData& data) const;
-
-  /// The numbers of the iterations of the loops around here, each as i64[].
-  const Values& iterations() const { return iterations_; }
 
   Context& context;
 
@@ -63,7 +57,6 @@ class Scope {
   std::string prefix_;       ///< Of the names of a function's nodes.
   AttributeMap attributes_;  ///< Of the function that this is in.
   std::vector<const FunctionProto*> callers_;
-  Values iterations_;
   std::unordered_map<std::string, const Initializer*> initializers_;
   std::unordered_map<std::string, Value> values_;
   std::unordered_set<std::string> skipped_;

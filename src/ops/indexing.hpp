@@ -2,9 +2,9 @@
 // that is out of range is an error of the call, which names it.
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/index.hpp>
 
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -16,9 +16,9 @@ Value take_along(const Value& x, const Value& indices, std::int64_t axis);
 /// The last axis of `indices` holds coordinates, on the axes of x after the first `batch_axes`.
 Value take_at(const Value& x, const Value& indices, std::int64_t batch_axes = 0);
 
-/// Each of these gives x with updates put, in order, where its counterpart (`gather`, `take_along`,
+/// Each of these gives x with updates put, in order, where its counterpart (`take`, `take_along`,
 /// `take_at`) would read them. `fold` is "replace", "sum", "product", "max" or "min".
-Value scatter(const Value& x, const Value& indices, const Value& updates, std::int64_t axis,
+Value put(const Value& x, const Value& indices, const Value& updates, std::int64_t axis,
               const std::string& fold = "replace");
 Value put_along(const Value& x, const Value& indices, const Value& updates, std::int64_t axis,
                 const std::string& fold = "replace");
@@ -30,12 +30,12 @@ Value cumulate(const Value& x, std::int64_t axis, const std::string& fold = "sum
 
 /// The positions of the first `count` elements in sorted order. Equal elements keep their order,
 /// and NaN is the greatest.
-Value argsort(const Value& x, std::int64_t axis, const Size& count, bool descending = false);
+Value sorted_positions(const Value& x, std::int64_t axis, const Size& count, bool descending = false);
 
 /// The position of the first greatest or least element, or the last, with the axis kept as size 1.
 /// NaN wins.
-Value argmax(const Value& x, std::int64_t axis, bool last = false);
-Value argmin(const Value& x, std::int64_t axis, bool last = false);
+Value position_of_max(const Value& x, std::int64_t axis, bool last = false);
+Value position_of_min(const Value& x, std::int64_t axis, bool last = false);
 
 /// The row-major positions of the true elements, as i64[n] for a new symbol n. Needs a `Trace`.
 Value true_positions(const Value& mask);

@@ -12,7 +12,7 @@ std::span<const Primitive* const> all() {
       &kMap,          &kReduce,    &kCopy,           &kConcat,   &kPad,      &kGather,
       &kScatter,      &kCumulate,  &kSort,           &kSuppress, &kMatmul,   &kMatmulInteger,
       &kMatmulBlocks, &kConv,      &kConvWeightGrad, &kPool,     &kPoolGrad, &kSoftmax,
-      &kCrossEntropy, &kNormalize, &kAttention,      &kAdam,
+      &kCrossEntropy, &kNormalize, &kAttention,      &kAdam,     &kPhilox,
   };
   return kAll;
 }

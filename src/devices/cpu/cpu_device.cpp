@@ -43,6 +43,7 @@ constexpr FastPath kFastPaths[] = {
     {&primitives::kNormalize, plan_normalize, Computes::kF32},
     {&primitives::kAttention, plan_attention, Computes::kF32Flushing},
     {&primitives::kAdam, plan_adam, Computes::kF32Flushing},
+    {&primitives::kPhilox, plan_philox, Computes::kAnyType},
 };
 
 Body plan_fast_path(Planning& p) {

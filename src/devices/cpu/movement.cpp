@@ -4,7 +4,12 @@
 
 namespace spool::cpu {
 
-Body plan_copy(Planning& p) { return copy_body(p.engine, p.slot(0).dtype, p.view(0)); }
+Body plan_copy(Planning& p) {
+  p.step.in_place = {{0, 0}};
+  return [copy = copy_body(p.engine, p.slot(0).dtype, p.view(0))](const Buffers& buffers) {
+    if (buffers.results[0] != buffers.inputs[0]) copy(buffers);
+  };
+}
 
 Body plan_pad(Planning& p) {
   const Slot& result = p.result();

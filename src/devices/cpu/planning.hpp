@@ -76,5 +76,6 @@ Body plan_cross_entropy(Planning& p);
 Body plan_normalize(Planning& p);
 Body plan_attention(Planning& p);
 Body plan_adam(Planning& p);
+Body plan_philox(Planning& p);
 
 }  // namespace spool::cpu

@@ -32,6 +32,8 @@ struct Step {
   /// Pairs of a result and an input that may be one buffer, because the body reads each element of
   /// the input before it writes the same element of the result. The plan takes those that it can.
   std::vector<std::pair<std::size_t, std::size_t>> in_place{};
+  /// Whether it touches only a part of its result when that is in place.
+  bool is_update = false;
 };
 
 /// The primitive's reference loop.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "devices/host/arena.hpp"
 #include "devices/host/host_device.hpp"
@@ -80,6 +81,7 @@ class HostPlan final : public Plan {
         for (const SlotView& input : steps[at].launch.inputs) last_use_[input.slot] = at;
         for (const std::size_t result : steps[at].launch.results) last_use_[result] = at;
       }
+      keep_updates_in_outputs(steps);
     }
 
     /// Returns the offset of the step's scratch memory.
@@ -89,7 +91,9 @@ class HostPlan final : public Plan {
       for (std::size_t number = 0; number < launch.results.size(); ++number) {
         const std::size_t slot = launch.results[number];
         const Slot& result = slots_[slot];
-        if (const std::optional<std::size_t> donor = find_donor(step, at, number)) {
+        if (continued_.contains(slot)) continue;
+        const Role wanted = result.role == Role::kOutput ? Role::kLastInput : Role::kTemporary;
+        if (const std::optional<std::size_t> donor = find_donor(step, at, number, wanted)) {
           last_use_[*donor] = kGone;
           offsets_[slot] = offsets_[*donor];
           if (result.role == Role::kOutput) overwritten[result.port] = slots_[*donor].port;
@@ -115,11 +119,28 @@ class HostPlan final : public Plan {
    private:
     static constexpr std::size_t kGone = SIZE_MAX;
 
-    /// An input whose buffer this result can take over.
-    std::optional<std::size_t> find_donor(const Step& step, std::size_t at,
-                                          std::size_t number) const {
+    /// An update that an output takes over is made in that output's buffer, which may in turn be an
+    /// input's. So a table goes through any number of updates and reshapes without a copy.
+    void keep_updates_in_outputs(const std::vector<Step>& steps) {
+      std::set<std::size_t> updates;
+      for (const Step& step : steps) {
+        if (step.is_update) updates.insert(step.launch.results[0]);
+      }
+      for (std::size_t at = steps.size(); at-- > 0;) {
+        const std::size_t slot = steps[at].launch.results[0];
+        if (slots_[slot].role != Role::kOutput) continue;
+        const std::optional<std::size_t> donor = find_donor(steps[at], at, 0, Role::kTemporary);
+        if (!donor || !updates.contains(*donor)) continue;
+        slots_[*donor].role = Role::kOutput;
+        slots_[*donor].port = slots_[slot].port;
+        continued_.insert(slot);
+      }
+    }
+
+    /// An input of this role whose buffer the result can take over.
+    std::optional<std::size_t> find_donor(const Step& step, std::size_t at, std::size_t number,
+                                          Role wanted) const {
       const Slot& result = slots_[step.launch.results[number]];
-      const Role wanted = result.role == Role::kOutput ? Role::kLastInput : Role::kTemporary;
       for (const auto& [result_number, input_number] : step.in_place) {
         const SlotView& input = step.launch.inputs[input_number];
         const Slot& donor = slots_[input.slot];
@@ -143,6 +164,7 @@ class HostPlan final : public Plan {
     std::vector<Slot> slots_;
     std::vector<std::size_t> offsets_;
     std::vector<std::size_t> last_use_;
+    std::set<std::size_t> continued_;  ///< The outputs whose buffer holds an update before them.
     Arena arena_;
   };
 

@@ -2,6 +2,7 @@
 
 #include "onnx/operators/families.hpp"
 #include "onnx/scope.hpp"
+#include "ops/control.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/random.hpp"
@@ -9,18 +10,14 @@
 namespace spool::onnx {
 namespace {
 
-/// Another at each use, in each iteration of the loops around it, and in each call.
-Value next_key(Call& c, float seed) {
-  Context& context = c.scope().context;
-  if (!context.calls) context.calls = global("random.calls", Tensor::scalar(std::int64_t{0}));
-  Values counters = c.scope().iterations();
-  counters.insert(counters.begin(), {to_value(++context.draws), context.calls});
-  return ops::random_key(std::bit_cast<std::uint32_t>(seed), counters);
+std::uint32_t key_of(double seed) { return std::bit_cast<std::uint32_t>(static_cast<float>(seed)); }
+
+/// The counter is another at each use, in each iteration and in each call.
+Value uniform(double seed, const Sizes& sizes) {
+  return random_uniform(sizes, key_of(seed), 0, ops::next_random_counter());
 }
 
-Value uniform(Call& c, const Sizes& sizes) {
-  return ops::random_uniform(next_key(c, c.real("seed", 0)), sizes);
-}
+Value uniform(Call& c, const Sizes& sizes) { return uniform(c.real("seed", 0), sizes); }
 
 Value between(Call& c, const Sizes& sizes) {
   const double low = c.real("low", 0);
@@ -28,7 +25,8 @@ Value between(Call& c, const Sizes& sizes) {
 }
 
 Value normal(Call& c, const Sizes& sizes) {
-  return ops::random_normal(next_key(c, c.real("seed", 0)), sizes) * c.real("scale", 1) +
+  const auto key = key_of(c.real("seed", 0));
+  return random_normal(sizes, key, 0, ops::next_random_counter()) * c.real("scale", 1) +
          c.real("mean", 0);
 }
 
@@ -59,14 +57,14 @@ Replacement convert_multinomial(Call& c) {
 Replacement convert_dropout(Call& c) {
   c.ignore("ratio");  // Before opset 12, a model could not ask for training.
   c.ignore("is_test");
-  const auto seed = static_cast<float>(c.integer("seed", 0));
+  const auto seed = static_cast<double>(c.integer("seed", 0));
   const Value& x = c[0];
   if (!c.has_input(2) || c.scope().context.known.find(c[2]) == Sizes{0})
     return Values{x, full(Type{c.opset < 10 ? x.dtype() : DType::kBool, x.type().axes}, 1)};
 
   const Value asked = c.has_input(1) ? cast(c[1], DType::kF32) : ops::scalar(DType::kF32, 0.5);
   const Value ratio = where(reshape(c[2], {}), reshape(asked, {}), 0);
-  const Value kept = greater_equal(ops::random_uniform(next_key(c, seed), x.sizes()), ratio);
+  const Value kept = greater_equal(uniform(seed, x.sizes()), ratio);
   const Value wide = ops::widened(x);
   const Value factors = where(kept, 1 / (1 - cast(ratio, wide.dtype())), 0);
   return Values{cast(ops::dropout(wide, factors), x.dtype()), kept};

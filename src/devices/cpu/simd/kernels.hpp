@@ -9,6 +9,7 @@
 
 #include "core/expression.hpp"
 #include "primitives/map.hpp"
+#include "primitives/philox.hpp"
 
 namespace spool::cpu::simd {
 
@@ -24,6 +25,34 @@ struct CopyKernels {
   /// Copies elements of 1, 2, 4 or 8 bytes.
   void (*copy)(Strided<void> to, Strided<const void> from, std::int64_t rows, std::int64_t columns,
                std::size_t element_bytes);
+};
+
+/// Asks for the positions of a row's first elements in sorted order. The row has under 2³² of them.
+struct SortedRow {
+  const void* x;
+  std::int64_t width;
+  bool descending;
+  std::int64_t* positions;
+  std::int64_t wanted;
+  void* scratch;  ///< For four elements, `room` times.
+
+  /// How many candidates are held at a time.
+  static std::int64_t room(std::int64_t width, std::int64_t wanted) {
+    return width < 2 * wanted + 16 ? width : 2 * wanted + 16;
+  }
+};
+
+struct IndexKernels {
+  using Sort = void (*)(const SortedRow& row);
+  /// For elements of 32 or 64 bits.
+  Sort (*find_sort)(DType dtype);
+  /// Whether all are from 0 up to `size`.
+  bool (*are_positions)(const std::int64_t* indices, std::int64_t count, std::int64_t size);
+};
+
+struct RandomKernels {
+  /// The first `count` words of a stream.
+  void (*philox)(const primitives::Philox& stream, std::uint32_t* words, std::int64_t count);
 };
 
 /// The type in which steps on this one are computed.
@@ -210,6 +239,8 @@ struct WinogradKernels {
 
 /// Each is for the best target that the processor has and Highway is allowed.
 CopyKernels copy_kernels();
+IndexKernels index_kernels();
+RandomKernels random_kernels();
 ElementKernels element_kernels();
 ScalarKernels scalar_kernels();
 CastKernels cast_kernels();
@@ -221,6 +252,8 @@ WinogradKernels winograd_kernels();
 
 struct Kernels {
   CopyKernels copies = copy_kernels();
+  IndexKernels indices = index_kernels();
+  RandomKernels random = random_kernels();
   ElementKernels elements = element_kernels();
   ScalarKernels scalars = scalar_kernels();
   CastKernels casts = cast_kernels();
