@@ -25,6 +25,11 @@ struct CompileOptions {
   std::map<std::string, std::string> metadata{};
 };
 
+struct NamedFunction {
+  std::string name;
+  Graph graph;
+};
+
 /// The refusal of a model that picks axes or decides a rank by what only a call would tell. Once
 /// these are among the options it gets further, and may then name more.
 class SPOOL_API NeedsBinding : public Error {
@@ -43,6 +48,9 @@ SPOOL_API Graph import_onnx(std::span<const std::byte> bytes, const CompileOptio
 /// A tape whose function "predict" computes the graph. On one kind of processor, the same input
 /// gives the same bytes.
 SPOOL_API Tape compile(const Graph& graph, const CompileOptions& options = {});
+/// A tape with several functions, which store the weights that they share once.
+SPOOL_API Tape compile(const std::vector<NamedFunction>& functions,
+                       const CompileOptions& options = {});
 /// Imports an ONNX file and compiles it.
 SPOOL_API Tape compile(const std::filesystem::path& onnx, const CompileOptions& options = {});
 
@@ -50,7 +58,13 @@ SPOOL_API Tape compile(const std::filesystem::path& onnx, const CompileOptions& 
 SPOOL_API Tape open_model(const std::filesystem::path& path, const CompileOptions& options = {});
 SPOOL_API Tape open_model(std::span<const std::byte> bytes, const CompileOptions& options = {});
 
-/// The gradient of `y`, a float of rank 0, with respect to each of `xs`, as more graph.
-SPOOL_API Values grad(const Value& y, const Values& xs);
+/// The elements of values that depend on no input, computed at once on "cpu". The tapes of the
+/// latest graphs are kept, so the same operations on other elements are not compiled again.
+SPOOL_API std::vector<Tensor> evaluate(const Values& values);
+
+/// The gradient of the float `y` with respect to each of `xs`, with the names of its axes. It is
+/// more graph, and has gradients of its own. `y` is of rank 0, or else what is differentiated is
+/// the sum of `y * seed`. One that passes through a branch or a loop must be taken inside `trace`.
+SPOOL_API Values grad(const Value& y, const Values& xs, const Value& seed = {});
 
 }  // namespace spool

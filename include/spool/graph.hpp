@@ -63,14 +63,15 @@ struct NamedValue {
   Value value;
 };
 
-/// A pure function, from values made by `input` to named results.
+/// A function, from values made by `input` to named results.
 struct Graph {
   Values inputs;
   std::vector<NamedValue> outputs;
   /// New values for the globals of these names, assigned when the function ends.
   std::vector<NamedValue> assignments{};
   /// The size symbols that depend on data, each with the value that settles it. One may depend only
-  /// on those before it. To change an imported graph, change a copy, so that it keeps them.
+  /// on those before it. Among them, without a name, is whatever calls the host, in the order of
+  /// the calls. To change a traced or imported graph, change a copy, so that it keeps them.
   std::vector<NamedValue> sizes{};
 };
 

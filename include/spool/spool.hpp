@@ -8,4 +8,6 @@
 #include <spool/nn.hpp>
 #include <spool/ops.hpp>
 #include <spool/runtime.hpp>
+#include <spool/trace.hpp>
 #include <spool/train.hpp>
+#include <spool/trees.hpp>

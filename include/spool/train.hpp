@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/arguments.hpp>
 #include <spool/compile.hpp>
 
 #include <functional>
@@ -35,7 +36,7 @@ struct AdamW {
 using Optimizer = std::variant<AdamW, Adam, SGD>;
 
 struct TrainOptions {
-  /// Of the first output: "cross_entropy" (classes last, i64 labels) or "mse". Both take the mean.
+  /// Of the first output: "cross_entropy" (of i64 labels) or "mse". Both take the mean.
   std::string loss = "cross_entropy";
   Optimizer optimizer{};
   /// Glob patterns for the names of weights, or of the nodes that read them. A pattern that matches
@@ -44,6 +45,12 @@ struct TrainOptions {
   /// Decides the order of the examples in `Trainer::fit`.
   std::uint64_t seed = 0;
   CompileOptions compile{};
+  /// For cross-entropy, the axis of the output that the target lacks. The target has the others, in
+  /// their order and with their names.
+  AxisRef class_axis = -1;
+  /// Further functions for the tape. A weight of the model's, known by its name, is read as it has
+  /// been trained so far. Dropout and batch norm are as in "predict".
+  std::vector<NamedFunction> functions{};
 };
 
 /// A tape that trains the model, on the runtime alone. Its functions:

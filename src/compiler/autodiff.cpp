@@ -1,80 +1,189 @@
-// Reverse-mode differentiation: each node's rule turns the gradients of its results into more
-// graph.
+#include "compiler/autodiff.hpp"
+
 #include <spool/compile.hpp>
 
 #include <algorithm>
-#include <unordered_set>
 
-#include "compiler/passes.hpp"
+#include "compiler/reversal.hpp"
+#include "core/text.hpp"
+#include "graph/trace.hpp"
+#include "ops/control.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
 #include "ops/reduce.hpp"
+#include "ops/views.hpp"
 
 namespace spool {
 namespace {
 
-using Gradients = std::unordered_map<Value, Value>;
-
-/// The float values that depend on any of `xs`. Nothing else costs any backward work.
-std::unordered_set<Value> dependents(const Nodes& nodes, const Values& xs) {
-  std::unordered_set<Value> varying(xs.begin(), xs.end());
-  for (const Node* node : nodes) {
-    if (std::ranges::none_of(node->inputs,
-                             [&](const Value& input) { return varying.contains(input); })) {
-      continue;
-    }
-    for (const Value& result : node->results()) {
-      if (is_float(result.dtype())) varying.insert(result);
-    }
+/// The nodes that the roots need, from this serial on, in the order in which they were made.
+Nodes made_since(std::uint64_t serial, Values roots) {
+  Nodes nodes;
+  std::unordered_set<const Node*> seen;
+  while (!roots.empty()) {
+    const Node& node = roots.back().node();
+    roots.pop_back();
+    if (node.serial < serial || !seen.insert(&node).second) continue;
+    nodes.push_back(&node);
+    std::ranges::copy(Trace::extended(node).inputs, std::back_inserter(roots));
   }
-  return varying;
+  std::ranges::sort(nodes, {}, &Node::serial);
+  return nodes;
 }
 
-void propagate(const Node& node, const std::unordered_set<Value>& varying, Gradients& gradients) {
-  Backward backward{node, {}, {}};
-  for (const Value& result : node.results()) backward.gradients.push_back(gradients[result]);
-  for (const Value& input : node.inputs) backward.wanted.push_back(varying.contains(input));
-  if (std::ranges::count(backward.wanted, true) == 0 ||
-      std::ranges::none_of(backward.gradients, &Value::operator bool)) {
-    return;
-  }
+/// Those that may lie between the two.
+Nodes between(const Values& xs, const Values& ys) {
+  std::uint64_t first = Node::next_serial();
+  for (const Value& x : xs) first = std::min(first, x.node().serial);
+  return made_since(first, ys);
+}
 
-  const SourceScope scope(node.source);
-  const Values shares = SourceScope::check(node.op->name, [&] {
-    if (node.op->grad == nullptr) fail("it has no gradient");
-    return node.op->grad(backward);
-  });
-  for (std::size_t i = 0; i < shares.size(); ++i) {
-    if (!backward.wanted[i] || !shares[i]) continue;
-    const Value share =
-        node.op->scalar ? ops::sum_to(shares[i], node.inputs[i].sizes()) : shares[i];
-    Value& total = gradients[node.inputs[i]];
-    total = total ? total + share : share;
+/// A body keeps its constants inside, where no gradient would find them.
+void lift_out_of_bodies(const Values& xs, const Value& y) {
+  const std::unordered_set<Value> chosen(xs.begin(), xs.end());
+  for (const Node* node : between(xs, {y})) {
+    if (node->bodies.empty()) continue;
+    const Node& latest = Trace::extended(*node);
+    const Values lifted = ops::lift(latest, [&](const Value& x) { return chosen.contains(x); });
+    SourceScope::check("grad", [&] { Trace::extend(latest, lifted[0].node()); });
   }
+}
+
+/// Whether it is zeros but for some slices, as the gradient of a gather is.
+bool is_sparse(const Node& share) {
+  return share.is(ops::kScatter) && share.attributes.text("fold") == "sum" &&
+         ops::is_filled_with(share.inputs[0], 0);
+}
+
+Values sparse_grad_of_slice(const Backward& b) {
+  const Value positions =
+      ops::indices_up_to(b.node.arguments[1]) * b.node.attributes.integer("step") +
+      to_value(b.node.arguments[0]);
+  return {ops::put(zeros_like(b.input(0)), positions, b.dy(), b.node.attributes.integer("axis"),
+                   "sum")};
+}
+
+Values grad_of_bodies(const Backward& b) {
+  for (std::size_t i = 0; i < b.wanted.size(); ++i) {
+    if (b.wanted[i] && b.input(i).type().is_list) fail("a list has no gradient");
+  }
+  return b.node.is(ops::kIf) ? grad_of_branch(b) : grad_of_loop(b);
 }
 
 }  // namespace
 
-Values grad(const Value& y, const Values& xs) {
-  if (!is_float(y.dtype()) || y.rank() != 0)
-    fail("grad: it takes a float of rank 0, not {}", y.type());
-  for (const Value& x : xs) {
-    if (!is_float(x.dtype()))
-      fail("grad: there is none with respect to {}, which is not a float", x.type());
+Value with_sizes_of(const Value& gradient, const Value& value) {
+  return gradient.sizes() == value.sizes() ? gradient : reshape(gradient, value.sizes());
+}
+
+Backpropagation::Backpropagation(const Values& ys, const Values& xs, bool is_one_step)
+    : is_one_step_(is_one_step), nodes_(between(xs, ys)), varying_(xs.begin(), xs.end()) {
+  find_varying(nodes_);
+}
+
+void Backpropagation::find_varying(const Nodes& nodes) {
+  for (const Node* node : nodes) {
+    const Values& inputs = Trace::extended(*node).inputs;
+    if (std::ranges::none_of(inputs, [&](const Value& input) { return varies(input); })) continue;
+    for (const Value& result : node->results()) {
+      if (is_float(result.dtype())) varying_.insert(result);
+    }
   }
-  // As the inputs of a graph, `xs` are followed through the expansion.
-  const Graph forward = passes::expand_for_autodiff({xs, {{"", y}}});
-  const Value& result = forward.outputs[0].value;
-  const Nodes nodes = in_order({result});
-  const std::unordered_set<Value> varying = dependents(nodes, forward.inputs);
+}
 
-  Gradients gradients{{result, ops::scalar(y.dtype(), 1)}};
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
-    propagate(**node, varying, gradients);
+void Backpropagation::add(const Value& value, const Value& share) {
+  Value& total = gradients_[value];
+  const Node& node = share.node();
+  if (total && is_sparse(node) && total.type() == share.type()) {
+    total = remake(node, {total, node.inputs[1], node.inputs[2]});
+  } else {
+    total = total ? total + share : share;
+  }
+}
 
-  Values wanted;
-  for (const Value& x : forward.inputs)
-    wanted.push_back(gradients[x] ? gradients[x] : full(x.type(), 0));
-  return wanted;
+Value Backpropagation::gradient(const Value& value) const {
+  const auto found = gradients_.find(value);
+  if (found == gradients_.end()) return zeros(value.sizes(), value.dtype());
+  for (const Node* node : unknown_.empty() ? Nodes{} : in_order({found->second})) {
+    if (unknown_.contains(node->result()))
+      fail("no gradient can pass through the host_call {}; see `stop_gradient`",
+           quote(node->names[0]));
+  }
+  return with_sizes_of(found->second, value);
+}
+
+void Backpropagation::run(const Nodes& nodes) {
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) propagate(**node);
+}
+
+void Backpropagation::propagate(const Node& node) {
+  Backward b{Trace::extended(node), {}, {}};
+  b.gradients.resize(b.node.types.size());
+  for (const Value& result : node.results()) {
+    if (gradients_.contains(result)) b.gradients[result.index()] = gradients_.at(result);
+  }
+  for (const Value& input : b.node.inputs) b.wanted.push_back(varies(input));
+  if (std::ranges::count(b.wanted, true) == 0 ||
+      std::ranges::none_of(b.gradients, &Value::operator bool)) {
+    return;
+  }
+
+  const SourceScope scope(node.source);
+  if (node.op->grad == nullptr && node.op->expand != nullptr) return propagate_through_expansion(b);
+  const Values shares = SourceScope::check(node.op->name, [&] {
+    if (!node.bodies.empty()) return grad_of_bodies(b);
+    if (node.is(ops::kHostCall)) return unknown_shares(node);
+    if (node.op->grad == nullptr) fail("it has no gradient");
+    const bool moves = is_one_step_ && node.is(ops::kSlice) && !node.arguments[0].is_constant();
+    return moves ? sparse_grad_of_slice(b) : node.op->grad(b);
+  });
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    if (!b.wanted[i] || !shares[i]) continue;
+    add(b.input(i), node.op->scalar ? ops::sum_to(shares[i], b.input(i).sizes()) : shares[i]);
+  }
+}
+
+Values Backpropagation::unknown_shares(const Node& call) {
+  Values shares;
+  for (const Value& input : call.inputs)
+    unknown_.insert(shares.emplace_back(parameter(call.attributes.text("name"), input.type())));
+  return shares;
+}
+
+/// The compiler expands the node again, and then finds that the two expansions are equal.
+void Backpropagation::propagate_through_expansion(const Backward& backward) {
+  const std::uint64_t first = Node::next_serial();
+  const Values results = backward.node.op->expand(backward.node);
+  const Nodes nodes = made_since(first, results);
+  find_varying(nodes);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (backward.gradients[i]) add(results[i], backward.gradients[i]);
+  }
+  run(nodes);
+}
+
+Values grad(const Value& y, const Values& xs, const Value& seed) {
+  const Value dy = ops::written("grad", {y, seed}, [&] {
+    for (const Value& x : xs) {
+      if (!is_float(x.dtype()))
+        fail("there is none with respect to {}, which is not a float", x.type());
+    }
+    if (!is_float(y.dtype()) || (y.rank() != 0 && !seed))
+      fail("it takes a float of rank 0, not {}", y.type());
+    if (!seed) return ops::scalar(y.dtype(), 1);
+    if (seed.dtype() != y.dtype()) fail("the seed must be {}, not {}", y.dtype(), seed.dtype());
+    return ops::bare(broadcast_to(seed, y.type().axes));
+  });
+  if (std::ranges::any_of(xs, [](const Value& x) { return x.node().is_constant; }))
+    lift_out_of_bodies(xs, y);
+
+  Backpropagation back({y}, xs);
+  back.add(y, dy);
+  back.run();
+  Values gradients;
+  for (const Value& x : xs) gradients.push_back(ops::named_like(back.gradient(x), x));
+  return gradients;
 }
 
 }  // namespace spool

@@ -1,13 +1,61 @@
-// Branches and loops, as jumps within the function. A body sees the sizes of the code around it,
-// and what it works out for itself is forgotten when it ends.
+// Branches and loops, as jumps within the function, and calls to the host. A body sees the sizes of
+// the code around it, and what it works out for itself is forgotten when it ends.
+#include <algorithm>
 #include <utility>
 
 #include "compiler/function_codegen.hpp"
 #include "ops/control.hpp"
+#include "ops/movement.hpp"
+#include "ops/views.hpp"
 
 namespace spool {
 
 using tape::Opcode;
+
+namespace {
+
+/// Whether the node might copy all of an input that is a view, however little of it is wanted.
+bool may_copy_views(const Node* reader) {
+  return reader != nullptr &&
+         (reader->is(ops::kGather) || reader->is(ops::kReshape) || !reader->bodies.empty());
+}
+
+using Ports = std::vector<tape::Port>;
+
+Size free_size(const tape::Port& port, std::size_t axis) {
+  return Size::symbol(fmt::format("{}_{}", port.name, axis));
+}
+
+/// A size that is not constant gets a symbol of its own, since the graph's mean nothing to the
+/// host.
+Ports ports_of(std::span<const Value> values, std::string_view kind) {
+  Ports ports;
+  for (const Value& value : values) {
+    tape::Port port{fmt::format("{}{}", kind, ports.size()), value.type()};
+    for (std::size_t axis = 0; axis < value.rank(); ++axis) {
+      Size& size = port.type.axes[axis].size;
+      if (!size.is_constant()) size = free_size(port, axis);
+    }
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
+/// Frees the sizes in which the two differ. Returns false if they differ in more than those.
+bool cover(Ports& ports, const Ports& others) {
+  if (ports.size() != others.size()) return false;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    Type& type = ports[i].type;
+    const Type& other = others[i].type;
+    if (type.dtype != other.dtype || type.rank() != other.rank()) return false;
+    for (std::size_t axis = 0; axis < type.rank(); ++axis) {
+      if (type.axes[axis] != other.axes[axis]) type.axes[axis].size = free_size(ports[i], axis);
+    }
+  }
+  return true;
+}
+
+}  // namespace
 
 void FunctionCodegen::branch(const Node& node) {
   const std::span<const Value> captured = node.inputs;
@@ -27,6 +75,11 @@ void FunctionCodegen::branch(const Node& node) {
 void FunctionCodegen::loop(const Node& node) {
   const std::span<const Value> inputs = node.inputs;
   const Places carried = result_registers(node);
+  const Readers readers(node.bodies[0]);
+  for (std::size_t i = carried.size(); i < inputs.size(); ++i) {
+    // Once is better than in each iteration.
+    if (std::ranges::any_of(readers.of(node.bodies[0].inputs[i]), may_copy_views)) dense(inputs[i]);
+  }
   const tape::Int most = integer_(node.arguments[0]);
   const std::uint32_t counter = function_.integer_registers++;
   const tape::Int done{counter, true};
@@ -44,6 +97,46 @@ void FunctionCodegen::loop(const Node& node) {
   }
   emit({.opcode = Opcode::kBranch, .target = to_test + 1, .integers = {again}});
   for (const Value& result : node.results()) receive(result, carried[result.index()]);
+}
+
+void FunctionCodegen::host_call(const Node& node) {
+  const std::string& name = node.attributes.text("name");
+  Values results = node.results();
+  results.pop_back();
+  Places places;
+  for (const Value& result : results) places.push_back(new_register(result));
+  emit(
+      {.opcode = Opcode::kCallImport,
+       .target = import_for({name, ports_of(node.inputs, "argument"), ports_of(results, "result")}),
+       .tensors = dense(node.inputs),
+       .tensor_results = places});
+
+  // The signature may allow more than this call does.
+  for (const Value& result : results) {
+    const Place place = places[result.index()];
+    receive(result, place);
+    for (std::int64_t axis = 0; axis < std::ssize(result.type().axes); ++axis) {
+      const tape::Int size =
+          integer_.emit({.opcode = Opcode::kSize, .tensors = {{place}}, .integers = {{axis}}});
+      const std::string message = fmt::format("import {}: axis {} of result {} does not fit {}",
+                                              quote(name), axis, result.index(), result.type());
+      emit({.opcode = Opcode::kCheck,
+            .target = add_to(program_.messages, message),
+            .integers = {size, integer_(result.size(axis))}});
+    }
+  }
+}
+
+std::uint32_t FunctionCodegen::import_for(tape::Signature call) {
+  const auto found = std::ranges::find(program_.imports, call.name, &tape::Signature::name);
+  if (found == program_.imports.end()) return add_to(program_.imports, std::move(call));
+  if (!cover(found->inputs, call.inputs) || !cover(found->outputs, call.outputs)) {
+    fail(
+        "host_call: the calls of {} must agree in the number, element types and ranks of their "
+        "arguments and results",
+        quote(call.name));
+  }
+  return static_cast<std::uint32_t>(found - program_.imports.begin());
 }
 
 FunctionCodegen::Places FunctionCodegen::result_registers(const Node& node) {

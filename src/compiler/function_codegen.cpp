@@ -117,7 +117,9 @@ std::vector<tape::TensorOperand> FunctionCodegen::dense(std::span<const Value> v
 
 void FunctionCodegen::visit(const Nodes& nodes, const Graph& graph) {
   std::unordered_map<const Node*, std::vector<NamedValue>> sizes;
-  for (const NamedValue& size : graph.sizes) sizes[&size.value.node()].push_back(size);
+  for (const NamedValue& size : graph.sizes) {
+    if (!size.name.empty()) sizes[&size.value.node()].push_back(size);
+  }
   for (const Node* node : nodes) {
     visit(*node);
     if (!sizes.contains(node)) continue;
@@ -141,6 +143,8 @@ void FunctionCodegen::visit(const Node& node) {
            node.results());
   } else if (node.op->instruction) {
     list_instruction(node);
+  } else if (node.is(ops::kHostCall)) {
+    host_call(node);
   } else if (!node.bodies.empty()) {
     node.is(ops::kIf) ? branch(node) : loop(node);
   }

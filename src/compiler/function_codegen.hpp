@@ -50,6 +50,9 @@ class FunctionCodegen {
   // In control_codegen.cpp.
   void branch(const Node& node);
   void loop(const Node& node);
+  void host_call(const Node& node);
+  /// The index of the import, whose signature is widened to cover this call too.
+  std::uint32_t import_for(tape::Signature call);
   Places result_registers(const Node& node);
   /// A body's first inputs are in `carried` and the rest are `captured`. It ends by moving its
   /// outputs to `results`.

@@ -9,6 +9,9 @@ namespace spool::passes {
 
 /// Gives free sizes their values. Refuses a name that no input has.
 [[nodiscard]] Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes);
+/// Puts any sizes, other symbols too, in the place of free ones. Passes over a name that is not
+/// there.
+[[nodiscard]] Graph substitute_sizes(const Graph& graph, const std::map<std::string, Size>& sizes);
 
 /// Names have been checked by now, and no pass should have to keep them consistent.
 [[nodiscard]] Graph drop_axis_names(const Graph& graph);

@@ -1,9 +1,13 @@
 #include "compiler/pipeline.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
+#include "compiler/evaluate.hpp"
 #include "compiler/passes.hpp"
+#include "core/text.hpp"
+#include "ops/control.hpp"
 #include "vm/handles.hpp"
 
 namespace spool {
@@ -51,6 +55,22 @@ Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& opt
 
 }  // namespace
 
+std::vector<NamedFunction> with_dims(std::vector<NamedFunction> functions,
+                                     const CompileOptions& options) {
+  if (functions.empty()) fail("a tape needs at least one function");
+  Graph all;
+  for (const auto& [name, graph] : functions) {
+    if (name.empty()) fail("a function needs a name");
+    if (std::ranges::count(functions, name, &NamedFunction::name) > 1)
+      fail("two functions are called {}", quote(name));
+    all.inputs.insert(all.inputs.end(), graph.inputs.begin(), graph.inputs.end());
+  }
+  all = passes::fix_sizes(all, options.dims);  // For its refusals.
+  for (auto& [name, graph] : functions)
+    graph = passes::substitute_sizes(graph, {options.dims.begin(), options.dims.end()});
+  return functions;
+}
+
 Graph canonicalize(Graph graph, const CompileOptions& options) {
   return run(kCanonicalize, std::move(graph), options);
 }
@@ -68,11 +88,24 @@ Tape adopt_tape(SharedBytes bytes, std::string label) {
 }
 
 Tape compile(const Graph& graph, const CompileOptions& options) {
-  const Graph sized = passes::fix_sizes(graph, options.dims);
-  const NamedGraph predict{"predict", lower(canonicalize(sized, options), options), sized};
-  tape::Program program = generate({&predict, 1});
+  return compile(std::vector<NamedFunction>{{"predict", graph}}, options);
+}
+
+Tape compile(const std::vector<NamedFunction>& functions, const CompileOptions& options) {
+  std::vector<NamedGraph> lowered;
+  for (const auto& [name, graph] : with_dims(functions, options)) {
+    lowered.push_back(
+        {name, lower(canonicalize(ops::counting_random_calls(graph), options), options), graph});
+  }
+  tape::Program program = generate(lowered);
   program.metadata = options.metadata;
   return make_tape(program);
+}
+
+std::vector<Tensor> evaluate(const Values& values) {
+  Graph graph;
+  for (const Value& value : values) graph.outputs.push_back({"", value});
+  return evaluate(graph, "cpu", 0);
 }
 
 }  // namespace spool

@@ -8,6 +8,10 @@
 
 namespace spool {
 
+/// The functions with `dims` fixed. Refuses a name that none of them has, and two of one name.
+[[nodiscard]] std::vector<NamedFunction> with_dims(std::vector<NamedFunction> functions,
+                                                   const CompileOptions& options);
+
 /// Simplifies, recognises patterns and settles the layout. Every operation of the result that has
 /// a gradient has its own rule for it.
 [[nodiscard]] Graph canonicalize(Graph graph, const CompileOptions& options);

@@ -272,7 +272,7 @@ void Symbols::add(const Size& size) {
   }
 }
 
-Size substitute(const Size& size, const std::map<std::string, std::int64_t>& values) {
+Size substitute(const Size& size, const std::map<std::string, Size>& values) {
   const auto rebuild = [&](const Atom& atom) -> Size {
     if (atom.kind == Kind::kSymbol) {
       if (values.contains(atom.name)) return values.at(atom.name);

@@ -59,7 +59,7 @@ Size is_equal(const Size& a, const Size& b);
 Size choose(const Size& condition, const Size& a, const Size& b);
 
 /// Rebuilds the expression with these values for the symbols of their names.
-Size substitute(const Size& size, const std::map<std::string, std::int64_t>& values);
+Size substitute(const Size& size, const std::map<std::string, Size>& values);
 
 /// Gathers the names of the symbols in any number of sizes.
 class Symbols {

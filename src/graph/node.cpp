@@ -106,6 +106,10 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
       fail("{}: {} is a list, not a tensor", describe(op.name, current_source),
            quote(value.name()));
     }
+    const auto is_named = [](const Axis& axis) { return !axis.name.empty(); };
+    if (!op.takes_names && std::ranges::any_of(value.type().axes, is_named))
+      fail("{}: it has no rule for the names of {}", describe(op.name, current_source),
+           value.type());
     input_types.push_back(value.type());
   }
   const Infer infer{attributes, input_types, arguments,
@@ -127,7 +131,7 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
 }
 
 Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
-                  std::vector<Graph> bodies) {
+                  std::vector<Graph> bodies, Attributes attributes) {
   auto node = std::make_shared<Node>();
   node->op = &op;
   node->inputs = std::move(inputs);
@@ -135,13 +139,15 @@ Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
   node->names.resize(types.size());
   node->types = std::move(types);
   node->bodies = std::move(bodies);
+  node->attributes = std::move(attributes);
   node->source = current_source;
   return node->results();
 }
 
 Value remake(const Node& node, Values inputs) {
   if (node.has_own_types()) {
-    return make_typed(*node.op, std::move(inputs), node.arguments, node.types, node.bodies)[0];
+    return make_typed(*node.op, std::move(inputs), node.arguments, node.types, node.bodies,
+                      node.attributes)[0];
   }
   return make(*node.op, std::move(inputs), node.attributes, node.arguments);
 }

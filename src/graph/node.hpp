@@ -49,6 +49,9 @@ struct Op {
   /// The results of `node` on `inputs`, where axis `order[i]` of those is the node's axis i.
   Value (*transposed)(const Node& node, const Values& inputs, const Ints& order) = nullptr;
 
+  /// Whether its inputs may have named axes. Any other operation is written by position.
+  bool takes_names = false;
+
   /// Whether it sums many floats for each result, which is done in f32 for narrower ones.
   bool is_summed_in_f32 = false;
 
@@ -102,7 +105,7 @@ Value make(const Op& op, Values inputs, Attributes attributes = {}, Sizes argume
 /// For an operation without a shape rule, whose maker has worked out the types. Only such an
 /// operation may take lists, and it is never computed at compile time.
 Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
-                  std::vector<Graph> bodies = {});
+                  std::vector<Graph> bodies = {}, Attributes attributes = {});
 
 /// An input of a body. Unlike a function's, it may be of any type.
 Value parameter(std::string name, Type type);

@@ -42,7 +42,8 @@ std::string to_string(const Graph& graph) {
     for (const Graph& body : node->bodies) text += "{\n" + indented(to_string(body)) + "}\n";
   }
   for (const auto& [name, value] : graph.sizes) {
-    text += fmt::format("size {} = {}\n", quote(name), label(value));
+    text += name.empty() ? fmt::format("effect {}\n", label(value))
+                         : fmt::format("size {} = {}\n", quote(name), label(value));
   }
   for (const auto& [name, value] : graph.outputs) {
     text += fmt::format("output {} = {}\n", quote(name), label(value));

@@ -50,6 +50,16 @@ Nodes in_order(const Graph& graph) {
   return in_order(roots);
 }
 
+Nodes in_order_throughout(const Graph& graph) {
+  Nodes all;
+  for (const Node* node : in_order(graph)) {
+    for (const Graph& body : node->bodies)
+      std::ranges::copy(in_order_throughout(body), std::back_inserter(all));
+    all.push_back(node);
+  }
+  return all;
+}
+
 Readers::Readers(const Graph& graph) {
   const auto add = [&](const Value& value, const Node* reader) {
     Nodes& readers = readers_[value];
@@ -118,7 +128,8 @@ Graph run_throughout(const Graph& graph, const std::function<Graph(const Graph&)
     if (is_plain(&old)) return {};
     std::vector<Graph> bodies;
     for (const Graph& body : old.bodies) bodies.push_back(run_throughout(body, pass));
-    return make_typed(*old.op, now.rebuilt(old).node().inputs, old.arguments, old.types, bodies);
+    return make_typed(*old.op, now.rebuilt(old).node().inputs, old.arguments, old.types, bodies,
+                      old.attributes);
   }));
 }
 

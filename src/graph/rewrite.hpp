@@ -23,6 +23,9 @@ Nodes in_order(const Values& roots);
 /// The inputs first, then what the sizes need, the outputs, and the assignments, each in turn. So a
 /// size is settled before any node that mentions it.
 Nodes in_order(const Graph& graph);
+/// Likewise, with the nodes of each body before its owner. A constant is listed in each that has
+/// it.
+Nodes in_order_throughout(const Graph& graph);
 
 /// Who reads each value of a graph.
 class Readers {

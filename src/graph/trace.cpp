@@ -1,6 +1,7 @@
 #include "graph/trace.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <unordered_set>
 #include <utility>
 
@@ -21,6 +22,14 @@ void add_symbols(const Node& node, Symbols& symbols) {
   }
 }
 
+bool has_effects(const Graph& graph) {
+  return std::ranges::count(graph.sizes, "", &NamedValue::name) > 0;
+}
+
+bool has_effects(const Node& node) {
+  return std::ranges::any_of(node.bodies, [](const Graph& body) { return has_effects(body); });
+}
+
 const Op kElement{
     .name = "element",
     .infer =
@@ -35,20 +44,34 @@ const Op kElement{
 
 Trace::Trace() : outer_(std::exchange(innermost, this)) {}
 
+Trace::Trace(const Graph& begun) : Trace() {
+  goes_on_ = true;
+  sizes_ = begun.sizes;
+  Symbols mentioned;
+  for (const Node* node : in_order(begun)) add_symbols(*node, mentioned);
+  symbols_ = std::move(mentioned.names);
+  std::size_t& count = outermost().symbol_count_;
+  for (const std::string& name : symbols_) {
+    if (const std::size_t mark = name.rfind('#'); mark != std::string::npos)
+      count = std::max<std::size_t>(count, std::strtoull(&name[mark + 1], nullptr, 10) + 1);
+  }
+}
+
 Trace::~Trace() { innermost = outer_; }
 
 Trace& Trace::current() {
-  if (innermost == nullptr) fail("a size that depends on data, a branch or a loop needs a trace");
+  if (innermost == nullptr)
+    fail("a size that depends on data, a branch, a loop or a call to the host needs a trace");
   return *innermost;
 }
 
+Trace& Trace::outermost() { return outer_ != nullptr ? outer_->outermost() : *this; }
+
 std::string Trace::new_name() {
-  Trace* outermost = this;
-  while (outermost->outer_ != nullptr) outermost = outermost->outer_;
   // Exporters name a node by a long path, whose last part says enough here.
   const std::string& source = SourceScope::current();
   const std::string node = source.substr(source.rfind('/') + 1);
-  return *symbols_.insert(fmt::format("{}#{}", node, outermost->symbol_count_++)).first;
+  return *symbols_.insert(fmt::format("{}#{}", node, outermost().symbol_count_++)).first;
 }
 
 Size Trace::measure(const Value& integers, std::int64_t index) {
@@ -86,8 +109,63 @@ bool Trace::owns(const Size& size) const {
                              [&](const std::string& name) { return symbols_.contains(name); });
 }
 
+bool Trace::began_after(std::uint64_t serial) {
+  return innermost != nullptr && innermost->first_serial_ > serial;
+}
+
+bool Trace::knows(const std::string& symbol) {
+  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+    if (trace->symbols_.contains(symbol)) return true;
+  }
+  return false;
+}
+
+void Trace::add_effect(const Value& value) { current().sizes_.push_back({"", value}); }
+
+void Trace::extend(const Node& node, const Node& longer) {
+  if (&longer == &node) return;
+  if (!current().has(node) && has_effects(node))
+    fail("it calls the host, so its gradient must be taken in the body that it is in");
+  current().extensions_[node.result()] = longer.result();
+}
+
+const Node& Trace::extended(const Node& node) {
+  if (node.bodies.empty() || innermost == nullptr) return node;
+  const auto found = innermost->extensions_.find(node.result());
+  return found != innermost->extensions_.end() ? extended(found->second.node()) : node;
+}
+
+std::pair<std::int64_t, Values> Trace::next_use() {
+  thread_local std::int64_t untraced = 0;
+  if (innermost == nullptr) return {--untraced, {}};
+  Values iterations;
+  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+    if (trace->iteration_) iterations.push_back(trace->iteration_);
+  }
+  return {innermost->outermost().use_count_++, iterations};
+}
+
+Graph Trace::completed(Graph graph) const {
+  graph.sizes = sizes_;
+  if (extensions_.empty()) return graph;
+  std::unordered_map<const Node*, Values> made;
+  return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
+    if (old.bodies.empty() || !has(old)) return {};
+    const Node& longest = extended(old);
+    Values& results = made[&longest];
+    if (results.empty()) {
+      Values inputs = longest.inputs;
+      for (Value& input : inputs)
+        input = std::ranges::count(old.inputs, input) > 0 ? now[input] : input;
+      results =
+          (inputs == longest.inputs ? longest.result() : remake(longest, inputs)).node().results();
+    }
+    return Values(results.begin(), results.begin() + std::ssize(old.types));
+  });
+}
+
 template <class IsOuter>
-Values Trace::gather_sizes(Graph& graph, IsOuter is_outer) const {
+Values Trace::gather_sizes(Graph& graph, IsOuter is_outer) {
   Symbols needed;
   Values outer;
   std::unordered_set<Value> seen;
@@ -107,8 +185,9 @@ Values Trace::gather_sizes(Graph& graph, IsOuter is_outer) const {
   };
   for (const NamedValue& output : graph.outputs) walk(output.value);
   for (const NamedValue& assignment : graph.assignments) walk(assignment.value);
-  for (auto size = sizes_.rbegin(); size != sizes_.rend(); ++size) {
-    if (!needed.names.contains(size->name)) continue;
+  const std::vector<NamedValue> all = std::exchange(graph.sizes, {});
+  for (auto size = all.rbegin(); size != all.rend(); ++size) {
+    if (!size->name.empty() && !needed.names.contains(size->name)) continue;
     walk(size->value);
     graph.sizes.push_back(*size);
   }
@@ -117,6 +196,7 @@ Values Trace::gather_sizes(Graph& graph, IsOuter is_outer) const {
 }
 
 Graph Trace::finish(Graph function) const {
+  function = completed(std::move(function));
   gather_sizes(function, [](const Node&) { return false; });
   return function;
 }
@@ -124,6 +204,7 @@ Graph Trace::finish(Graph function) const {
 Graph Trace::finish_body(const Values& parameters, const Values& results, Values& captured) const {
   Graph body{parameters, {}};
   for (const Value& result : results) body.outputs.push_back({result.name(), result});
+  body = completed(std::move(body));
   const auto is_outer = [&](const Node& node) {
     return node.is(kGlobal) || (node.serial < first_serial_ && !node.is_constant);
   };

@@ -5,6 +5,7 @@
 #include "graph/trace.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/lists.hpp"
+#include "ops/views.hpp"
 
 namespace spool::ops {
 namespace {
@@ -42,10 +43,12 @@ Type with_symbols(Type type, Sizes& made) {
 }
 
 Values make_control(const Op& op, Values inputs, const Size& argument, Types types,
-                    std::vector<Graph> bodies) {
+                    std::vector<Graph> bodies, Attributes attributes = {}) {
   std::vector<Sizes> symbols(types.size());
   for (std::size_t i = 0; i < types.size(); ++i) types[i] = with_symbols(types[i], symbols[i]);
-  Values results = make_typed(op, std::move(inputs), {argument}, types, std::move(bodies));
+  Values results = make_typed(op, std::move(inputs), {argument}, types, std::move(bodies),
+                              std::move(attributes));
+  if (!results.empty() && has_effects(results[0].node())) Trace::add_effect(results[0]);
   for (std::size_t i = 0; i < results.size(); ++i) {
     for (const Size& symbol : symbols[i]) Trace::settles(symbol, results[i]);
   }
@@ -92,13 +95,11 @@ class Loop {
 
   Values finish(const Op& op, const Size& count) && {
     inputs_.insert(inputs_.end(), captured_.begin(), captured_.end());
-    const Values last = make_control(op, inputs_, count, types_, {body_});
+    const Values last = make_control(op, inputs_, count, types_, {body_},
+                                     {{"counter", static_cast<std::int64_t>(carried_)}});
     Values results(last.begin(), last.begin() + static_cast<std::ptrdiff_t>(carried_));
-    for (const Value& list : std::span(last).subspan(carried_ + 1)) {
-      Sizes sizes = list.sizes();
-      if (&op == &kRepeat) sizes[0] = max(count, 0);
-      results.push_back(join(list, 0, false, sizes));
-    }
+    for (const Value& list : std::span(last).subspan(carried_ + 1))
+      results.push_back(collect(list, &op == &kRepeat ? max(count, 0) : ragged()));
     return results;
   }
 
@@ -106,6 +107,7 @@ class Loop {
   Values call(const LoopBody& build, Values carried) const {
     const Value iteration = carried[carried_];
     carried.resize(carried_);
+    Trace::set_iteration(iteration);
     Values results = build(iteration, carried);
     if (results.size() < carried_)
       fail("its body gives {} values, and it carries {}", results.size(), carried_);
@@ -139,31 +141,24 @@ class Loop {
 
   /// Builds the body. Returns false if it had to widen the types that it started from.
   bool settle(const LoopBody& build) {
-    Types collected;
+    Values lists;
     {
       const Trace trace;
       Values given = parameters(types_);
       Values next = call(build, given);
       if (widen(next, trace)) return false;
       for (Value& value : std::span(next).subspan(carried_ + 1)) {
-        const Value row = expand_dims(value, {0});
-        Type& type = collected.emplace_back(seen_from_outside(row.type(), trace));
-        type.axes[0].size = ragged();
-        type.is_list = true;
-        value = append(given.emplace_back(parameter("", type)), row);
+        const Rows rows(value, seen_from_outside(value.type(), trace));
+        lists.push_back(rows.initial);
+        types_.push_back(given.emplace_back(rows.before).type());
+        value = rows.after;
       }
       body_ = trace.finish_body(given, next, captured_);
     }
     for (std::size_t i = 0; i < carried_; ++i) {
       if (is_empty_list(inputs_[i])) inputs_[i] = empty_list(types_[i]);
     }
-    for (const Type& type : collected) {
-      // Each list starts with a tensor of no rows, which is the result if no iteration runs.
-      Sizes sizes = type.sizes();
-      std::ranges::replace(sizes, ragged(), 0);
-      inputs_.push_back(list_of({full(Type::with_sizes(type.dtype, sizes), 0)}));
-      types_.push_back(type);
-    }
+    inputs_.insert(inputs_.end(), lists.begin(), lists.end());
     return true;
   }
 
@@ -189,9 +184,28 @@ class Loop {
 const Op kIf{"if"};
 const Op kRepeat{"repeat"};
 const Op kWhile{"while"};
+const Op kHostCall{"host_call"};
 
-Values cond(const Size& condition, const std::function<Values()>& then,
-            const std::function<Values()>& otherwise) {
+Value next_random_counter() {
+  // 2^64 over the golden ratio. It is odd, so multiplying by it loses nothing.
+  constexpr std::int64_t kSpread = -0x61c8'8646'80b5'83eb;
+  const auto [use, iterations] = Trace::next_use();
+  Value counter = global(kRandomCalls, Tensor::scalar(std::int64_t{0})) * kSpread;
+  for (const Value& iteration : iterations) counter = (counter + iteration) * kSpread;
+  return (bitwise_xor(counter, right_shift(counter, 29)) + use) * kSpread;
+}
+
+Graph counting_random_calls(Graph function) {
+  std::erase_if(function.assignments, [](const NamedValue& to) { return to.name == kRandomCalls; });
+  const Nodes nodes = in_order(function);
+  const auto calls = std::ranges::find_if(
+      nodes, [](const Node* node) { return node->is(kGlobal) && node->names[0] == kRandomCalls; });
+  if (calls != nodes.end()) function.assignments.push_back({kRandomCalls, (*calls)->result() + 1});
+  return function;
+}
+
+Values branch(const Size& condition, const std::function<Values()>& then,
+              const std::function<Values()>& otherwise) {
   if (surely_differ(condition, 0)) return then();
   if (condition == 0) return otherwise();
   Values captured;
@@ -220,14 +234,58 @@ Values cond(const Size& condition, const std::function<Values()>& then,
   return results;
 }
 
-Values repeat(const Size& count, const Values& initial, const LoopBody& body) {
+Values iterate(const Size& count, const Values& initial, const LoopBody& body) {
   return Loop(initial, body).finish(kRepeat, count);
 }
 
-Values repeat_while(const Size& most, const Values& initial, const LoopBody& body) {
+Values iterate_while(const Size& most, const Values& initial, const LoopBody& body) {
   if (initial.empty() || initial[0].type() != Type{DType::kBool, {}})
     fail("the condition of a loop must be bool[]");
   return Loop(initial, body).finish(kWhile, most);
+}
+
+Rows::Rows(const Value& value, const Type& row) {
+  Type list{row.dtype, row.axes, true};
+  list.axes.insert(list.axes.begin(), {ragged()});
+  Sizes none = list.sizes();
+  std::ranges::replace(none, ragged(), 0);
+  initial = list_of({full(Type::with_sizes(row.dtype, none), 0)});
+  before = parameter("", list);
+  after = append(before, expand_dims(value, 0));
+}
+
+Value with_first_sizes(Value x, const Sizes& sizes, const std::string& why) {
+  if (x.sizes() == sizes) return x;
+  const std::string message =
+      fmt::format("{}, and {} becomes {}", why, Type::with_sizes(x.dtype(), sizes), x.type());
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+    x = require(x, {x.sizes()[axis], sizes[axis], message});
+  return reshape(x, sizes);
+}
+
+Values lift(const Node& node, const std::function<bool(const Value&)>& chosen) {
+  Values inputs;
+  std::vector<Graph> bodies;
+  auto read = node.inputs.begin();
+  for (const Graph& old : node.bodies) {
+    inputs.insert(inputs.end(), read, read + std::ssize(old.inputs));
+    read += std::ssize(old.inputs);
+    Graph body = rewrite(old, [&](const Node& inner) -> Replacement {
+      return inner.bodies.empty() ? Values{} : lift(inner, chosen);
+    });
+    std::unordered_map<Value, Value> inside;
+    for (const Node* inner : in_order(body)) {
+      for (const Value& value : inner->is_constant ? inner->results() : Values{}) {
+        if (!chosen(value)) continue;
+        inputs.push_back(value);
+        inside[value] = body.inputs.emplace_back(parameter(value.name(), value.type()));
+      }
+    }
+    bodies.push_back(replace(std::move(body), std::move(inside)));
+  }
+  if (inputs.size() == node.inputs.size()) return node.results();
+  const SourceScope scope(node.source);
+  return make_typed(*node.op, inputs, node.arguments, node.types, bodies, node.attributes);
 }
 
 }  // namespace spool::ops

@@ -57,6 +57,10 @@ Value take_out(const Op& op, const Value& list, Sizes arguments, Sizes sizes) {
 
 }  // namespace
 
+const Op kCollect{.name = "collect", .instruction = Opcode::kJoin, .grad = [](const Backward& b) {
+                    return Values{b.dy()};
+                  }};
+
 Size ragged() { return Size::symbol("?"); }
 
 Value list_of(const Values& tensors) {
@@ -130,6 +134,12 @@ Value join(const Value& list, std::int64_t axis, bool is_new_axis,
   joined[along] = ragged();
   return take_out(kJoin, list, {static_cast<std::int64_t>(along), is_new_axis ? 1 : 0},
                   sizes.value_or(joined));
+}
+
+Value collect(const Value& rows, const Size& count) {
+  Sizes sizes = rows.sizes();
+  sizes[0] = count;
+  return take_out(kCollect, rows, {0, 0}, sizes);
 }
 
 }  // namespace spool::ops

@@ -3,9 +3,7 @@
 // is worked out then, so one that only passes tensors along costs nothing.
 #pragma once
 
-#include <spool/ops.hpp>
-
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -31,5 +29,9 @@ Value erase(const Value& list, const Size& position);
 /// need not fit the others. `sizes` are the result's, where the caller knows them.
 Value join(const Value& list, std::int64_t axis, bool is_new_axis,
            const std::optional<Sizes>& sizes = std::nullopt);
+
+/// The rows that a loop has collected, as one tensor. Its gradient serves as the list's.
+extern const Op kCollect;
+Value collect(const Value& rows, const Size& count);
 
 }  // namespace spool::ops

@@ -9,6 +9,7 @@
 #include "compiler/evaluate.hpp"
 #include "core/text.hpp"
 #include "graph/rewrite.hpp"
+#include "ops/control.hpp"
 #include "ops/views.hpp"
 
 namespace spool::train {
@@ -28,25 +29,30 @@ std::map<const Node*, bool> find_statistics(const Nodes& nodes) {
   return statistics;
 }
 
-bool matches(const std::string& pattern, const Node& weight, const Readers& readers) {
+/// The weights whose names match, or those of the nodes that read them.
+std::set<const Node*> matching(const std::string& pattern, const Nodes& nodes) {
   const auto is_match = [&](const std::string& name) {
     return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
   };
-  return is_match(weight.names[0]) ||
-         std::ranges::any_of(readers.of(weight.result()), [&](const Node* reader) {
-           return reader != nullptr && is_match(reader->source);
-         });
+  std::set<const Node*> found;
+  for (const Node* node : nodes) {
+    if (node->is(kWeight) && is_match(node->names[0])) found.insert(node);
+    for (const Value& input : node->inputs) {
+      if (input.node().is(kWeight) && is_match(node->source)) found.insert(&input.node());
+    }
+  }
+  return found;
 }
 
-Nodes choose(const Graph& graph, const Nodes& candidates,
+Nodes choose(const Nodes& nodes, const Nodes& candidates,
              const std::vector<std::string>& patterns) {
   if (candidates.empty()) fail("the model has no float weights to train");
   if (patterns.empty()) return candidates;
-  const Readers readers(graph);
   std::set<const Node*> matched;
   for (const std::string& pattern : patterns) {
-    Nodes found = candidates;
-    std::erase_if(found, [&](const Node* weight) { return !matches(pattern, *weight, readers); });
+    std::set<const Node*> found = matching(pattern, nodes);
+    std::erase_if(found,
+                  [&](const Node* weight) { return std::ranges::count(candidates, weight) == 0; });
     if (found.empty()) {
       constexpr std::size_t kShown = 8;
       fail("the pattern {} matches no weight, and no node that reads one; the weights {} {}",
@@ -61,16 +67,22 @@ Nodes choose(const Graph& graph, const Nodes& candidates,
   return chosen;
 }
 
-/// The weights that a branch's or a loop's bodies read, at any depth.
-Nodes weights_inside(const Node& owner) {
-  Nodes weights;
-  for (const Graph& body : owner.bodies) {
-    for (const Node* node : in_order(body)) {
-      if (node->is(kWeight)) weights.push_back(node);
-      for (const Node* inner : weights_inside(*node)) weights.push_back(inner);
-    }
-  }
-  return weights;
+/// The graph with the weights that are `chosen` replaced, inside bodies too.
+Graph replace_weights(const Graph& graph, const std::function<bool(const Node&)>& chosen,
+                      const std::function<Value(const Node&)>& replacement) {
+  const auto is_chosen = [&](const Value& x) { return x.node().is(kWeight) && chosen(x.node()); };
+  const Graph lifted = rewrite(graph, [&](const Node& node) -> Replacement {
+    return node.bodies.empty() ? Values{} : ops::lift(node, is_chosen);
+  });
+  return rewrite(lifted, [&](const Node& node) -> Replacement {
+    return is_chosen(node.result()) ? replacement(node) : Value();
+  });
+}
+
+bool are_equal(const Node& a, const Node& b) {
+  const std::byte* bytes = a.tensor.bytes();
+  return a.types == b.types && (bytes == b.tensor.bytes() ||
+                                std::equal(bytes, bytes + a.tensor.byte_size(), b.tensor.bytes()));
 }
 
 /// The transposition that every reader of a value is, or else the identity.
@@ -85,14 +97,20 @@ Ints shared_order(const Value& value, const Nodes& readers) {
 
 }  // namespace
 
-std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns) {
-  Nodes nodes = in_order(graph);
-  std::map<const Node*, const Node*> owners;
-  for (const Node* owner : in_order(graph)) {
-    for (const Node* weight : weights_inside(*owner)) {
-      if (owners.emplace(weight, owner).second) nodes.push_back(weight);
-    }
+std::map<std::string, Names> axes_of_weights(const Graph& graph) {
+  std::map<std::string, Names> axes;
+  for (const Node* node : in_order_throughout(graph)) {
+    if (node->is(ops::kRename) && node->inputs[0].node().is(kWeight) &&
+        ops::has_names(node->result()))
+      axes.emplace(node->inputs[0].name(), ops::names_of(node->result()));
   }
+  return axes;
+}
+
+std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns) {
+  Nodes nodes = in_order_throughout(graph);
+  std::set<const Node*> seen;
+  std::erase_if(nodes, [&](const Node* node) { return !seen.insert(node).second; });
   const std::map<const Node*, bool> statistics = find_statistics(nodes);
   Nodes candidates;
   std::set<const Node*> changing;
@@ -106,18 +124,14 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
     if (!statistics.contains(node) && is_meant) candidates.push_back(node);
   }
   std::vector<std::string> names;
-  for (const Node* weight : choose(graph, candidates, patterns)) {
-    if (owners.contains(weight)) {
-      fail("weight {} is read inside {}, which has no gradient; leave it out of `trainable`",
-           quote(weight->names[0]), describe(owners[weight]->op->name, owners[weight]->source));
-    }
+  for (const Node* weight : choose(nodes, candidates, patterns)) {
     names.push_back(weight->names[0]);
     changing.insert(weight);
   }
 
   std::set<std::string> taken;
-  graph = rewrite(graph, [&](const Node& node) -> Replacement {
-    if (!changing.contains(&node)) return {};
+  const auto changes = [&](const Node& node) { return changing.contains(&node); };
+  graph = replace_weights(graph, changes, [&](const Node& node) {
     const std::string& name = node.names[0];
     if (name.starts_with("optimizer."))
       fail("weight {}: that name is kept for the optimiser's state", quote(name));
@@ -127,7 +141,7 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   return names;
 }
 
-std::vector<Parameter> store_parameters(Graph& graph, const std::vector<std::string>& names) {
+std::map<std::string, Parameter> store_parameters(Graph& graph) {
   const Readers readers(graph);
   std::map<std::string, Parameter> parameters;
   graph = rewrite(graph, [&](const Node& node) -> Replacement {
@@ -138,28 +152,39 @@ std::vector<Parameter> store_parameters(Graph& graph, const std::vector<std::str
     const Value stored =
         std::ranges::is_sorted(order)
             ? node.result()
-            : global(node.names[0], evaluate({transpose(constant(node.tensor), order)})[0]);
+            : global(node.names[0], evaluate_once({transpose(constant(node.tensor), order)})[0]);
     parameters[node.names[0]] = {stored, ops::inverse(order)};
     return transpose(stored, ops::inverse(order));
   });
-  std::vector<Parameter> wanted;
-  for (const std::string& name : names) {
-    if (parameters.contains(name)) wanted.push_back(parameters.at(name));
+  return parameters;
+}
+
+Graph sharing_weights(const Graph& function, const Graph& model,
+                      const std::map<std::string, Parameter>& parameters) {
+  std::map<std::string, const Node*> originals;
+  for (const Node* node : in_order_throughout(model)) {
+    if (node->is(kWeight) && parameters.contains(node->names[0])) originals[node->names[0]] = node;
   }
-  return wanted;
+  const auto is_shared = [&](const Node& node) { return originals.contains(node.names[0]); };
+  return replace_weights(function, is_shared, [&](const Node& node) {
+    const std::string& name = node.names[0];
+    if (!are_equal(node, *originals.at(name))) fail("two weights are called {}", quote(name));
+    return parameters.at(name).in_model_layout(parameters.at(name).stored).value;
+  });
 }
 
 std::vector<NamedValue> statistics_updates(const Graph& graph) {
   std::vector<NamedValue> updates;
   std::set<std::string> updated;
-  for (const Node* node : in_order(graph)) {
+  for (const Node* node : in_order_throughout(graph)) {
     for (std::size_t i = 0; node->op->inference != nullptr && i < node->op->statistics.size();
          ++i) {
       const Value& statistic = node->inputs[node->op->statistics[i]];
       if (!statistic.node().is(kGlobal) || !updated.insert(statistic.name()).second) {
         fail(
             "{}: its running statistics must be weights that only it updates, and {} is not; give "
-            "each use of a batch norm its own, or export it for inference",
+            "each use of a batch norm its own, outside any branch or loop, or export it for "
+            "inference",
             describe(node->op->name, node->source), quote(statistic.name()));
       }
       updates.push_back({statistic.name(), node->result(i + 1)});
@@ -169,9 +194,14 @@ std::vector<NamedValue> statistics_updates(const Graph& graph) {
 }
 
 Graph for_inference(const Graph& graph) {
-  return rewrite(graph, [](const Node& node) -> Replacement {
-    return node.op->inference != nullptr ? node.op->inference(node) : Values{};
+  Graph result = run_throughout(graph, [](const Graph& each) {
+    return rewrite(each, [](const Node& node) -> Replacement {
+      return node.op->inference != nullptr ? node.op->inference(node) : Values{};
+    });
   });
+  std::erase_if(result.assignments,
+                [](const NamedValue& to) { return to.name == ops::kRandomCalls; });
+  return result;
 }
 
 }  // namespace spool::train

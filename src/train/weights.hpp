@@ -3,12 +3,18 @@
 
 #include <spool/ops.hpp>
 
+#include <map>
+
 #include "graph/node.hpp"
 
 namespace spool::train {
 
+/// The names that the graph gives the axes of each weight, where it first gives them any.
+std::map<std::string, Names> axes_of_weights(const Graph& graph);
+
 /// Turns the trainable weights into globals, and the running statistics that training updates.
-/// Returns the names of the former, in the order of their use.
+/// Returns the names of the former, in the order of their use. Those that a body reads are lifted
+/// out.
 std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns);
 
 struct Parameter {
@@ -22,13 +28,18 @@ struct Parameter {
 };
 
 /// Stores each parameter that is only ever read through one transposition already transposed, so
-/// that no step has to do it.
-std::vector<Parameter> store_parameters(Graph& graph, const std::vector<std::string>& names);
+/// that no step has to do it. Gives every global, by name.
+std::map<std::string, Parameter> store_parameters(Graph& graph);
+
+/// Has another function read `parameters` in the place of its weights of those names. Refuses one
+/// that does not start as the weight of that name in `model`.
+[[nodiscard]] Graph sharing_weights(const Graph& function, const Graph& model,
+                                    const std::map<std::string, Parameter>& parameters);
 
 /// The assignments that keep the running statistics up to date.
 std::vector<NamedValue> statistics_updates(const Graph& graph);
 
-/// The graph with every operation as it is in inference.
+/// The graph with every operation as it is in inference. It does not advance the random counter.
 [[nodiscard]] Graph for_inference(const Graph& graph);
 
 }  // namespace spool::train

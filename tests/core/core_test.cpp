@@ -63,7 +63,7 @@ class RandomSizes {
     return {a + b, x + y};
   }
 
-  std::map<std::string, std::int64_t> values() const {
+  std::map<std::string, Size> values() const {
     return {{"a", value_of("a")}, {"b", value_of("b")}, {"c", value_of("c")}};
   }
   std::int64_t value_of(const std::string& symbol) const { return symbols_[symbol[0] - 'a']; }

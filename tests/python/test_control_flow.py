@@ -176,11 +176,6 @@ def test_a_carried_value_keeps_its_rank():
         spool.Session(proto)
 
 
-def test_a_weight_inside_a_loop_is_not_silently_frozen():
-    with pytest.raises(spool.Error, match="weight 'w' is read inside repeat 'last'"):
-        spool.Trainer(build(CASES["a counted loop that collects"]), loss="mse")
-
-
 def test_max_steps_ends_an_endless_loop():
     proto = build("y = Loop(endless, yes, x) <body = b (int64 i, bool c, h) => (c, h) {}>")
     with pytest.raises(spool.Error, match="passed max_steps, 1000"):

@@ -19,7 +19,11 @@ Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& s
     fail("no input has a free size {}; {}", quote(name),
          free.empty() ? "all sizes are fixed" : "the free sizes are " + join(free, quote));
   }
+  return substitute_sizes(graph, {sizes.begin(), sizes.end()});
+}
 
+Graph substitute_sizes(const Graph& graph, const std::map<std::string, Size>& sizes) {
+  if (sizes.empty()) return graph;
   const auto fixed = [&](Types types) {
     for (Type& type : types) {
       for (Axis& axis : type.axes) axis.size = substitute(axis.size, sizes);
@@ -32,8 +36,10 @@ Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& s
     for (Size& argument : arguments) argument = substitute(argument, sizes);
     const bool is_same = arguments == node.arguments && fixed(node.types) == node.types;
     if (is_same) return {};
-    if (node.has_own_types())
-      return make_typed(*node.op, node.inputs, arguments, fixed(node.types), node.bodies);
+    if (node.has_own_types()) {
+      return make_typed(*node.op, node.inputs, arguments, fixed(node.types), node.bodies,
+                        node.attributes);
+    }
     return make(*node.op, node.inputs, node.attributes, arguments).node().results();
   };
   return run_throughout(graph, [&](const Graph& each) { return rewrite(each, fix); });

@@ -1,0 +1,45 @@
+// Reverse-mode differentiation: each node's rule turns the gradients of its results into more
+// graph. Gradients have no names on their axes. The nodes that are differentiated stay as they are.
+#pragma once
+
+#include <unordered_set>
+
+#include "graph/rewrite.hpp"
+
+namespace spool {
+
+/// Takes gradients from some values back to others.
+class Backpropagation {
+ public:
+  /// `is_one_step` says that this is a loop's body, whose gradients should touch only the slices
+  /// that it reads.
+  Backpropagation(const Values& ys, const Values& xs, bool is_one_step = false);
+
+  /// Whether it is a float that depends on any of `xs`. Nothing else costs any backward work.
+  bool varies(const Value& value) const { return varying_.contains(value); }
+  /// Adds to a value's gradient.
+  void add(const Value& value, const Value& share);
+  void run() { run(nodes_); }
+  /// Zeros, where nothing has been added. Refuses one that would pass through the host.
+  Value gradient(const Value& value) const;
+
+ private:
+  void find_varying(const Nodes& nodes);
+  void run(const Nodes& nodes);
+  void propagate(const Node& node);
+  Values unknown_shares(const Node& call);
+  void propagate_through_expansion(const Backward& backward);
+
+  bool is_one_step_;
+  Nodes nodes_;
+  std::unordered_set<Value> varying_;
+  std::unordered_map<Value, Value> gradients_;
+  /// Inputs that stand for gradients which only the host could know, and are named after its
+  /// import. It is no error if they lead nowhere.
+  std::unordered_set<Value> unknown_;
+};
+
+/// A gradient has the sizes of its value, though they may be written in other symbols.
+Value with_sizes_of(const Value& gradient, const Value& value);
+
+}  // namespace spool

@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "compiler/passes.hpp"
+#include "compiler/reversal.hpp"
+#include "graph/trace.hpp"
+#include "ops/control.hpp"
+#include "ops/indexing.hpp"
+#include "ops/lists.hpp"
+
+namespace spool {
+namespace {
+
+using Indices = std::vector<std::size_t>;
+
+/// The inputs of a loop and of its body are what it carries, the counter, the lists that collect,
+/// and what it captures. All but the last are also its results.
+class LoopGradient {
+ public:
+  explicit LoopGradient(const Backward& b)
+      : b_(b),
+        counter_(static_cast<std::size_t>(b.node.attributes.integer("counter"))),
+        body_(with_steady_sizes()) {
+    for (std::size_t i = counter_ + 1; i < b.gradients.size(); ++i) {
+      if (b.gradients[i]) rows_.push_back(i);
+    }
+    find_followed();
+  }
+
+  Values shares() {
+    const Reversal reversal(body_, counter_, [&] { return differentiate(); });
+    const Values longer = extend(reversal);
+    const Size count =
+        max(b_.node.is(ops::kWhile) ? Trace::measure(longer[counter_]) : b_.node.arguments[0], 0);
+    Values stacks(longer.begin() + std::ssize(b_.node.types), longer.end());
+    for (Value& stack : stacks) stack = ops::collect(stack, count);
+
+    Values initial;
+    for (const std::size_t i : followed_) {
+      const Value& x = b_.input(i);
+      const bool has_one = i < counter_ && b_.gradients[i];
+      initial.push_back(has_one ? with_sizes_of(b_.gradients[i], x) : zeros(x.sizes(), x.dtype()));
+    }
+    const Values last =
+        ops::iterate(count, initial, [&](const Value& iteration, const Values& carried) {
+          const Value step = to_value(count - 1) - iteration;
+          Reversal::Arguments arguments;
+          for (std::size_t i = 0; i < body_.inputs.size(); ++i)
+            arguments[body_.inputs[i]] = b_.input(i);
+          arguments[body_.inputs[counter_]] = step;
+          for (std::size_t i = 0; i < followed_.size(); ++i)
+            arguments[seeds_[followed_[i]]] = carried[i];
+          for (const std::size_t i : rows_) arguments[seeds_[i]] = take(b_.gradients[i], step, 0);
+          Values kept;
+          for (const Value& stack : stacks) kept.push_back(take(stack, step, 0));
+          return reversal(std::move(arguments), kept);
+        });
+    Values all(b_.node.inputs.size());
+    for (std::size_t i = 0; i < followed_.size(); ++i) all[followed_[i]] = last[i];
+    return all;
+  }
+
+ private:
+  /// What is carried is stacked, so it must keep its sizes, even where that could not be proved.
+  Graph with_steady_sizes() const {
+    const Graph& body = b_.node.bodies[0];
+    std::map<std::string, Size> first;
+    for (std::size_t i = 0; i < counter_; ++i) {
+      if (body.inputs[i].type().is_list) fail("it carries a list, and so has no gradient");
+      for (std::int64_t axis = 0; axis < std::ssize(body.inputs[i].type().axes); ++axis) {
+        const Size& size = body.inputs[i].size(axis);
+        if (size != b_.input(i).size(axis))
+          first[size.symbol_name().value()] = b_.input(i).size(axis);
+      }
+    }
+    Graph steady = passes::substitute_sizes(body, first);
+    for (std::size_t i = 0; i < counter_; ++i) {
+      Value& next = steady.outputs[i].value;
+      next = ops::with_first_sizes(next, b_.input(i).sizes(),
+                                   "for a gradient, what a loop carries must keep its sizes");
+    }
+    return steady;
+  }
+
+  /// What the body gives for a result: the next value, or a list's next row.
+  const Value& given(std::size_t result) const {
+    const Value& value = body_.outputs[result].value;
+    return result > counter_ ? value.node().inputs[1] : value;
+  }
+
+  Values given(const Indices& results) const {
+    Values all;
+    for (const std::size_t i : results) all.push_back(given(i));
+    return all;
+  }
+
+  Values inputs(const Indices& numbers) const {
+    Values all;
+    for (const std::size_t i : numbers) all.push_back(body_.inputs[i]);
+    return all;
+  }
+
+  /// Adds to `found` each carried value for which a test of those found so far holds, until no more
+  /// do.
+  template <class MakeTest>
+  void close_over_steps(Indices& found, MakeTest make_test) const {
+    for (std::size_t before = SIZE_MAX; std::exchange(before, found.size()) != found.size();) {
+      const auto holds = make_test();
+      for (std::size_t i = 0; i < counter_; ++i) {
+        if (std::ranges::count(found, i) == 0 && holds(i)) found.push_back(i);
+      }
+    }
+  }
+
+  /// The inputs that both vary and matter, in any iteration.
+  void find_followed() {
+    Indices carried(counter_);
+    std::iota(carried.begin(), carried.end(), 0);
+    for (std::size_t i = 0; i < b_.wanted.size(); ++i) {
+      if (b_.wanted[i]) followed_.push_back(i);
+    }
+    close_over_steps(followed_, [&] {
+      return [&, back = Backpropagation(given(carried), inputs(followed_))](std::size_t i) {
+        return back.varies(given(i));
+      };
+    });
+
+    Indices matter = rows_;
+    std::ranges::copy_if(carried, std::back_inserter(matter),
+                         [&](std::size_t i) { return static_cast<bool>(b_.gradients[i]); });
+    const auto reaches = [&](std::size_t i) {
+      if (!is_float(body_.inputs[i].dtype())) return false;
+      const Values ys = given(matter);
+      const Backpropagation back(ys, {body_.inputs[i]});
+      return std::ranges::any_of(ys, [&](const Value& y) { return back.varies(y); });
+    };
+    close_over_steps(matter, [&] { return reaches; });
+    std::erase_if(followed_, [&](std::size_t i) {
+      return i < counter_ && std::ranges::count(matter, i) == 0;
+    });
+  }
+
+  /// One step back. The gradient of what is captured is a running sum.
+  Values differentiate() {
+    Indices results = rows_;
+    std::ranges::copy_if(followed_, std::back_inserter(results),
+                         [&](std::size_t i) { return i < counter_; });
+    Backpropagation back(given(results), inputs(followed_), true);
+    for (const std::size_t i : followed_) {
+      seeds_[i] = parameter("", Type::with_sizes(b_.input(i).dtype(), b_.input(i).sizes()));
+      if (i > counter_) back.add(body_.inputs[i], seeds_[i]);
+    }
+    for (const std::size_t i : rows_) {
+      Type row = b_.gradients[i].type();
+      row.axes.erase(row.axes.begin());
+      seeds_[i] = parameter("", row);
+    }
+    for (const std::size_t i : results) {
+      if (back.varies(given(i))) back.add(given(i), with_sizes_of(seeds_[i], given(i)));
+    }
+    back.run();
+    Values gradients = inputs(followed_);
+    for (Value& value : gradients) value = back.gradient(value);
+    return gradients;
+  }
+
+  /// The results of a loop that also collects what is saved.
+  Values extend(const Reversal& reversal) const {
+    const Node& node = b_.node;
+    Graph body = reversal.forward;
+    Values operands = node.inputs;
+    Types types = node.types;
+    for (const Value& value : reversal.saved) {
+      const ops::Rows rows(value, value.type());
+      operands.insert(operands.begin() + std::ssize(types), rows.initial);
+      body.inputs.insert(body.inputs.begin() + std::ssize(types), rows.before);
+      body.outputs.push_back({"", rows.after});
+      types.push_back(rows.before.type());
+    }
+    Values longer = make_typed(*node.op, operands, node.arguments, types,
+                               {without_unneeded_sizes(body)}, node.attributes);
+    Trace::extend(node, longer[0].node());
+    return longer;
+  }
+
+  const Backward& b_;
+  std::size_t counter_;
+  Graph body_;
+  Indices rows_;                        ///< The lists that have a gradient.
+  Indices followed_;                    ///< The inputs whose gradients the backward loop carries.
+  std::map<std::size_t, Value> seeds_;  ///< For each of both, what a step is given.
+};
+
+}  // namespace
+
+Values grad_of_loop(const Backward& b) { return LoopGradient(b).shares(); }
+
+}  // namespace spool
