@@ -1,16 +1,13 @@
 // Operations that copy elements to new places.
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/index.hpp>
 
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
 extern const Op kConcat, kGather, kScatter;
-
-/// The same bits as another type of their width. Any but zeros are true.
-Value bitcast(const Value& x, DType dtype);
 
 /// A tensor of `sizes` that is filled with `value`, but for the elements of x, which lie `steps`
 /// apart from position `before` on.

@@ -2,9 +2,9 @@
 // own.
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/products.hpp>
 
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 

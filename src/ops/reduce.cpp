@@ -1,5 +1,8 @@
 #include "ops/reduce.hpp"
 
+#include <algorithm>
+#include <functional>
+
 #include "ops/views.hpp"
 
 namespace spool {
@@ -15,19 +18,6 @@ Value reduce(std::string fold, const Values& xs, const Sizes& kept) {
   return make(ops::kReduce, xs,
               {{"body", std::move(body)}, {"fold", std::move(fold)}, {"rank", std::ssize(kept)}},
               std::move(arguments));
-}
-
-Value reduce_axes(const std::string& fold, const Value& x, const std::optional<Ints>& listed,
-                  bool keepdims) {
-  const Ints axes = listed.value_or(ops::all_axes(x.rank()));
-  const std::vector<bool> folded =
-      SourceScope::check(fold, [&] { return ops::axis_set(axes, x.rank()); });
-  Sizes kept = x.sizes();
-  for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-    if (folded[axis]) kept[axis] = 1;
-  }
-  const Value reduced = reduce(fold, {x}, kept);
-  return keepdims ? reduced : squeeze(reduced, axes);
 }
 
 Values grad_of_reduce(const Backward& b) {
@@ -58,6 +48,74 @@ Value reduce_transposed(const Node& node, const Values& inputs, const Ints& orde
                 ops::permuted<Size>(node.types[0].sizes(), ops::inverse(order)));
 }
 
+/// The axes that a reduction is over, by position.
+struct Over {
+  /// Folds x, which has no names.
+  Value fold(std::string how, const Value& x) const {
+    Sizes kept = x.sizes();
+    for (const std::int64_t axis : axes) kept[static_cast<std::size_t>(axis)] = 1;
+    return finish(reduce(std::move(how), {x}, kept));
+  }
+  Value finish(const Value& folded) const { return keepdims ? folded : squeeze(folded, axes); }
+  Over keeping() const { return {axes, true}; }
+  Size count(const Value& x) const { return product(ops::permuted<Size>(x.sizes(), axes)); }
+
+  Ints axes;
+  bool keepdims;
+};
+
+Value reduction(std::string_view operation, const Value& x, const AxisRefs& axis, bool keepdims,
+                const std::function<Value(const Value&, const Over&)>& body) {
+  return ops::written(operation, {x}, [&] {
+    const Over over{ops::positions(x, axis), keepdims};
+    Names names;
+    for (const std::int64_t each : ops::all_axes(x.rank())) {
+      if (keepdims || std::ranges::count(over.axes, each) == 0)
+        names.push_back(x.type().axes[static_cast<std::size_t>(each)].name);
+    }
+    return ops::named(body(ops::bare(x), over), names);
+  });
+}
+
+/// As `reduction`, for a body that takes f32 or f64: a narrow float would overflow in a sum. Floats
+/// get their type back.
+Value real_reduction(std::string_view operation, const Value& x, const AxisRefs& axis,
+                     bool keepdims, const std::function<Value(const Value&, const Over&)>& body) {
+  return reduction(operation, x, axis, keepdims, [&](const Value& v, const Over& over) {
+    const Value result = body(cast(v, v.dtype() == DType::kF64 ? DType::kF64 : DType::kF32), over);
+    return is_float(v.dtype()) ? cast(result, v.dtype()) : result;
+  });
+}
+
+Value bools_as(DType dtype, const Value& x) {
+  return x.dtype() == DType::kBool ? cast(x, dtype) : x;
+}
+
+Value extreme(std::string how, const Value& x, const Over& over) {
+  return cast(over.fold(std::move(how), bools_as(DType::kU8, x)), x.dtype());
+}
+
+Value average(const Value& x, const Over& over) {
+  return over.fold("sum", x) / to_value(over.count(x), x.dtype());
+}
+
+Value variance(const Value& x, const Over& over, std::int64_t ddof) {
+  const Value centered = x - average(x, over.keeping());
+  return over.fold("sum", centered * centered) / to_value(max(over.count(x) - ddof, 0), x.dtype());
+}
+
+/// The square root, with a gradient of 0 at 0, as PyTorch's `norm` and `std` have.
+Value root(const Value& x) {
+  const Value is_zero = equal(x, 0);
+  return where(is_zero, 0, sqrt(where(is_zero, 1, x)));
+}
+
+Value log_sum_exp(const Value& x, const Over& over) {
+  const Value largest = over.keeping().fold("max", stop_gradient(x));
+  const Value shift = where(isfinite(largest), largest, 0);
+  return over.finish(log(over.keeping().fold("sum", exp(x - shift))) + shift);
+}
+
 }  // namespace
 
 namespace ops {
@@ -75,34 +133,73 @@ Values sums_to(const Values& xs, const Sizes& sizes) {
   return sums;
 }
 
-Value prod(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  return reduce_axes("product", x, axes, keepdims);
-}
-
 Value sum_to(const Value& x, const Sizes& sizes) { return sums_to({x}, sizes)[0]; }
 
 }  // namespace ops
 
-Value sum(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  return reduce_axes("sum", x, axes, keepdims);
+Value sum(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("sum", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return over.fold("sum", bools_as(DType::kI64, v));
+  });
 }
 
-Value amax(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  return reduce_axes("max", x, axes, keepdims);
+Value prod(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("prod", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return over.fold("product", bools_as(DType::kI64, v));
+  });
 }
 
-Value amin(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  return reduce_axes("min", x, axes, keepdims);
+Value mean(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return real_reduction("mean", x, axis, keepdims, average);
 }
 
-Value mean(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
-  // A narrow float would overflow in the sum, and an integer's mean is not an integer.
-  const DType wide = x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-  const Value total = sum(cast(x, wide), axes, keepdims);
-  Size count = 1;
-  for (const std::int64_t axis : axes.value_or(ops::all_axes(x.rank())))
-    count = count * x.size(axis);
-  return cast(total / to_value(count, wide), is_float(x.dtype()) ? x.dtype() : wide);
+Value amax(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("amax", x, axis, keepdims,
+                   [](const Value& v, const Over& over) { return extreme("max", v, over); });
+}
+
+Value amin(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("amin", x, axis, keepdims,
+                   [](const Value& v, const Over& over) { return extreme("min", v, over); });
+}
+
+Value all(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("all", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return extreme("min", cast(v, DType::kBool), over);
+  });
+}
+
+Value any(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("any", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return extreme("max", cast(v, DType::kBool), over);
+  });
+}
+
+Value count_nonzero(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return reduction("count_nonzero", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return over.fold("sum", cast(cast(v, DType::kBool), DType::kI64));
+  });
+}
+
+Value logsumexp(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return real_reduction("logsumexp", x, axis, keepdims, log_sum_exp);
+}
+
+Value norm(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return real_reduction("norm", x, axis, keepdims, [](const Value& v, const Over& over) {
+    return root(over.fold("sum", v * v));
+  });
+}
+
+Value var(const Value& x, const AxisRefs& axis, bool keepdims, std::int64_t ddof) {
+  return real_reduction("var", x, axis, keepdims,
+                        [&](const Value& v, const Over& over) { return variance(v, over, ddof); });
+}
+
+Value stddev(const Value& x, const AxisRefs& axis, bool keepdims, std::int64_t ddof) {
+  return real_reduction("stddev", x, axis, keepdims, [&](const Value& v, const Over& over) {
+    return root(variance(v, over, ddof));
+  });
 }
 
 }  // namespace spool

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <spool/ops.hpp>
-
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -12,7 +10,6 @@ extern const Op kReduce;
 
 /// Sums tensors of equal sizes in one pass, over the axes where `sizes` would broadcast to theirs.
 Values sums_to(const Values& xs, const Sizes& sizes);
-Value prod(const Value& x, const std::optional<Ints>& axes, bool keepdims);
 /// Undoes a broadcast from `sizes`.
 Value sum_to(const Value& x, const Sizes& sizes);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/create.hpp"
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 
@@ -12,21 +13,11 @@ namespace {
 using Viewed = std::optional<SymbolicView>;
 using Requirements = std::vector<Requirement>;
 
-/// Axes keep their names for as long as they keep their sizes, from either end.
 Types infer_reshape(const Infer& op) {
-  const std::vector<Axis>& from = op[0].axes;
-  Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
+  const Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
   if (surely_differ(result.count(), op[0].count())) {
     fail("{} has {} elements, and {} has {}", op.describe(0), op[0].count(), result,
          result.count());
-  }
-  std::vector<Axis>& to = result.axes;
-  const std::size_t shorter = std::min(from.size(), to.size());
-  std::size_t kept = 0;
-  for (; kept < shorter && from[kept].size == to[kept].size; ++kept) to[kept] = from[kept];
-  for (std::size_t i = 1; kept + i <= shorter; ++i) {
-    if (from[from.size() - i].size != to[to.size() - i].size) break;
-    to[to.size() - i] = from[from.size() - i];
   }
   return {result};
 }
@@ -36,11 +27,8 @@ Types infer_transpose(const Infer& op) {
 }
 
 Types infer_broadcast(const Infer& op) {
-  Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
+  const Type result{op[0].dtype, op.argument_axes(0, op.arguments.size())};
   op.expect_broadcasts_to(0, result.axes);
-  for (std::size_t axis = 0; axis < op[0].rank(); ++axis) {
-    result.axes[result.rank() - op[0].rank() + axis].name = op[0].axes[axis].name;
-  }
   return {result};
 }
 
@@ -70,9 +58,9 @@ Requirements require_broadcast(const Node& node) {
   return all;
 }
 
-/// The arguments are the start and the count.
-struct Slice {
-  Slice(const Attributes& attributes, std::span<const Size> arguments)
+/// What a slice reads. Its arguments are the start and the count.
+struct Stretch {
+  Stretch(const Attributes& attributes, std::span<const Size> arguments)
       : axis(static_cast<std::size_t>(attributes.integer("axis"))),
         step(attributes.integer("step")),
         start(arguments[0]),
@@ -93,7 +81,7 @@ struct Slice {
 };
 
 Types infer_slice(const Infer& op) {
-  const Slice slice(op.attributes, op.arguments);
+  const Stretch slice(op.attributes, op.arguments);
   if (slice.step == 0) fail("the step is 0");
   Type result = op[0];
   result.axes[slice.axis].size = op.argument_axes(1, 2)[0].size;
@@ -105,7 +93,7 @@ Types infer_slice(const Infer& op) {
 }
 
 Viewed view_slice(const Node& node, const SymbolicView& from) {
-  const Slice slice(node.attributes, node.arguments);
+  const Stretch slice(node.attributes, node.arguments);
   SymbolicView view = from;
   view.offset = from.offset + slice.start * from.strides[slice.axis];
   view.sizes[slice.axis] = slice.count;
@@ -114,43 +102,45 @@ Viewed view_slice(const Node& node, const SymbolicView& from) {
 }
 
 Requirements require_slice(const Node& node) {
-  const Slice slice(node.attributes, node.arguments);
+  const Stretch slice(node.attributes, node.arguments);
   const Type& from = node.inputs[0].type();
   return {{slice.overhang(from.axes[slice.axis].size), 0,
            fmt::format("it reaches outside axis {} of {}", slice.axis, from)}};
 }
 
 Values grad_of_slice(const Backward& b) {
-  const Slice slice(b.node.attributes, b.node.arguments);
+  const Stretch slice(b.node.attributes, b.node.arguments);
   Sizes before(b.dy().rank(), 0);
   Ints steps(b.dy().rank(), 1);
   before[slice.axis] = max(slice.lowest(), 0);
   steps[slice.axis] = std::abs(slice.step);
   const Value forward =
-      slice.step > 0 ? b.dy() : ops::reverse(b.dy(), b.node.attributes.integer("axis"));
+      slice.step > 0 ? b.dy() : reverse(b.dy(), b.node.attributes.integer("axis"));
   return {ops::spread(forward, before, steps, b.input(0).sizes())};
 }
 
-/// `sizes`, with a -1 among them worked out.
-Sizes complete(const Type& from, Sizes sizes) {
-  if (std::ranges::count(sizes, Size(-1)) > 1) fail("only one size may be -1");
-  const auto rest = std::ranges::find(sizes, Size(-1));
-  if (rest == sizes.end()) return sizes;
-  // Cancel equal sizes first: the quotient of two products may be beyond `Size` to simplify.
-  Sizes unmatched = from.sizes();
-  Size divisor = 1;
-  for (const Size& size : sizes) {
-    const auto same = std::ranges::find(unmatched, size);
-    if (same != unmatched.end()) {
-      unmatched.erase(same);
-    } else if (size != -1) {
-      divisor = divisor * size;
-    }
-  }
-  if (divisor == 0) fail("-1 is ambiguous beside a size of 0");
-  *rest = product(unmatched) / divisor;
-  return sizes;
+Types infer_diagonal(const Infer& op) {
+  Type result = op[0];
+  result.axes.pop_back();
+  return {result};
 }
+
+Viewed view_diagonal(const Node& /*node*/, const SymbolicView& from) {
+  SymbolicView view = from;
+  view.sizes.pop_back();
+  view.strides.pop_back();
+  view.strides.back() = view.strides.back() + from.strides.back();
+  return view;
+}
+
+Values grad_of_diagonal(const Backward& b) {
+  const Value& x = b.input(0);
+  const Value is_on_it = equal(ops::positions_along(x, -2), ops::positions_along(x, -1));
+  return {where(is_on_it, expand_dims(b.dy(), -1), 0)};
+}
+
+const Op kDiagonal{
+    .name = "diagonal", .infer = infer_diagonal, .view = view_diagonal, .grad = grad_of_diagonal};
 
 }  // namespace
 
@@ -221,6 +211,12 @@ Value require(const Value& x, const Requirement& requirement) {
   return make(kRequire, {x}, {{"message", message}}, {actual, expected});
 }
 
+Value require_at_most(const Value& x, const Size& low, const Size& high,
+                      const std::string& message) {
+  if (surely_less(high, low)) fail("{}", message);
+  return surely_at_most(low, high) ? x : require(x, {max(low, high), high, message});
+}
+
 Ints all_axes(std::size_t rank) {
   Ints axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
@@ -245,10 +241,10 @@ std::vector<bool> axis_set(const Ints& axes, std::size_t rank) {
 }
 
 Value move_axis(const Value& x, std::int64_t from, std::int64_t to) {
-  const auto moved = static_cast<std::int64_t>(resolve_axis(from, x.rank()));
+  const std::int64_t moved = position(x, from);
   Ints order = all_axes(x.rank());
   order.erase(order.begin() + moved);
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, x.rank())), moved);
+  order.insert(order.begin() + position(x, to), moved);
   return transpose(x, order);
 }
 
@@ -258,89 +254,29 @@ Value with_rank(const Value& x, std::size_t rank) {
   return expand_dims(x, all_axes(rank - x.rank()));
 }
 
-Values split(const Value& x, std::int64_t axis, const Sizes& lengths) {
+Value narrow(const Value& x, std::int64_t axis, const Size& start, const Size& count,
+             std::int64_t step) {
+  const std::int64_t along = SourceScope::check("slice", [&] { return position(x, axis); });
+  if (count == 1 && step != 0) step = 1;
+  if (start == 0 && step == 1 && count == x.size(along)) return x;
+  return make(kSlice, {x}, {{"axis", along}, {"step", step}}, {start, count});
+}
+
+Value main_diagonal(const Value& x) {
+  return make(kDiagonal, {require(x, {x.size(-1), x.size(-2), "a diagonal needs equal sizes"})});
+}
+
+Values cut(const Value& x, std::int64_t axis, const Sizes& lengths) {
   const Size total = std::accumulate(lengths.begin(), lengths.end(), Size(0));
   const Value whole = require(x, {total, x.size(axis), "the parts do not add up to the axis"});
   Values results;
   Size start = 0;
   for (const Size& length : lengths) {
-    results.push_back(slice(whole, axis, start, length));
+    results.push_back(narrow(whole, axis, start, length));
     start = start + length;
   }
   return results;
 }
 
-Value reverse(const Value& x, std::int64_t axis) {
-  return slice(x, axis, x.size(axis) - 1, x.size(axis), -1);
-}
-
 }  // namespace ops
-
-Value reshape(const Value& x, const Sizes& sizes) {
-  Sizes target = SourceScope::check("reshape", [&] { return complete(x.type(), sizes); });
-  return target == x.sizes() ? x : make(ops::kReshape, {x}, {}, std::move(target));
-}
-
-Value flatten(const Value& x, std::int64_t start) {
-  if (x.rank() == 0) return reshape(x, {1});
-  Sizes sizes = x.sizes();
-  sizes.resize(SourceScope::check("flatten", [&] { return resolve_axis(start, x.rank()); }));
-  sizes.emplace_back(-1);
-  return reshape(x, sizes);
-}
-
-Value transpose(const Value& x, const Ints& order) {
-  Ints resolved;
-  SourceScope::check("transpose", [&] {
-    if (order.size() != x.rank())
-      fail("it lists {} axes, and {} has {}", order.size(), x.type(), x.rank());
-    ops::axis_set(order, x.rank());
-    for (const std::int64_t axis : order) {
-      resolved.push_back(static_cast<std::int64_t>(resolve_axis(axis, x.rank())));
-    }
-  });
-  if (std::ranges::is_sorted(resolved)) return x;
-  if (x.node().is(ops::kTranspose)) {
-    return transpose(x.node().inputs[0],
-                     ops::permuted<std::int64_t>(x.node().attributes.integers("order"), resolved));
-  }
-  return make(ops::kTranspose, {x}, {{"order", resolved}});
-}
-
-Value expand_dims(const Value& x, const Ints& axes) {
-  Sizes sizes;
-  std::int64_t next = 0;
-  for (const bool is_new : SourceScope::check(
-           "expand_dims", [&] { return ops::axis_set(axes, x.rank() + axes.size()); })) {
-    sizes.push_back(is_new ? 1 : x.size(next++));
-  }
-  return reshape(x, sizes);
-}
-
-Value squeeze(const Value& x, const Ints& axes) {
-  Sizes sizes;
-  SourceScope::check("squeeze", [&] {
-    const std::vector<bool> dropped = ops::axis_set(axes, x.rank());
-    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      const Size& size = x.type().axes[axis].size;
-      if (!dropped[axis]) sizes.push_back(size);
-      if (dropped[axis] && surely_differ(size, 1)) fail("axis {} of {} is not 1", axis, x.type());
-    }
-  });
-  return reshape(x, sizes);
-}
-
-Value broadcast_to(const Value& x, const Sizes& sizes) {
-  return sizes == x.sizes() ? x : make(ops::kBroadcast, {x}, {}, sizes);
-}
-
-Value slice(const Value& x, std::int64_t axis, const Size& start, const Size& count,
-            std::int64_t step) {
-  const auto along = static_cast<std::int64_t>(
-      SourceScope::check("slice", [&] { return resolve_axis(axis, x.rank()); }));
-  if (count == 1 && step != 0) step = 1;
-  if (start == 0 && step == 1 && count == x.size(along)) return x;
-  return make(ops::kSlice, {x}, {{"axis", along}, {"step", step}}, {start, count});
-}
-
 }  // namespace spool

@@ -1,9 +1,7 @@
 // Operations that move no elements: each gives its reader other strides on the same buffer.
 #pragma once
 
-#include <spool/ops.hpp>
-
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -21,13 +19,20 @@ Value move_axis(const Value& x, std::int64_t from, std::int64_t to);
 Value transpose_matrices(const Value& x);
 /// Adds leading axes of size 1.
 Value with_rank(const Value& x, std::size_t rank);
-Value reverse(const Value& x, std::int64_t axis);
+/// `count` elements along `axis`, from `start` in steps of `step`. All must exist.
+Value narrow(const Value& x, std::int64_t axis, const Size& start, const Size& count,
+             std::int64_t step = 1);
+/// The diagonal of the last two axes, which must be equal in size.
+Value main_diagonal(const Value& x);
 /// The lengths must add up to the axis.
-Values split(const Value& x, std::int64_t axis, const Sizes& lengths);
+Values cut(const Value& x, std::int64_t axis, const Sizes& lengths);
 
 /// x itself, for a reader that may run only if the requirement holds. One that surely does not is
 /// refused at once.
 Value require(const Value& x, const Requirement& requirement);
+/// Likewise, only if low ≤ high.
+Value require_at_most(const Value& x, const Size& low, const Size& high,
+                      const std::string& message);
 
 /// Between [batch, channel, space...] and [batch, space..., channel].
 inline Value channels_last(const Value& x) { return move_axis(x, 1, -1); }

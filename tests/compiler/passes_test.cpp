@@ -63,11 +63,16 @@ const Row kRows[] = {
   {"cheap_value_is_repeated", {"f32[5]"}, OF(-(x[0] + 1), abs(x[0] + 1)), "map{neg(add(x0, 1))} map{abs(add(x0, 1))}"},
   {"small_value_is_not_repeated", {"f32[5, 4]", "f32[4]"}, OF(x[0] * exp(x[1])), "map{exp(x0)} map{mul(x0, x1)}"},
   {"prologue", {"f32[5, 4]"}, OF(sum(x[0] * x[0], Ints{1}, true)), "reduce{mul(x0, x0)}"},
-  {"views_are_free", {"f32[4, 6]"}, OF(-slice(reshape(transpose(x[0], {1, 0}), {2, 3, 4}), 1, 1, 2)), "map{neg(x0)}"},
-  {"names_do_not_come_back", {"f32[row=2, 3]", "f32[column=2, 3]"}, OF(reshape(flatten(x[0]), {2, 3}) + x[1]), "map{add(x0, x1)}"},
+  {"views_are_free", {"f32[4, 6]"}, OF(-ops::narrow(reshape(transpose(x[0], {1, 0}), {2, 3, 4}), 1, 1, 2)), "map{neg(x0)}"},
+  {"names_do_not_come_back", {"f32[row=2, 3]", "f32[column=2, 3]"}, OF(reshape(flatten(x[0]), {2, 3}) + without_axes(x[1])), "map{add(x0, x1)}"},
   {"each_product_keeps_an_epilogue", {"f32[2, 2]", "f32[2, 2]"}, OF((matmul(x[0], x[0]) + 1) * (matmul(x[1], x[1]) + 2)),
    "matmul{add(x0, 1)} matmul{mul(x1, add(x0, 2))}"},
   {"epilogue", {"f32[n, 4]"}, OF(relu(matmul(x[0], w("a", {4, 3})) + w("b", {3}))), "packed matmul{relu(add(x0, x1))}"},
+  {"dot_is_one_product", {"f32[time, batch, in=4]"},
+   OF(relu(dot(x[0], with_axes(w("a", {3, 4}), {"out", "in"}), "in"))), "packed matmul{relu(x0)}"},
+  {"dot_packs_weights_on_the_left", {"f32[in=4, batch]"},
+   OF(transpose(dot(with_axes(w("a", {3, 4}), {"out", "in"}), x[0], "in"))), "packed matmul"},
+  {"a_diagonal_is_a_view", {"f32[4, 6]"}, OF(-diagonal(x[0], 1)), "map{neg(x0)}"},
   {"product_with_two_readers", {"f32[2, 2]"}, OF(matmul(x[0], x[0]), relu(matmul(x[0], x[0]))), "matmul map{relu(x0)}"},
   {"gelu", {"f32[9]"}, OF(x[0] * gate(x[0]) * 0.5), "map{gelu(x0)}"},
   {"gelu_regrouped", {"f32[9]", "f32[9]"}, OF(0.5 * x[0] * gate(x[0]), x[1] * (gate(x[1]) * 0.5)), "map{gelu(x0)} map{gelu(x0)}"},
@@ -75,7 +80,7 @@ const Row kRows[] = {
   {"layer_norm", {"f32[n, 8]"}, OF(normalized(x[0]) * w("a", {8}) + w("b", {8})), "normalize"},
   {"scale_after_bias", {"f32[n, 8]"}, OF((normalized(x[0]) + w("b", {8})) * w("a", {8})), "normalize map{mul(x0, x1)}"},
   {"attention", {"f32[b=b, s=s, 8]", "f32[b=b, 1, 1, s=s]"},
-   OF(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + x[1]), heads(x[0])), {0, 2, 1, 3})),
+   OF(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + without_axes(x[1])), heads(x[0])), {0, 2, 1, 3})),
    "attention"},
   {"attention_with_two_biases", {"f32[2, 3, 3]", "f32[3, 3]", "f32[3]"},
    OF(matmul(softmax(matmul(x[0], x[0]) + x[1] + x[2]), x[0])), "map{add(x0, x1)} attention copy"},
@@ -98,7 +103,7 @@ const Row kRows[] = {
    "packed conv{add(x0, x1)}"},
   {"scale_for_each_pixel", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4}))), "packed conv{mul(x0, x1)}"},
   {"gather_keeps_the_layout", {"f32[n, 3, 6]"},
-   OF(ops::channels_last(gather(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
+   OF(ops::channels_last(take(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
   {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {
      const Value y = conv(x[0], w("k", {4, 4, 1, 1}));
      return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}), Ints{2, 3})};
@@ -128,10 +133,32 @@ TEST_P(Passes, GiveTheseLaunchesAndTheSameNumbers) {
 INSTANTIATE_TEST_SUITE_P(Rows, Passes, ::testing::ValuesIn(kRows),
                          [](const auto& row) { return row.param.name; });
 
+TEST(Compiler, GivesANamedModelTheLaunchesOfAPositionalOne) {
+  const Value x = input("x", "f32[batch, time, dim=8]");
+  const Value up = w("up", {8, 12});
+  const Value down = w("down", {12, 8});
+  const auto launches = [&](const Value& y) { return launches_of(compile({{x}, {{"y", y}}})); };
+
+  const Value h = heads(relu(matmul(without_axes(x), up)));
+  const Value mixed = matmul(softmax(matmul(h, swapaxes(h, -1, -2))), h);
+  const Value by_position = mean(matmul(flatten(swapaxes(mixed, 1, 2), 2), down), 1);
+
+  const Value wide = relu(dot(x, with_axes(up, {"dim", "wide"}), "dim"));
+  const Value queries = split(wide, "wide", {{"head", 2}, {"part", -1}});
+  const Value keys = rename(queries, {{"time", "key"}});
+  const Value found = dot(softmax(dot(queries, keys, "part"), "key"), keys, "key");
+  const Value joined = merge(swapaxes(found, "head", "time"), {"head", "part"}, "wide");
+  const Value by_name = mean(dot(joined, with_axes(down, {"wide", "dim"}), "wide"), "time");
+
+  EXPECT_EQ(launches(by_name), launches(by_position));
+  EXPECT_THAT(launches(by_name), ::testing::HasSubstr("attention packed matmul"));
+}
+
 TEST(Compiler, PrintsAGraphAfterAPass) {
   const Value x = input("x", "f32[batch, 2, 3]");
   const Graph graph{{x}, {{"y", relu(transpose(x, {2, 0, 1})) * 2}}};
-  EXPECT_EQ(to_string(passes::sink_transposes(graph)), R"(%0: f32[batch, 2, 3] = input 'x'
+  EXPECT_EQ(to_string(passes::sink_transposes(passes::drop_axis_names(graph))),
+            R"(%0: f32[batch, 2, 3] = input 'x'
 %1: f32[batch, 2, 3] = relu %0
 %2: f32[batch, 2, 3] = mul %1, 2
 %3: f32[3, batch, 2] = transpose %2 order=[2, 0, 1]
@@ -181,9 +208,10 @@ TEST(Compiler, ChecksAtRunTimeWhatItCannotProve) {
   EXPECT_REFUSED(run(reshape(x, {2, -1}), 7), "differ in their number of elements (7 is not 6)");
   EXPECT_EQ(run(broadcast_to(x, {4}), 1), (Shape{4}));
   EXPECT_REFUSED(run(broadcast_to(x, {4}), 5), "does not stretch");
-  EXPECT_REFUSED(run(slice(x, 0, 2, 2), 3), "reaches outside axis 0");
-  EXPECT_REFUSED(run(x + w("b", {4}), 3), "axis 0 of 'x' (3) must equal axis 0 of 'b' (4)");
-  EXPECT_REFUSED(run(gather(w("table", {4}), cast(x, DType::kI64) + 4), 1),
+  EXPECT_REFUSED(run(ops::narrow(without_axes(x), 0, 2, 2), 3), "reaches outside axis 0");
+  EXPECT_REFUSED(run(without_axes(x) + w("b", {4}), 3),
+                 "axis 0 of 'x' (3) must equal axis 0 of 'b' (4)");
+  EXPECT_REFUSED(run(take(w("table", {4}), cast(x, DType::kI64) + 4, 0), 1),
                  "index 4 is out of range");
 }
 

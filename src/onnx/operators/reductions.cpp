@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "onnx/operators/families.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
@@ -16,14 +14,14 @@ Replacement reduction(Call& c) {
   const bool empty_means_none = c.integer("noop_with_empty_axes", 0) != 0;
   if (!axes || axes->empty()) axes = empty_means_none ? Ints{} : ops::all_axes(c[0].rank());
   const Value numbers = c[0].dtype() == DType::kBool ? cast(c[0], DType::kU8) : c[0];
-  return cast(kFunction(numbers, axes, keepdims), c[0].dtype());
+  return cast(kFunction(numbers, *axes, keepdims), c[0].dtype());
 }
 
 /// The mean of integers is an integer here, and does not pass through a float. That of nothing is
 /// 0, as in ONNX Runtime, on which exported embedding bags rely.
-Value mean_in_type(const Value& x, const std::optional<Ints>& axes, bool keepdims) {
+Value mean_in_type(const Value& x, const Ints& axes, bool keepdims) {
   Size count = 1;
-  for (const std::int64_t axis : *axes) count = count * x.size(axis);
+  for (const std::int64_t axis : axes) count = count * x.size(axis);
   if (is_float(x.dtype())) {
     const Value average = mean(x, axes, keepdims);
     return surely_less(0, count) ? average : where(equal(to_value(count), 0), 0, average);
@@ -32,48 +30,39 @@ Value mean_in_type(const Value& x, const std::optional<Ints>& axes, bool keepdim
   return ops::div_truncating(sum(cast(x, wide), axes, keepdims), to_value(count, wide));
 }
 
-using Axes = std::optional<Ints>;
-
 /// x as floats that a sum does not overflow.
 Value real(const Value& x) { return is_float(x.dtype()) ? ops::widened(x) : cast(x, DType::kF64); }
 
-Value sum_of_magnitudes(const Value& x, const Axes& axes, bool keepdims) {
+Value sum_of_magnitudes(const Value& x, const Ints& axes, bool keepdims) {
   return sum(abs(x), axes, keepdims);
 }
 
-Value sum_of_squares(const Value& x, const Axes& axes, bool keepdims) {
+Value sum_of_squares(const Value& x, const Ints& axes, bool keepdims) {
   const Value wide = ops::widened(x);
   return sum(wide * wide, axes, keepdims);
 }
 
-Value norm(const Value& x, const Axes& axes, bool keepdims) {
-  return sqrt(sum_of_squares(real(x), axes, keepdims));
+template <auto kFunction>
+Value of_reals(const Value& x, const Ints& axes, bool keepdims) {
+  return kFunction(real(x), axes, keepdims);
 }
 
-Value log_sum(const Value& x, const Axes& axes, bool keepdims) {
+Value log_sum(const Value& x, const Ints& axes, bool keepdims) {
   return log(sum(real(x), axes, keepdims));
-}
-
-Value log_sum_exp(const Value& x, const Axes& axes, bool keepdims) {
-  const Value wide = real(x);
-  const Value largest = amax(wide, axes, true);
-  const Value shift =
-      where(less(abs(largest), std::numeric_limits<double>::infinity()), largest, 0);
-  const Value result = log(sum(exp(wide - shift), axes, true)) + shift;
-  return keepdims ? result : squeeze(result, *axes);
 }
 
 Replacement running(Call& c, const std::string& fold) {
   const auto axis = static_cast<std::int64_t>(resolve_axis(c.size(1).value(), c[0].rank()));
   const bool backward = c.flag("reverse");
-  Value x = backward ? ops::reverse(c[0], axis) : c[0];
+  Value x = backward ? reverse(c[0], axis) : c[0];
   if (c.flag("exclusive")) {
     Sizes before(x.rank(), 0);
     before.begin()[axis] = 1;
-    x = slice(pad(x, before, Sizes(x.rank(), 0), fold == "sum" ? 0 : 1), axis, 0, x.size(axis));
+    x = ops::narrow(pad(x, before, Sizes(x.rank(), 0), fold == "sum" ? 0 : 1), axis, 0,
+                    x.size(axis));
   }
   x = ops::cumulate(x, axis, fold);
-  return backward ? ops::reverse(x, axis) : x;
+  return backward ? reverse(x, axis) : x;
 }
 
 template <auto kFunction>
@@ -97,13 +86,13 @@ constexpr Operator kOperators[] = {
     {"GlobalMaxPool", global_pool<amax>},
     {"LogSoftmax", softmax_operator<log_softmax>},
     {"ReduceL1", reduction<sum_of_magnitudes>},
-    {"ReduceL2", reduction<norm>},
+    {"ReduceL2", reduction<of_reals<norm>>},
     {"ReduceLogSum", reduction<log_sum>},
-    {"ReduceLogSumExp", reduction<log_sum_exp>},
+    {"ReduceLogSumExp", reduction<of_reals<logsumexp>>},
     {"ReduceMax", reduction<amax>},
     {"ReduceMean", reduction<mean_in_type>},
     {"ReduceMin", reduction<amin>},
-    {"ReduceProd", reduction<ops::prod>},
+    {"ReduceProd", reduction<prod>},
     {"ReduceSum", reduction<sum>},
     {"ReduceSumSquare", reduction<sum_of_squares>},
     {"Softmax", softmax_operator<softmax>},

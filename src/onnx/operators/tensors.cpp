@@ -6,7 +6,6 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/scope.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/math.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx {
@@ -88,28 +87,22 @@ Replacement convert_range(Call& c) {
   if (first && last && stride && stride->is_constant() && *stride != INT64_MIN) {
     count = steps_between(c, *first, *last, stride->value());
   } else {
-    const Value steps = ops::ceil(cast(end - start, DType::kF64) / cast(step, DType::kF64));
+    const Value steps = ceil(cast(end - start, DType::kF64) / cast(step, DType::kF64));
     count = max(c.size_of(ops::cast_saturating(steps, DType::kI64)), 0);
   }
   const Value steps = ops::require(
-      ops::arange(count, start.dtype()),
+      ops::indices_up_to(count, start.dtype()),
       {first && last && stride ? 1 : is_less(count, kEndless), 1, "the range has no end"});
   return cast(steps * step + start, c[0].dtype());
 }
 
 Replacement convert_eye_like(Call& c) {
   if (c[0].rank() != 2) fail("it takes a matrix, not {}", c[0].type());
-  const Type positions{DType::kI64, c[0].type().axes};
-  return cast(equal(iota(positions, 1) - iota(positions, 0), c.integer("k", 0)),
-              c.dtype("dtype", c[0].dtype()));
+  return eye(c[0].size(0), c[0].size(1), c.integer("k", 0), c.dtype("dtype", c[0].dtype()));
 }
 
 Replacement convert_trilu(Call& c) {
-  const Type positions = Type::with_sizes(DType::kI64, {c[0].size(-2), c[0].size(-1)});
-  const Value diagonals = iota(positions, 1) - iota(positions, 0);
-  const Value k = c.has_input(1) ? reshape(c[1], {}) : to_value(0);
-  return where(c.flag("upper", true) ? greater_equal(diagonals, k) : less_equal(diagonals, k), c[0],
-               0);
+  return trilu(c[0], c.has_input(1) ? c.size(1) : 0, c.flag("upper", true));
 }
 
 /// A size that is read from data may be 0 for "as before", or -1 for "the rest". One that is
@@ -209,7 +202,7 @@ Replacement convert_slice(Call& c) {
     const Size high = step > 0 ? size : size - 1;
     const Size start = slice_position(c, starts[i], size, 0, high);
     const Size end = slice_position(c, ends[i], size, step > 0 ? 0 : -1, high);
-    x = slice(x, axes[i], start, steps_between(c, start, end, step), step);
+    x = ops::narrow(x, axes[i], start, steps_between(c, start, end, step), step);
   }
   return x;
 }
@@ -228,24 +221,14 @@ Replacement convert_split(Call& c) {
     lengths.assign(c.output_count(), (size + (parts - 1)) / parts);
     lengths.back() = size - lengths[0] * (parts - 1);
   }
-  return ops::split(c[0], axis, lengths);
+  return ops::cut(c[0], axis, lengths);
 }
 
 Replacement convert_tile(Call& c) {
   const Sizes repeats = c.sizes(1);
   if (repeats.size() != c[0].rank())
     fail("it needs {} repeats, not {}", c[0].rank(), repeats.size());
-  Value x = c[0];
-  for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
-    if (repeats[axis] == 1) continue;
-    Sizes tiled = x.sizes();
-    tiled[axis] = tiled[axis] * repeats[axis];
-    x = expand_dims(x, {static_cast<std::int64_t>(axis)});
-    Sizes stacked = x.sizes();
-    stacked[axis] = repeats[axis];
-    x = reshape(broadcast_to(x, stacked), tiled);
-  }
-  return x;
+  return tile(c[0], repeats);
 }
 
 /// Pads one axis with its own elements.
@@ -253,12 +236,12 @@ Value extend(const Value& x, std::int64_t axis, const Size& before, const Size& 
              const std::string& mode) {
   if (before == 0 && after == 0) return x;
   const Size& size = x.size(axis);
-  const Value at = ops::arange(before + size + after) - to_value(before);
-  if (mode == "edge") return gather(x, clip(at, 0, to_value(size - 1)), axis);
-  if (mode == "wrap") return gather(x, ops::modulo(at, to_value(size)), axis);
+  const Value at = ops::indices_up_to(before + size + after) - to_value(before);
+  if (mode == "edge") return take(x, clip(at, 0, to_value(size - 1)), axis);
+  if (mode == "wrap") return take(x, remainder(at, to_value(size)), axis);
   const Value period = to_value(2 * (size - 1));
-  const Value phase = ops::modulo(at, period);
-  return gather(x, minimum(phase, period - phase), axis);
+  const Value phase = remainder(at, period);
+  return take(x, minimum(phase, period - phase), axis);
 }
 
 Replacement convert_pad(Call& c) {
@@ -278,17 +261,14 @@ Replacement convert_pad(Call& c) {
     before[axis] = at_least_zero(c, pads[i]);
     after[axis] = at_least_zero(c, pads[axes.size() + i]);
     const Size cut = before[axis] - pads[i];
-    x = slice(x, axes[i], cut, x.size(axes[i]) - cut - (after[axis] - pads[axes.size() + i]));
+    x = ops::narrow(x, axes[i], cut, x.size(axes[i]) - cut - (after[axis] - pads[axes.size() + i]));
     if (mode != "constant") x = extend(x, axes[i], before[axis], after[axis], mode);
   }
   if (mode != "constant") return x;
   if (!c.has_input(2) || c[2].type().count() == 0) return pad(x, before, after, number);
 
   const std::optional<Scalar> held = ops::filling(c[2]);
-  if (held && (is_float(c[2].dtype()) || std::abs(held->to_double(c[2].dtype())) < 0x1p53))
-    return pad(x, before, after, held->to_double(c[2].dtype()));
-  const Value is_inside = pad(full(Type{DType::kBool, x.type().axes}, 1), before, after);
-  return where(is_inside, pad(x, before, after), reshape(c[2], {}));
+  return pad(x, before, after, held ? constant(filled(c[2].dtype(), {}, *held)) : c[2]);
 }
 
 constexpr Operator kOperators[] = {
