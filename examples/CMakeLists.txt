@@ -1,5 +1,7 @@
-add_executable(fashion_mnist fashion_mnist.cpp)
-target_link_libraries(fashion_mnist PRIVATE spool::spool)
+foreach(program fashion_mnist char_transformer)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE spool::spool)
+endforeach()
 
 # These need no compiler and no C++: the runtime alone runs a tape, and trains one.
 foreach(program run_tape train_tape)

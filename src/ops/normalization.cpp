@@ -1,5 +1,10 @@
+// Norms and dropout.
 #include "ops/normalization.hpp"
 
+#include "ops/control.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/linear.hpp"
+#include "ops/random.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
 
@@ -84,6 +89,24 @@ const Op kBatchNormTraining{
         },
 };
 
+/// The axes that a norm is over.
+Ints normalized_axes(const Value& x, const Value& scale, const AxisRefs& axis) {
+  if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
+  if (axis.given) return ops::positions(x, axis);
+  if (!scale) return ops::last_axes(x, 1);
+  if (ops::find_axis(scale.type().axes, "")) return ops::last_axes(x, scale.rank());
+  return ops::positions(x, ops::names_of(scale));
+}
+
+/// `normalize` of x with these axes last, and bare.
+template <class Normalize>
+Value over_last(const Value& x, const Ints& axes, const Normalize& normalize) {
+  Ints order = ops::other_axes(x, axes);
+  order.insert(order.end(), axes.begin(), axes.end());
+  const Value y = normalize(transpose(ops::bare(x), order));
+  return ops::named_like(transpose(y, ops::inverse(order)), x);
+}
+
 }  // namespace
 
 namespace ops {
@@ -110,6 +133,11 @@ Moments::Moments(const Value& x, const Ints& axes, double epsilon)
       variance(mean(centred * centred, axes, true)),
       inverse_deviation(rsqrt(variance + epsilon)) {}
 
+Value inverse_rms(const Value& x, const Ints& axes, double epsilon) {
+  const Value wide = widened(x);
+  return rsqrt(mean(wide * wide, axes, true) + epsilon);
+}
+
 Affine batch_norm_affine(const Node& node) {
   const Value factor = node.inputs[1] / sqrt(node.inputs[4] + node.attributes.real("epsilon"));
   return {factor, node.inputs[2] - node.inputs[3] * factor};
@@ -130,13 +158,69 @@ Values batch_norm_results(const Values& inputs, const BatchNormOptions& options)
 
 }  // namespace ops
 
-Value layer_norm(const Value& x, const Value& scale, const Value& bias, double epsilon) {
-  return make(ops::kLayerNorm, {x, scale, bias}, {{"epsilon", epsilon}});
+Value layer_norm(const Value& x, const Value& scale, const Value& bias, double epsilon,
+                 const AxisRefs& axis) {
+  return ops::written("layer_norm", {x, scale, bias}, [&] {
+    const Ints axes = normalized_axes(x, scale ? scale : bias, axis);
+    const Size width = product(ops::permuted<Size>(x.sizes(), axes));
+    const auto row = [&](const Value& given, double otherwise) {
+      return given ? reshape(ops::fitted(given, x, axes), {width})
+                   : full({width}, otherwise, x.dtype());
+    };
+    return over_last(x, axes, [&](const Value& rows) {
+      Sizes sizes = rows.sizes();
+      sizes.resize(sizes.size() - axes.size());
+      sizes.push_back(width);
+      return reshape(make(ops::kLayerNorm, {reshape(rows, sizes), row(scale, 1), row(bias, 0)},
+                          {{"epsilon", epsilon}}),
+                     rows.sizes());
+    });
+  });
+}
+
+Value rms_norm(const Value& x, const Value& scale, double epsilon, const AxisRefs& axis) {
+  return ops::written("rms_norm", {x, scale}, [&] {
+    const Ints axes = normalized_axes(x, scale, axis);
+    return over_last(x, axes, [&](const Value& rows) {
+      const Value factor = ops::inverse_rms(rows, ops::last_axes(rows, axes.size()), epsilon);
+      const Value normal = cast(ops::widened(rows) * factor, x.dtype());
+      return scale ? normal * ops::fitted(scale, x, axes) : normal;
+    });
+  });
+}
+
+Normalized batch_norm_with_statistics(const Value& x, const Value& scale, const Value& bias,
+                                      const Value& running_mean, const Value& running_variance,
+                                      const BatchNormOptions& options) {
+  return ops::written("batch_norm", {x, scale, bias, running_mean, running_variance}, [&] {
+    const std::int64_t channel = ops::axis_read_by(scale, 0, x, 1);
+    // Axis 1 is where `batch_norm_results` expects the channels.
+    Values inputs{ops::move_axis(ops::bare(x), channel, 1)};
+    for (const Value& vector : {scale, bias, running_mean, running_variance})
+      inputs.push_back(ops::fitted(vector, x, {channel}));
+    const Values results = ops::batch_norm_results(inputs, options);
+    return Normalized{ops::named_like(ops::move_axis(results[0], 1, channel), x),
+                      ops::named_like(options.training ? results[1] : inputs[3], running_mean),
+                      ops::named_like(options.training ? results[2] : inputs[4], running_variance)};
+  });
 }
 
 Value batch_norm(const Value& x, const Value& scale, const Value& bias, const Value& running_mean,
                  const Value& running_variance, const BatchNormOptions& options) {
-  return ops::batch_norm_results({x, scale, bias, running_mean, running_variance}, options)[0];
+  return batch_norm_with_statistics(x, scale, bias, running_mean, running_variance, options).output;
+}
+
+Value dropout(const Value& x, double p, const std::optional<Operand>& key) {
+  return ops::written("dropout", {x}, [&] {
+    if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
+    if (!(p >= 0 && p <= 1)) fail("p must be from 0 to 1, not {}", p);
+    if (p == 0) return x;
+    const Value chances = key ? random_uniform(x.sizes(), *key)
+                              : random_uniform(x.sizes(), 0, 0, ops::next_random_counter());
+    const Value factors =
+        where(less(chances, p), 0, ops::scalar(x.dtype(), p < 1 ? 1 / (1 - p) : 0));
+    return ops::named_like(ops::dropout(ops::bare(x), factors), x);
+  });
 }
 
 }  // namespace spool

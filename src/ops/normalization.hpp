@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/network.hpp>
 
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -22,6 +22,10 @@ struct Moments {
   Value variance;
   Value inverse_deviation;
 };
+
+/// 1 / sqrt(mean(x²) + epsilon) over these axes, which it keeps as size 1. It is computed and given
+/// in f32 if x is narrower, where the squares would overflow.
+Value inverse_rms(const Value& x, const Ints& axes, double epsilon);
 
 /// A `kBatchNorm` is x * factor + shift.
 struct Affine {

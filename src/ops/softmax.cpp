@@ -1,5 +1,7 @@
-// Softmax and attention.
+// Softmax, and the primitive of attention.
 #include "ops/softmax.hpp"
+
+#include <spool/ops/products.hpp>
 
 #include <limits>
 
@@ -18,9 +20,11 @@ Values grad_of_softmax(const Backward& b) {
   return {softmax_gradient(b.output(), b.dy())};
 }
 
-Value softmax_along(const Value& x, std::int64_t axis, Attributes attributes) {
-  const Value rows = SourceScope::check("softmax", [&] { return ops::move_axis(x, axis, -1); });
-  return ops::move_axis(make(ops::kSoftmax, {rows}, std::move(attributes)), -1, axis);
+Value softmax_along(const Value& x, const AxisRef& axis, Attributes attributes) {
+  const std::int64_t along = ops::position(x, axis);
+  const Value rows = ops::move_axis(ops::bare(x), along, -1);
+  const Value y = make(ops::kSoftmax, {rows}, std::move(attributes));
+  return ops::named_like(ops::move_axis(y, -1, along), x);
 }
 
 /// Between the user's [batch, head, position, feature] and the primitive's order, either way.
@@ -81,18 +85,18 @@ const Op ops::kSoftmax{.name = "softmax",
                        .grad = grad_of_softmax,
                        .is_summed_in_f32 = true};
 
-Value softmax(const Value& x, std::int64_t axis) { return softmax_along(x, axis, {}); }
-
-Value log_softmax(const Value& x, std::int64_t axis) {
-  return softmax_along(x, axis, {{"log", std::int64_t{1}}});
+Value softmax(const Value& x, const AxisRef& axis) {
+  return ops::written("softmax", {x}, [&] { return softmax_along(x, axis, {}); });
 }
 
-Value attention(const Value& q, const Value& k, const Value& v, const Value& bias, double scale) {
-  return ops::attend(q, k, v, bias, {.scale = scale});
+Value log_softmax(const Value& x, const AxisRef& axis) {
+  return ops::written("log_softmax", {x}, [&] {
+    return softmax_along(x, axis, {{"log", std::int64_t{1}}});
+  });
 }
 
 Value ops::attend(const Value& q, const Value& k, const Value& v, const Value& bias,
-                  const AttentionOptions& options) {
+                  const AttendOptions& options) {
   Values inputs;
   for (const Value& operand : {q, k, v}) {
     SourceScope::check("attention", [&] {

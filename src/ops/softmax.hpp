@@ -1,15 +1,15 @@
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/network.hpp>
 
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
 /// Over the last axis; with the flag "log", its logarithm.
 extern const Op kSoftmax;
 
-struct AttentionOptions {
+struct AttendOptions {
   double scale = 1;
   /// Whether a query whose scores are all -inf gives zeros, and not NaN.
   bool zero_masked_rows = false;
@@ -17,8 +17,8 @@ struct AttentionOptions {
   bool zero_nan_rows = false;
 };
 
-/// As `attention`, but k and v may have fewer heads than q. Each then serves a run of q's heads.
+/// The primitive of `attention`, on [batch, head, position, feature]. The bias may be no value.
 Value attend(const Value& q, const Value& k, const Value& v, const Value& bias,
-             const AttentionOptions& options);
+             const AttendOptions& options);
 
 }  // namespace spool::ops

@@ -22,7 +22,7 @@ Value unscaled(Value value, double& scale) {
 /// The attention whose scores are `logits`, with an optional bias, if they are scaled products of
 /// queries and keys for the same batch and heads as `values`.
 Value attend(const Value& logits, const Value& bias, const Value& values, const Sizes& scores,
-             ops::AttentionOptions options) {
+             ops::AttendOptions options) {
   if (bias && ops::is(logits, kAdd)) {  // Two biases, as for positions and padding, become one.
     for (const std::size_t side : {0, 1}) {
       const Value& inner = logits.node().inputs[side];

@@ -5,6 +5,7 @@
 
 #include "core/size.hpp"
 #include "onnx/operators/operands.hpp"
+#include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/softmax.hpp"
@@ -50,33 +51,19 @@ Value write_positions(const Value& cache, const Value& positions, const Value& x
   const Size width = product(std::span(sizes).subspan(static_cast<std::size_t>(along) + 1));
   const Size lanes = sizes[0] * between;
   const Value starts =
-      reshape(ops::arange(lanes), {sizes[0], between, 1}) * to_value(cache.size(along));
+      reshape(ops::indices_up_to(lanes), {sizes[0], between, 1}) * to_value(cache.size(along));
   const Value rows = starts + expand_dims(ops::checked_indices(positions, cache.size(along)), {1});
   const Value table = reshape(cache, {lanes * cache.size(along), width});
   return reshape(
-      ops::scatter(table, rows, reshape(updates, {sizes[0], between, x.size(along), width}), 0),
-      sizes);
+      ops::put(table, rows, reshape(updates, {sizes[0], between, x.size(along), width}), 0), sizes);
 }
 
 Value rotate(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
-  const Size pairs = of_rank(cosines, 3).size(2);
   const Value all = ops::widened(swap_heads(x));
-  const std::int64_t within = interleaved ? 4 : 3;
-  Sizes sizes{all.size(0), all.size(1), all.size(2), pairs};
-  sizes.insert(sizes.begin() + within, 2);
-  const Value turning = slice(all, 3, 0, pairs * 2);
-  const Value paired = reshape(turning, sizes);
   const auto table = [&](const Value& angles) {
-    return expand_dims(ops::widened(of_sizes(angles, cosines.sizes())), {2, within});
+    return expand_dims(ops::widened(of_sizes(angles, of_rank(cosines, 3).sizes())), 2);
   };
-  const Value signs = reshape(cast(constant_list<float>({-1, 1}), all.dtype()),
-                              interleaved ? Sizes{2} : Sizes{2, 1});
-  const Value turned =
-      paired * table(cosines) + ops::reverse(paired, within) * (table(sines) * signs);
-  Value y = reshape(of_sizes(turned, sizes), turning.sizes());
-  if (y.size(3) != all.size(3)) {
-    y = concatenate({y, slice(all, 3, pairs * 2, all.size(3) - pairs * 2)}, 3);
-  }
+  const Value y = ops::turn_pairs(all, table(cosines), table(sines), interleaved);
   return swap_heads(cast(y, x.dtype()));
 }
 
@@ -92,9 +79,11 @@ Attention::Attention(const Value& q, const Value& k, const Value& v, double scal
   if (!features.is_constant()) q_ = q_ * rsqrt(to_value(features, q_.dtype()));
 }
 
-Value Attention::query_positions() const { return expand_dims(ops::arange(q_.size(2)), {1}); }
+Value Attention::query_positions() const {
+  return expand_dims(ops::indices_up_to(q_.size(2)), {1});
+}
 
-Value Attention::key_positions() const { return ops::arange(k_.size(2)); }
+Value Attention::key_positions() const { return ops::indices_up_to(k_.size(2)); }
 
 void Attention::add(const Value& bias) {
   if (bias.rank() > 4) fail("the mask {} has more axes than the scores", bias.type());
@@ -127,7 +116,7 @@ Value Attention::scores(Stage stage) const {
   if (stage < kWeights) return x;
   if (sink_) {
     const Value column = broadcast_to(sink_, {x.size(0), x.size(1), x.size(2), 1});
-    return slice(softmax(concatenate({x, column}, 3)), 3, 0, x.size(3));
+    return ops::narrow(softmax(concatenate({x, column}, 3)), 3, 0, x.size(3));
   }
   return where(equal(amax(x, Ints{3}, true), -HUGE_VAL), 0, softmax(x));
 }

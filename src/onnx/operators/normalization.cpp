@@ -129,9 +129,9 @@ Replacement convert_lrn(Call& c) {
   before[1] = (size - 1) / 2;
   after[1] = size / 2;
   const Value squares = pad(x * x, before, after);
-  Value total = slice(squares, 1, 0, channels);
+  Value total = ops::narrow(squares, 1, 0, channels);
   for (std::int64_t start = 1; start < size; ++start)
-    total = total + slice(squares, 1, start, channels);
+    total = total + ops::narrow(squares, 1, start, channels);
   const Value base =
       total * (c.real("alpha", 1e-4F) / static_cast<double>(size)) + c.real("bias", 1);
   return cast(x * pow(base, -c.real("beta", 0.75F)), c[0].dtype());
@@ -153,12 +153,11 @@ constexpr Operator kOperators[] = {
 const Family kNormalizationFamily{"Normalisation", kOperators};
 
 Value inverse_rms(const Value& x, std::int64_t axis, double epsilon) {
-  const Value wide = ops::widened(x);
-  return rsqrt(mean(wide * wide, axes_from(axis, x.rank()), true) + epsilon);
+  return ops::inverse_rms(x, axes_from(axis, x.rank()), epsilon);
 }
 
 Value rms_normalize(const Value& x, std::int64_t axis, double epsilon) {
-  return cast(ops::widened(x) * inverse_rms(x, axis, epsilon), x.dtype());
+  return rms_norm(x, {}, epsilon, axes_from(axis, x.rank()));
 }
 
 Value layer_normalize(const Value& x, const Value& scale, const Value& bias, std::int64_t axis,

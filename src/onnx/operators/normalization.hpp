@@ -4,8 +4,7 @@
 
 namespace spool::onnx {
 
-/// 1 / sqrt(mean(x²) + epsilon) over the axes from `axis` on, which it keeps as size 1. It is
-/// computed and given in f32 if x is narrower, where the squares would overflow.
+/// `ops::inverse_rms` over the axes from `axis` on.
 Value inverse_rms(const Value& x, std::int64_t axis, double epsilon);
 /// x times that, in x's own type.
 Value rms_normalize(const Value& x, std::int64_t axis, double epsilon);

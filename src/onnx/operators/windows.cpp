@@ -7,7 +7,6 @@
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/views.hpp"
-#include "ops/windows.hpp"
 
 namespace spool::onnx {
 namespace {
@@ -48,7 +47,7 @@ Replacement convert_conv_transpose(Call& c) {
     }
     options.pad_after[axis] = options.pad_after[axis] - extra[axis];
   }
-  return ops::conv_transpose(c[0], c[1], c.optional(2), options, c.integer("group", 1));
+  return conv_transpose(c[0], c[1], options, c.integer("group", 1), c.optional(2));
 }
 
 /// Sums the columns where their windows were taken from.
@@ -61,7 +60,7 @@ Replacement convert_col2im(Call& c) {
   const Value rows =
       ops::move_axis(reshape(c[0], {batch * channels, places.size(0), places.size(1)}), 0, -1);
   const Value zeros = full(Type::with_sizes(rows.dtype(), {pixels + 1, batch * channels}), 0);
-  const Value sums = slice(ops::scatter(zeros, places, rows, 0, "sum"), 0, 0, pixels);
+  const Value sums = ops::narrow(ops::put(zeros, places, rows, 0, "sum"), 0, 0, pixels);
   return reshape(ops::transpose_matrices(sums), image_sizes(batch, channels, window.image));
 }
 
@@ -86,17 +85,17 @@ Value places_of_maxima(const Value& x, const Value& maxima, const Pool& pool, bo
   const Size pixels = product(pool.image);
   const Value places = pool.places();
   const Value last = to_value(pixels - 1);
-  const Value taps = gather(flatten(x, 2), ops::at_most(places, last), 2);
-  const Value wins =
-      logical_or(equal(taps, expand_dims(flatten(maxima, 2), {2})), ops::is_nan(taps));
+  const Value taps = take(flatten(x, 2), ops::at_most(places, last), 2);
+  const Value wins = logical_or(equal(taps, expand_dims(flatten(maxima, 2), {2})), isnan(taps));
   Value place = ops::at_most(amin(where(wins, places, last), Ints{2}), last);
   if (column_major) {
     Ints reversed = ops::all_axes(pool.image.size());
     std::ranges::reverse(reversed);
-    const Value numbered = reshape(ops::arange(pixels), {pool.image.rbegin(), pool.image.rend()});
-    place = gather(flatten(transpose(numbered, reversed)), place);
+    const Value numbered =
+        reshape(ops::indices_up_to(pixels), Sizes{pool.image.rbegin(), pool.image.rend()});
+    place = take(flatten(transpose(numbered, reversed)), place, 0);
   }
-  const Value plane = reshape(ops::arange(x.size(0) * x.size(1)), {x.size(0), x.size(1), 1});
+  const Value plane = reshape(ops::indices_up_to(x.size(0) * x.size(1)), {x.size(0), x.size(1), 1});
   return reshape(plane * to_value(pixels) + place, maxima.sizes());
 }
 
@@ -121,7 +120,7 @@ Replacement convert_max_unpool(Call& c) {
   }
   const Sizes sizes = c.has_input(2) ? c.sizes(2) : image_sizes(c[0].size(0), c[0].size(1), space);
   const Value zeros = full(Type::with_sizes(c[0].dtype(), {product(sizes)}), 0);
-  return reshape(ops::scatter(zeros, c[1], c[0], 0), sizes);
+  return reshape(ops::put(zeros, c[1], c[0], 0), sizes);
 }
 
 /// The norm of order "p", given what adds up the powers.

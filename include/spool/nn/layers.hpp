@@ -1,0 +1,197 @@
+// Layers from one tensor to another. Given names, each finds its axes by them, in any order. Given
+// only sizes, it goes by position, as in PyTorch.
+#pragma once
+
+#include <spool/nn/module.hpp>
+
+namespace spool::nn {
+
+// NOLINTBEGIN(google-explicit-constructor): each of these exists to be converted to.
+
+/// The axes that a layer reads or makes: `784`, `{"pixel", 784}` or `{{"head", 4}, {"dim", 16}}`.
+struct SPOOL_API Features {
+  Features(std::int64_t size) : Features({Axis{size}}) {}
+  Features(std::string name, std::int64_t size) : Features({Axis{size, std::move(name)}}) {}
+  Features(std::initializer_list<Dims::Item> axes);
+
+  /// Each of these refuses more axes than one.
+  const std::string& name() const;
+  std::int64_t size() const;
+
+  Names names;
+  Shape shape;
+};
+
+/// A number for each spatial axis, or one for them all.
+struct Extents : Ints {
+  Extents(std::int64_t all) : Ints{all} {}
+  Extents(std::initializer_list<std::int64_t> each) : Ints(each) {}
+};
+
+// NOLINTEND(google-explicit-constructor)
+
+/// x Wᵀ + b. The axes `in` go, and the result ends with `out`, which may have the same names.
+class SPOOL_API Linear : public Module {
+ public:
+  Linear(Module* owner, std::string name, const Features& in, const Features& out,
+         bool with_bias = true);
+
+  Parameter weight{this, "weight"};
+  Parameter bias{this, "bias"};
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  AxisRefs over_;
+  Names out_;
+};
+
+/// For each index, its row of a table. The result has the axes of the indices, and then `out`.
+class SPOOL_API Embedding : public Module {
+ public:
+  Embedding(Module* owner, std::string name, const Features& rows, const Features& out);
+
+  Parameter weight{this, "weight"};
+
+ protected:
+  Value forward(const Value& x) const override;
+};
+
+struct ConvOptions {
+  Extents stride = 1;
+  Extents padding = 0;
+  Extents dilation = 1;
+  std::int64_t groups = 1;
+  bool bias = true;
+  Names axes{};  ///< The spatial axes. By default they are the last ones besides the channels.
+};
+using Conv2dOptions = ConvOptions;
+
+/// What the convolutions below share.
+class SPOOL_API Convolution : public Module {
+ public:
+  Parameter weight{this, "weight"};
+  Parameter bias{this, "bias"};
+
+ protected:
+  Convolution(Module* owner, std::string name, const Features& in, const Features& out,
+              const Extents& kernel, ConvOptions options, std::size_t rank, bool is_transposed);
+  Value forward(const Value& x) const override;
+
+ private:
+  ConvOptions options_;
+  bool is_transposed_;
+};
+
+/// By position, over [batch, channel, space...].
+template <std::size_t Rank, bool IsTransposed = false>
+struct Conv : Convolution {
+  Conv(Module* owner, std::string name, const Features& in, const Features& out,
+       const Extents& kernel, const ConvOptions& options = {})
+      : Convolution(owner, std::move(name), in, out, kernel, options, Rank, IsTransposed) {}
+};
+using Conv1d = Conv<1>;
+using Conv2d = Conv<2>;
+using Conv3d = Conv<3>;
+using ConvTranspose1d = Conv<1, true>;
+using ConvTranspose2d = Conv<2, true>;
+
+struct PoolOptions {
+  std::optional<Extents> stride{};  ///< By default the kernel.
+  Extents padding = 0;
+  AxisRefs axes{};  ///< The spatial axes. By default x is [batch, channel, space...].
+};
+
+/// The greatest element of each window.
+class SPOOL_API MaxPool : public Module {
+ public:
+  MaxPool(Module* owner, std::string name, const Extents& kernel, const PoolOptions& options = {});
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  Ints kernel_;
+  WindowOptions window_;
+};
+
+/// The mean of each window, its padding included.
+class SPOOL_API AvgPool : public Module {
+ public:
+  AvgPool(Module* owner, std::string name, const Extents& kernel, const PoolOptions& options = {});
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  Ints kernel_;
+  WindowOptions window_;
+};
+
+/// The maximum of each square of `size` by `size` pixels.
+inline Value max_pool2d(const Value& x, std::int64_t size) {
+  return max_pool(x, {size, size}, {.strides = {size, size}});
+}
+
+/// By position, over [batch, channel, space...]. A training tape updates the running statistics.
+class SPOOL_API BatchNorm : public Module {
+ public:
+  BatchNorm(Module* owner, std::string name, const Features& channels, double eps = 1e-5,
+            double momentum = 0.1);
+
+  Parameter weight;
+  Parameter bias;
+  Parameter running_mean;
+  Parameter running_var;
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  BatchNormOptions options_;
+};
+
+/// By position, over the last axes.
+class SPOOL_API LayerNorm : public Module {
+ public:
+  LayerNorm(Module* owner, std::string name, const Features& over, double eps = 1e-5,
+            bool with_bias = true);
+
+  Parameter weight;
+  Parameter bias{this, "bias"};
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  double eps_;
+};
+
+/// By position, over the last axes.
+class SPOOL_API RMSNorm : public Module {
+ public:
+  RMSNorm(Module* owner, std::string name, const Features& over, double eps = 0x1p-23);
+
+  Parameter weight;
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  double eps_;
+};
+
+/// `dropout` while training, and otherwise nothing.
+class SPOOL_API Dropout : public Module {
+ public:
+  Dropout(Module* owner, std::string name, double p = 0.5);
+
+ protected:
+  Value forward(const Value& x) const override;
+
+ private:
+  double p_;
+};
+
+}  // namespace spool::nn

@@ -1,0 +1,100 @@
+// LSTM and GRU. Each is one loop, after one product of all its inputs.
+#include <spool/ops/index.hpp>
+
+#include "ops/control.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/linear.hpp"
+#include "ops/views.hpp"
+
+namespace spool {
+namespace {
+
+/// Given the gates' sums from the input and from the hidden state, and the states: the next states.
+using Cell = Values (*)(const Values& fed, const Values& recurred, const Values& states);
+
+Values lstm_cell(const Values& fed, const Values& recurred, const Values& states) {
+  enum Gate : std::uint8_t { kInput, kForget, kCandidate, kOutput };
+  const auto sum_of = [&](Gate gate) { return fed[gate] + recurred[gate]; };
+  const Value cell =
+      sigmoid(sum_of(kForget)) * states[1] + sigmoid(sum_of(kInput)) * tanh(sum_of(kCandidate));
+  return {sigmoid(sum_of(kOutput)) * tanh(cell), cell};
+}
+
+Values gru_cell(const Values& fed, const Values& recurred, const Values& states) {
+  enum Gate : std::uint8_t { kReset, kUpdate, kCandidate };
+  const Value reset = sigmoid(fed[kReset] + recurred[kReset]);
+  const Value candidate = tanh(fed[kCandidate] + reset * recurred[kCandidate]);
+  return {candidate + sigmoid(fed[kUpdate] + recurred[kUpdate]) * (states[0] - candidate)};
+}
+
+/// Gives the first state at every step, and then each state after the last. Narrow floats are
+/// computed in f32.
+Values recur(Cell cell, std::int64_t gates, const Value& x, const Value& weight_ih,
+             const Value& weight_hh, Values states, const RecurrentOptions& options) {
+  if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
+  if (weight_ih.rank() != 2 || weight_hh.rank() != 2 ||
+      surely_differ(weight_hh.size(0), weight_hh.size(1) * gates)) {
+    fail("the weights must be [{0} × hidden, in] and [{0} × hidden, hidden]", gates);
+  }
+  ops::expect_equal(weight_ih, 0, weight_hh, 0);
+  const Ints axes = ops::positions(x, {options.axis, ops::axis_read_by(weight_ih, 1, x, -1)});
+  ops::expect_equal(x, axes[1], weight_ih, 1);
+  const Size steps = x.size(axes[0]);
+  const Size hidden = weight_hh.size(1);
+
+  std::vector<Axis> output = x.type().axes;
+  output[static_cast<std::size_t>(axes[1])] = weight_hh.type().axes[1];
+  std::vector<Axis> state = output;
+  state.erase(state.begin() + axes[0]);
+  const Value zero = zeros(state, x.dtype());
+  const std::int64_t features = axes[1] - (axes[1] > axes[0] ? 1 : 0);
+  for (Value& each : states) {
+    each = each ? ops::fitted(each, zero, ops::all_axes(zero.rank())) : ops::bare(zero);
+    each = ops::widened(ops::move_axis(each, features, -1));
+  }
+
+  const auto wide = [](const Value& value) {
+    return value ? ops::widened(ops::bare(value)) : value;
+  };
+  const auto by_gate = [&](const Value& all) {
+    return ops::cut(all, -1, Sizes(static_cast<std::size_t>(gates), hidden));
+  };
+  const Value rows = ops::move_axis(ops::move_axis(wide(x), axes[0], 0), features + 1, -1);
+  const Value fed = linear(rows, wide(weight_ih), wide(options.bias_ih));
+  const Value weight = wide(weight_hh);
+  const Value bias = wide(options.bias_hh);
+  Values results = ops::iterate(steps, states, [&](const Value& iteration, const Values& now) {
+    const Value step = options.reverse ? to_value(steps - 1) - iteration : iteration;
+    Values next = cell(by_gate(take(fed, step, 0)), by_gate(linear(now[0], weight, bias)), now);
+    next.push_back(next[0]);
+    return next;
+  });
+
+  Value all = options.reverse ? reverse(results.back(), 0) : results.back();
+  all = ops::move_axis(ops::move_axis(all, -1, features + 1), 0, axes[0]);
+  results.pop_back();
+  for (Value& each : results)
+    each = ops::named_like(cast(ops::move_axis(each, -1, features), x.dtype()), zero);
+  results.insert(results.begin(), ops::named(cast(all, x.dtype()), ops::names_of(output)));
+  return results;
+}
+
+}  // namespace
+
+LstmResult lstm(const Value& x, const Value& weight_ih, const Value& weight_hh, const Value& hidden,
+                const Value& cell, const RecurrentOptions& options) {
+  return ops::written("lstm", {x, weight_ih, weight_hh, hidden, cell}, [&] {
+    const Values results = recur(lstm_cell, 4, x, weight_ih, weight_hh, {hidden, cell}, options);
+    return LstmResult{results[0], results[1], results[2]};
+  });
+}
+
+GruResult gru(const Value& x, const Value& weight_ih, const Value& weight_hh, const Value& hidden,
+              const RecurrentOptions& options) {
+  return ops::written("gru", {x, weight_ih, weight_hh, hidden}, [&] {
+    const Values results = recur(gru_cell, 3, x, weight_ih, weight_hh, {hidden}, options);
+    return GruResult{results[0], results[1]};
+  });
+}
+
+}  // namespace spool
