@@ -34,6 +34,11 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {kAtan, "atan", 1, Typing::kFloat},
     {kExpm1, "expm1", 1, Typing::kFloat},
     {kLog1p, "log1p", 1, Typing::kFloat},
+    {kExp2, "exp2", 1, Typing::kFloat},
+    {kLog2, "log2", 1, Typing::kFloat},
+    {kLog10, "log10", 1, Typing::kFloat},
+    {kErfc, "erfc", 1, Typing::kFloat},
+    {kSilu, "silu", 1, Typing::kFloat},
     {kAdd, "add", 2, Typing::kNumber},
     {kSub, "sub", 2, Typing::kNumber},
     {kMul, "mul", 2, Typing::kNumber},
@@ -42,6 +47,7 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {kPow, "pow", 2, Typing::kNumber},
     {kMax, "max", 2, Typing::kNumber},
     {kMin, "min", 2, Typing::kNumber},
+    {kCopySign, "copysign", 2, Typing::kFloat},
     {kEqual, "equal", 2, Typing::kCompare},
     {kLess, "less", 2, Typing::kCompare},
     {kLessEqual, "less_equal", 2, Typing::kCompare},
@@ -51,6 +57,7 @@ constexpr ScalarOpInfo kScalarOps[] = {
     {kXor, "xor", 2, Typing::kLogic},
     {kShiftLeft, "shift_left", 2, Typing::kLogic},
     {kShiftRight, "shift_right", 2, Typing::kLogic},
+    {kGcd, "gcd", 2, Typing::kLogic},
     {kSelect, "select", 3, Typing::kSelect},
 };
 

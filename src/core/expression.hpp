@@ -19,10 +19,10 @@ enum class ScalarOp : std::uint8_t {
   kInput, kConstant, kIndex, kArgument,
   kCast,
   kNeg, kAbs, kRelu, kFloor, kSqrt, kRsqrt, kExp, kLog, kErf, kTanh, kSigmoid, kGelu,
-  kRound, kSin, kCos, kAtan, kExpm1, kLog1p,
-  kAdd, kSub, kMul, kDiv, kRem, kPow, kMax, kMin,
+  kRound, kSin, kCos, kAtan, kExpm1, kLog1p, kExp2, kLog2, kLog10, kErfc, kSilu,
+  kAdd, kSub, kMul, kDiv, kRem, kPow, kMax, kMin, kCopySign,
   kEqual, kLess, kLessEqual,
-  kNot, kAnd, kOr, kXor, kShiftLeft, kShiftRight,
+  kNot, kAnd, kOr, kXor, kShiftLeft, kShiftRight, kGcd,
   kSelect,
 };
 // clang-format on

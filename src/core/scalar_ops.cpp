@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "core/expression.hpp"
 
@@ -30,6 +31,11 @@ double on_floats(ScalarOp op, double a, double b) {
     case kAtan: return std::atan(a);
     case kExpm1: return std::expm1(a);
     case kLog1p: return std::log1p(a);
+    case kExp2: return std::exp2(a);
+    case kLog2: return std::log2(a);
+    case kLog10: return std::log10(a);
+    case kErfc: return std::erfc(a);
+    case kSilu: return std::max(a, lowest(DType::kF64)) / (1 + std::exp(-a));
     case kRem: return std::fmod(a, b);
     case kAdd: return a + b;
     case kSub: return a - b;
@@ -38,6 +44,7 @@ double on_floats(ScalarOp op, double a, double b) {
     case kPow: return std::pow(a, b);
     case kMax: return std::isnan(b) ? b : std::max(a, b);
     case kMin: return std::isnan(b) ? b : std::min(a, b);
+    case kCopySign: return std::copysign(a, b);
     default: __builtin_unreachable();
   }
 }
@@ -83,6 +90,7 @@ std::uint64_t on_integers(ScalarOp op, T a, T b) {
     case kShiftLeft: return right < 64 ? left << right : 0;
     case kShiftRight:
       return right < 64 ? static_cast<std::uint64_t>(a >> right) : 0 - (a < T{} ? 1ULL : 0);
+    case kGcd: return std::gcd(a < T{} ? 0 - left : left, b < T{} ? 0 - right : right);
     default: __builtin_unreachable();
   }
 }

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <spool/ops.hpp>
-
-#include "graph/node.hpp"
+#include "ops/axes.hpp"
 
 namespace spool::ops {
 
@@ -14,6 +12,9 @@ Value map(Expression body, Values inputs, const Sizes& domain, const Sizes& argu
 /// A constant of rank 0.
 Value scalar(DType dtype, double value);
 
+/// A value stays as it is. A number or a size takes the type, and is refused if it does not fit.
+Value as_value(const Operand& operand, DType dtype);
+
 /// The two sides of `clip`.
 Value at_least(const Value& x, const Operand& low);
 Value at_most(const Value& x, const Operand& high);
@@ -21,34 +22,17 @@ Value at_most(const Value& x, const Operand& high);
 /// Integers give integers, rounded toward zero; for floats it is `div`.
 Value div_truncating(const Operand& a, const Operand& b);
 
-/// What `div_truncating` leaves, with the sign of a.
-Value rem(const Operand& a, const Operand& b);
+/// 1, -1, or x itself where that is zero or NaN.
+Value sign_or_nan(const Value& x);
 
-/// To the nearest whole number, ties to even.
-Value round(const Value& x);
-Value ceil(const Value& x);
-Value sin(const Value& x);
-Value cos(const Value& x);
-Value atan(const Value& x);
-Value expm1(const Value& x);
-Value log1p(const Value& x);
-Value is_nan(const Value& x);
-
-/// Of bools or integers, bit by bit.
-Value bit_and(const Operand& a, const Operand& b);
-Value bit_or(const Operand& a, const Operand& b);
-Value bit_xor(const Operand& a, const Operand& b);
-Value bit_not(const Value& x);
-/// A count past the width shifts every bit out. A signed integer keeps its sign to the right.
-Value shift_left(const Operand& a, const Operand& count);
-Value shift_right(const Operand& a, const Operand& count);
-
+/// As `cast`, but a float that is too large for a type without infinities becomes NaN.
+Value cast_overflowing(const Value& x, DType dtype);
 /// As `cast`, but what lies beyond the type's finite range becomes the nearest end of it.
 Value cast_saturating(const Value& x, DType dtype);
 /// x in f32 if it is a narrower float, for arithmetic that is to be rounded only at its end.
 Value widened(const Value& x);
 /// 0, 1, ..., count - 1.
-Value arange(const Size& count, DType dtype = DType::kI64);
+Value indices_up_to(const Size& count, DType dtype = DType::kI64);
 
 /// The size, if the value is what `to_value` makes of one in i64.
 std::optional<Size> size_held_by(const Value& value);

@@ -50,7 +50,8 @@ std::vector<NamedValue> all_steps(const Value& a, const Value& b) {
     results.push_back({std::string(op.name), ops::map(body, inputs, {a.size(0), b.size(0)})});
   }
   for (const DTypeInfo& to : kDTypes) {
-    results.push_back({"to " + std::string(to.name), cast(a, *find_dtype(to.name))});
+    results.push_back(
+        {"to " + std::string(to.name), ops::cast_overflowing(a, *find_dtype(to.name))});
   }
   if (info(a.dtype()).bits >= 8 && a.dtype() != DType::kBool) {
     for (const int power : {3, 4})
@@ -68,7 +69,7 @@ bool agrees(std::string_view name, DType dtype, Scalar actual, Scalar expected) 
   if (std::isnan(got) || std::isnan(wanted)) return std::isnan(got) && std::isnan(wanted);
   if (name.starts_with("to ") || name == "neg" || name == "round") return false;
   const double share = byte_size(dtype) >= 4 ? 5e-7 : (dtype == DType::kF16 ? 1e-3 : 8e-3);
-  const double least = name == "gelu" || name == "sin" || name == "cos" ? 1e-6 : 1e-37;
+  const double least = name == "gelu" ? 1e-6 : 1e-37;
   return got == wanted || std::abs(got - wanted) <= share * std::abs(wanted) + least;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/passes.hpp"
 #include "ops/movement.hpp"
+#include "ops/operands.hpp"
 #include "ops/views.hpp"
 
 namespace spool::passes {
@@ -10,7 +11,8 @@ namespace {
 /// The transposed input whose layout the node should keep: one that is as large as any.
 const Node* leading_transpose(const Node& node) {
   for (const Value& input : node.inputs) {
-    const bool is_broadcast = node.op->scalar && input.sizes() != node.types[0].sizes();
+    const bool is_broadcast =
+        ops::is_elementwise(*node.op) && input.sizes() != node.types[0].sizes();
     if (input.node().is(ops::kTranspose) && !input.node().is_constant && !is_broadcast)
       return &input.node();
   }

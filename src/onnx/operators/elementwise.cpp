@@ -2,7 +2,6 @@
 
 #include "onnx/operators/families.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/math.hpp"
 #include "ops/movement.hpp"
 
 namespace spool::onnx {
@@ -46,20 +45,18 @@ Replacement formula(Call& c) {
 
 Value celu(Call& c, const Value& x) {
   const double alpha = c.real("alpha", 1);
-  return where(greater(x, 0), x, ops::expm1(x / alpha) * alpha);
+  return where(greater(x, 0), x, expm1(x / alpha) * alpha);
 }
 
-Value elu(Call& c, const Value& x) {
-  return where(less(x, 0), ops::expm1(x) * c.real("alpha", 1), x);
-}
+Value elu(Call& c, const Value& x) { return where(less(x, 0), expm1(x) * c.real("alpha", 1), x); }
 
 Value selu(Call& c, const Value& x) {
-  return where(greater(x, 0), x, ops::expm1(x) * c.real("alpha", 1.6732632F)) *
+  return where(greater(x, 0), x, expm1(x) * c.real("alpha", 1.6732632F)) *
          c.real("gamma", 1.050701F);
 }
 
 Value any_gelu(Call& c, const Value& x) {
-  return c.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : ops::gelu_tanh(x);
+  return c.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x) : gelu_tanh(x);
 }
 
 Value hard_sigmoid(Call& c, const Value& x) {
@@ -74,7 +71,7 @@ Value shrink(Call& c, const Value& x) {
 
 Value any_erf(Call& /*c*/, const Value& x) { return erf(x); }
 Value hard_swish(Call& /*c*/, const Value& x) { return x * clip(x * (1.0 / 6) + 0.5, 0, 1); }
-Value mish(Call& /*c*/, const Value& x) { return x * tanh(ops::softplus(x)); }
+Value mish(Call& /*c*/, const Value& x) { return x * tanh(softplus(x)); }
 Value softsign(Call& /*c*/, const Value& x) { return x / (abs(x) + 1); }
 Value swish(Call& c, const Value& x) { return x * sigmoid(x * c.real("alpha", 1)); }
 
@@ -83,6 +80,13 @@ Value power(const Value& base, const Value& exponent) {
   const bool is_exact = is_float(base.dtype()) || !is_float(exponent.dtype());
   const Value wide = is_exact ? ops::widened(base) : cast(base, DType::kF64);
   return cast(pow(wide, cast(exponent, wide.dtype())), base.dtype());
+}
+
+Replacement convert_bitcast(Call& c) {
+  const DType to = c.dtype("to");
+  if (info(to).bits != info(c[0].dtype()).bits)
+    fail("the bits of {} cannot be read as {}", c[0].dtype(), to);
+  return bitcast(c[0], to);
 }
 
 Replacement convert_clip(Call& c) {
@@ -116,9 +120,9 @@ Replacement convert_mean(Call& c) {
 Value to_power_of_two(const Value& x, const std::string& rounding, bool saturates) {
   constexpr std::int64_t kUnit = 1 << 23;
   const std::int64_t bias = rounding == "up" ? kUnit - 1 : (rounding == "nearest" ? kUnit / 2 : 0);
-  const Value bits = ops::bitcast(abs(cast(x, DType::kF32)), DType::kU32);
-  const Value exponent = minimum(ops::shift_right(bits + bias, 23), saturates ? 254 : 255);
-  return ops::bitcast(cast(where(ops::is_nan(x), 255, exponent), DType::kU8), DType::kF8E8M0);
+  const Value bits = bitcast(abs(cast(x, DType::kF32)), DType::kU32);
+  const Value exponent = minimum(right_shift(bits + bias, 23), saturates ? 254 : 255);
+  return bitcast(cast(where(isnan(x), 255, exponent), DType::kU8), DType::kF8E8M0);
 }
 
 Value cast_as_asked(Call& c, DType to) {
@@ -127,36 +131,36 @@ Value cast_as_asked(Call& c, DType to) {
   if (to == c[0].dtype()) return c[0];
   if (to == DType::kF8E8M0) return to_power_of_two(c[0], rounding, saturates);
   const bool is_f8 = is_float(to) && info(to).bits == 8;
-  return is_f8 && saturates ? ops::cast_saturating(c[0], to) : cast(c[0], to);
+  return is_f8 && saturates ? ops::cast_saturating(c[0], to) : ops::cast_overflowing(c[0], to);
 }
 
 constexpr Operator kOperators[] = {
     {"Abs", unary<abs>},
-    {"Acos", unary<ops::acos>},
-    {"Acosh", unary<ops::acosh>},
+    {"Acos", unary<acos>},
+    {"Acosh", unary<acosh>},
     {"Add", binary<add>},
     {"And", binary<logical_and>},
-    {"Asin", unary<ops::asin>},
-    {"Asinh", unary<ops::asinh>},
-    {"Atan", unary<ops::atan>},
-    {"Atanh", unary<ops::atanh>},
-    {"BitCast", [](Call& c) -> Replacement { return ops::bitcast(c[0], c.dtype("to")); }},
+    {"Asin", unary<asin>},
+    {"Asinh", unary<asinh>},
+    {"Atan", unary<atan>},
+    {"Atanh", unary<atanh>},
+    {"BitCast", convert_bitcast},
     {"BitShift",
      [](Call& c) -> Replacement {
        const bool is_left = c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-       return is_left ? ops::shift_left(c[0], c[1]) : ops::shift_right(c[0], c[1]);
+       return is_left ? left_shift(c[0], c[1]) : right_shift(c[0], c[1]);
      }},
-    {"BitwiseAnd", binary<ops::bit_and>},
-    {"BitwiseNot", unary<ops::bit_not>},
-    {"BitwiseOr", binary<ops::bit_or>},
-    {"BitwiseXor", binary<ops::bit_xor>},
+    {"BitwiseAnd", binary<bitwise_and>},
+    {"BitwiseNot", unary<bitwise_not>},
+    {"BitwiseOr", binary<bitwise_or>},
+    {"BitwiseXor", binary<bitwise_xor>},
     {"Cast", [](Call& c) -> Replacement { return cast_as_asked(c, c.dtype("to")); }},
     {"CastLike", [](Call& c) -> Replacement { return cast_as_asked(c, c[1].dtype()); }},
-    {"Ceil", unary<ops::ceil>},
+    {"Ceil", unary<ceil>},
     {"Celu", formula<celu>},
     {"Clip", convert_clip},
-    {"Cos", unary<ops::cos>},
-    {"Cosh", unary<ops::cosh>},
+    {"Cos", unary<cos>},
+    {"Cosh", unary<cosh>},
     {"Div", binary<ops::div_truncating>},
     {"Elu", formula<elu>},
     {"Equal", binary<equal>},
@@ -169,11 +173,8 @@ constexpr Operator kOperators[] = {
     {"HardSigmoid", formula<hard_sigmoid>},
     {"HardSwish", formula<hard_swish>},
     {"IsInf", convert_is_inf},
-    {"IsNaN", unary<ops::is_nan>},
-    {"LeakyRelu",
-     [](Call& c) -> Replacement {
-       return where(greater(c[0], 0), c[0], c[0] * c.real("alpha", 0.01F));
-     }},
+    {"IsNaN", unary<isnan>},
+    {"LeakyRelu", [](Call& c) -> Replacement { return leaky_relu(c[0], c.real("alpha", 0.01F)); }},
     {"Less", binary<less>},
     {"LessOrEqual", binary<less_equal>},
     {"Log", unary<log>},
@@ -183,7 +184,7 @@ constexpr Operator kOperators[] = {
     {"Mish", formula<mish>},
     {"Mod",
      [](Call& c) -> Replacement {
-       return c.flag("fmod") ? ops::rem(c[0], c[1]) : ops::modulo(c[0], c[1]);
+       return c.flag("fmod") ? fmod(c[0], c[1]) : remainder(c[0], c[1]);
      }},
     {"Mul", binary<mul>},
     {"Neg", unary<neg>},
@@ -193,25 +194,25 @@ constexpr Operator kOperators[] = {
     {"Pow", binary<power>},
     {"Reciprocal", [](Call& c) -> Replacement { return 1 / c[0]; }},
     {"Relu", unary<relu>},
-    {"Round", unary<ops::round>},
+    {"Round", [](Call& c) -> Replacement { return round(c[0]); }},
     {"Selu", formula<selu>},
     {"Shrink", formula<shrink>},
     {"Sigmoid", unary<sigmoid>},
-    {"Sign", unary<ops::sign>},
-    {"Sin", unary<ops::sin>},
-    {"Sinh", unary<ops::sinh>},
-    {"Softplus", unary<ops::softplus>},
+    {"Sign", unary<ops::sign_or_nan>},
+    {"Sin", unary<sin>},
+    {"Sinh", unary<sinh>},
+    {"Softplus", unary<softplus>},
     {"Softsign", formula<softsign>},
     {"Sqrt", unary<sqrt>},
     {"Sub", binary<sub>},
     {"Sum", variadic<add>},
     {"Swish", formula<swish>},
-    {"Tan", unary<ops::tan>},
+    {"Tan", unary<tan>},
     {"Tanh", unary<tanh>},
     {"ThresholdedRelu",
      [](Call& c) -> Replacement { return where(greater(c[0], c.real("alpha", 1)), c[0], 0); }},
     {"Where", [](Call& c) -> Replacement { return where(c[0], c[1], c[2]); }},
-    {"Xor", binary<ops::bit_xor>},
+    {"Xor", binary<bitwise_xor>},
 };
 
 }  // namespace

@@ -13,9 +13,10 @@ namespace {
 /// `steps` are real numbers over their scale. `zero` may be no value.
 Value to_codes(const Value& steps, const Value& zero, DType dtype, bool saturate = true) {
   const Value wide = ops::widened(steps);
-  const Value rounded = is_float(dtype) ? wide : ops::round(wide);
+  const Value rounded = is_float(dtype) ? wide : round(wide);
   const Value moved = zero ? rounded + cast(zero, wide.dtype()) : rounded;
-  return saturate || !is_float(dtype) ? ops::cast_saturating(moved, dtype) : cast(moved, dtype);
+  return saturate || !is_float(dtype) ? ops::cast_saturating(moved, dtype)
+                                      : ops::cast_overflowing(moved, dtype);
 }
 
 /// The scale or zero point of a QuantizeLinear or DequantizeLinear, so that it broadcasts to x.
@@ -119,7 +120,7 @@ Value over_blocks(const Value& x, std::int64_t axis, std::int64_t block, const S
   repeated.insert(repeated.begin() + along + 1, copies);
   const Value all = broadcast_to(expand_dims(of_sizes(x, sizes), {along + 1}), repeated);
   sizes[static_cast<std::size_t>(along)] = blocks * copies;
-  return slice(reshape(all, sizes), along, 0, length);
+  return ops::narrow(reshape(all, sizes), along, 0, length);
 }
 
 Value real_product(const Quantized& a, const Quantized& b) {

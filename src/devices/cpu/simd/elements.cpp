@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "devices/cpu/simd/math-inl.hpp"
+#include "devices/cpu/simd/wide_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::simd::HWY_NAMESPACE {
@@ -21,11 +22,17 @@ void unary(void* result, const void* a, const void* /*b*/, const void* /*c*/, st
 
 template <Vec (*kFunction)(Vec, Vec)>
 void binary(void* result, const void* a, const void* b, const void* /*c*/, std::int64_t count) {
-  for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
+  const auto one = [=](std::int64_t i, auto lanes) HWY_ATTR {
     lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i),
                           lanes.load(static_cast<const float*>(b) + i)),
                 static_cast<float*>(result) + i);
-  });
+  };
+  // Four at a time, as one is no more work than the loop around it.
+  std::int64_t done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    for (std::int64_t i = 0; i < 4; ++i) one(done + i * kLanes, Whole());
+  }
+  for_each_vector(count - done, [=](std::int64_t i, auto lanes) HWY_ATTR { one(done + i, lanes); });
 }
 
 HWY_INLINE Vec neg(Vec x) { return hn::Neg(x); }
@@ -39,6 +46,7 @@ HWY_INLINE Vec add(Vec a, Vec b) { return hn::Add(a, b); }
 HWY_INLINE Vec sub(Vec a, Vec b) { return hn::Sub(a, b); }
 HWY_INLINE Vec mul(Vec a, Vec b) { return hn::Mul(a, b); }
 HWY_INLINE Vec div(Vec a, Vec b) { return hn::Div(a, b); }
+HWY_INLINE Vec copysign(Vec a, Vec b) { return hn::CopySign(a, b); }
 
 ElementKernels::Step find_step(ScalarOp op) {
   using enum ScalarOp;
@@ -56,11 +64,18 @@ ElementKernels::Step find_step(ScalarOp op) {
     case kSigmoid: return unary<sigmoid>;
     case kGelu: return unary<gelu>;
     case kRound: return unary<round>;
-    case kSin: return unary<sin>;
-    case kCos: return unary<cos>;
+    case kSin: return wave<false>;
+    case kCos: return wave<true>;
     case kAtan: return unary<atan>;
     case kExpm1: return unary<expm1>;
     case kLog1p: return unary<log1p>;
+    case kExp2: return unary<exp2>;
+    case kLog2: return each<log2_of>;
+    case kLog10: return each<log10_of>;
+    case kErfc: return each<erfc_of>;
+    case kSilu: return unary<silu>;
+    case kPow: return each<pow_of>;
+    case kCopySign: return binary<copysign>;
     case kAdd: return binary<add>;
     case kSub: return binary<sub>;
     case kMul: return binary<mul>;

@@ -1,5 +1,5 @@
 // Functions of vectors that are right over the whole range of f32, NaN and infinities included.
-// Highway's own are right only within a range. Included once for each target.
+// docs/accuracy.md has the error of each. Included once for each target.
 #if defined(SPOOL_MATH_INL_HPP_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SPOOL_MATH_INL_HPP_
 #undef SPOOL_MATH_INL_HPP_
@@ -9,7 +9,6 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include <cmath>
 #include <numbers>
 
 #include "devices/cpu/simd/lanes-inl.hpp"
@@ -25,49 +24,74 @@ HWY_INLINE Vec polynomial(Vec x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
-/// x P(x²) / Q(x²) for an odd function that is 1 from `end` on.
-template <std::size_t kCount>
-HWY_INLINE Vec saturating(Vec x, float end, const float (&p)[kCount], const float (&q)[kCount]) {
-  const Vec square = hn::Mul(x, x);
-  const Vec ratio = hn::Div(hn::Mul(x, polynomial(square, p)), polynomial(square, q));
-  return clamp(hn::IfThenElse(hn::Gt(square, splat(end * end)), x, ratio), -1, 1);
+/// Adding this rounds to a whole number n, and leaves the exponent of 2^n in the low bits.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+HWY_INLINE Vec power_in(Vec rounded) {
+  return hn::BitCast(kFloats,
+                     hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
 }
 
-/// e^x / 2^n, for the whole number n that is nearest to x / ln(2).
-HWY_INLINE Vec exp_remainder(Vec x, Vec n) {
+/// x 2^n, in two factors, as 2^n may be beyond the normal numbers.
+HWY_INLINE Vec scaled(Vec x, Vec n) {
+  const Vec half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
+  const Vec rest = hn::Add(hn::Sub(n, hn::Sub(half, splat(kRounder))), splat(kRounder));
+  return hn::Mul(hn::Mul(x, power_in(half)), power_in(rest));
+}
+
+/// The whole number that is nearest to x / ln(2).
+HWY_INLINE Vec doublings(Vec x) {
+  return hn::Sub(hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder)),
+                 splat(kRounder));
+}
+
+/// x - n ln(2).
+HWY_INLINE Vec without_doublings(Vec x, Vec n) {
   // The first part of ln(2) has few enough bits that its product with n is exact.
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-  constexpr float kTaylor[] = {1,         1,          1.0F / 2,   1.0F / 6,
-                               1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040};
-  return polynomial(hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x)),
-                    kTaylor);
+  return hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+}
+
+/// For |x| up to ln(2) / 2.
+HWY_INLINE Vec exp_of_small(Vec x) {
+  return polynomial(x, {1, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040});
 }
 
 /// Quicker than `exp`, for x up to 0. It gives 0 for most subnormal results.
 HWY_INLINE Vec exp_of_negative(Vec x) {
-  // Adding this rounds to a whole number, and leaves the exponent of 2^n in the low bits.
-  const Vec rounder = splat(0x1.8p23F + 127);
   x = at_least(x, splat(-88));
-  const Vec shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted));
-  return hn::Mul(exp_remainder(x, hn::Sub(shifted, rounder)), hn::BitCast(kFloats, power));
+  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  return hn::Mul(exp_of_small(without_doublings(x, hn::Sub(rounded, splat(kRounder)))),
+                 power_in(rounded));
 }
 
 HWY_INLINE Vec exp(Vec x) {
-  const hn::RebindToSigned<Floats> ints;
   x = clamp(x, -105, 89);
-  const auto n =
-      hn::NearestInt(hn::Mul(hn::Max(x, splat(-105)), splat(std::numbers::log2e_v<float>)));
-  const Vec remainder = exp_remainder(x, hn::ConvertTo(kFloats, n));
-  // 2^n in two factors, as it may be beyond the normal numbers.
-  const auto power_of_two = [&](auto exponent) HWY_ATTR {
-    return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(ints, 127))));
-  };
-  const auto half = hn::ShiftRight<1>(n);
-  return hn::Mul(hn::Mul(remainder, power_of_two(half)), power_of_two(hn::Sub(n, half)));
+  const Vec n = doublings(x);
+  return scaled(exp_of_small(without_doublings(x, n)), n);
 }
 
+HWY_INLINE Vec exp2(Vec x) {
+  x = clamp(x, -152, 129);
+  const Vec n = hn::Round(x);
+  return scaled(exp_of_small(hn::Mul(hn::Sub(x, n), splat(std::numbers::ln2_v<float>))), n);
+}
+
+HWY_INLINE Vec expm1(Vec x) {
+  const Vec kept = clamp(x, -20, 89);
+  const Vec n = doublings(kept);
+  const Vec r = without_doublings(kept, n);
+  const Vec curve = polynomial(
+      r, {1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040, 1.0F / 40320});
+  // Half the result first, as 2^n may overflow where that does not.
+  const Vec power = power_in(hn::Add(n, splat(kRounder - 1)));
+  const Vec half =
+      hn::MulAdd(hn::MulAdd(hn::Mul(r, r), curve, r), power, hn::Sub(power, splat(0.5F)));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0x1p-25F)), x, hn::Add(half, half));
+}
+
+/// Highway's own is right only for positive, finite numbers.
 HWY_INLINE Vec log(Vec x) {
   const Vec zero = hn::Zero(kFloats);
   const Vec at_ends = hn::IfThenElse(hn::Eq(x, zero), splat(-kInfinity),
@@ -75,53 +99,40 @@ HWY_INLINE Vec log(Vec x) {
   return hn::IfThenElse(hn::And(hn::Gt(x, zero), hn::IsFinite(x)), hn::Log(kFloats, x), at_ends);
 }
 
-HWY_INLINE Vec tanh(Vec x) {
-  // x P(x²) / Q(x²), a minimax fit of the relative error up to where tanh rounds to 1.
-  constexpr float kSaturated = 9.02F;
-  constexpr float kP[] = {1, 1.33826870e-01F, 3.49745738e-03F, 2.06358173e-05F, 1.33842833e-08F};
-  constexpr float kQ[] = {1, 4.67160083e-01F, 2.58843598e-02F, 3.28851686e-04F, 7.79024616e-07F};
-  return saturating(x, kSaturated, kP, kQ);
-}
-
-/// `fast` in the lanes where it is `trusted`, and what the C library makes of x in the others.
-HWY_INLINE Vec or_library(hn::Mask<Floats> trusted, Vec fast, Vec x, float (*function)(float)) {
-  if (HWY_LIKELY(hn::AllTrue(kFloats, trusted))) return fast;
-  HWY_ALIGN float lanes[kLanes];
-  hn::Store(x, kFloats, lanes);
-  for (float& lane : lanes) lane = function(lane);
-  return hn::IfThenElse(trusted, fast, hn::Load(kFloats, lanes));
-}
-
-/// Without a fused multiply-add, Highway loses accuracy sooner.
-HWY_INLINE hn::Mask<Floats> is_modest_angle(Vec x) {
-  return hn::Lt(hn::Abs(x), splat(HWY_NATIVE_FMA ? 1e6F : 3e4F));
-}
-
-HWY_INLINE Vec sin(Vec x) {
-  const auto trusted = is_modest_angle(x);
-  return or_library(trusted, hn::Sin(kFloats, hn::IfThenElseZero(trusted, x)), x, sinf);
-}
-
-HWY_INLINE Vec cos(Vec x) {
-  const auto trusted = is_modest_angle(x);
-  return or_library(trusted, hn::Cos(kFloats, hn::IfThenElseZero(trusted, x)), x, cosf);
-}
-
-HWY_INLINE Vec atan(Vec x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Atan(kFloats, x)); }
-
-HWY_INLINE Vec expm1(Vec x) {
-  const auto is_small = hn::Lt(hn::Abs(x), splat(1));
-  return hn::IfThenElse(is_small, hn::Expm1(kFloats, hn::IfThenElseZero(is_small, x)),
-                        hn::Sub(exp(x), splat(1)));
-}
-
 /// The logarithm of the rounded sum, corrected by what the rounding did to x.
 HWY_INLINE Vec log1p(Vec x) {
   const Vec sum = hn::Add(x, splat(1));
-  const Vec kept = hn::Sub(sum, splat(1));
-  const Vec corrected =
-      hn::Mul(log(sum), hn::IfThenElse(hn::Eq(x, kept), splat(1), hn::Div(x, kept)));
-  return hn::IfThenElse(hn::Eq(sum, splat(1)), x, corrected);
+  const Vec lost = hn::Div(hn::Sub(x, hn::Sub(sum, splat(1))), sum);
+  return hn::CopySign(hn::Add(log(sum), hn::IfThenZeroElse(hn::IsNaN(lost), lost)), x);
+}
+
+/// A minimax fit up to 1, and π/2 - atan(1/x) from there on.
+HWY_INLINE Vec atan(Vec x) {
+  const Vec size = hn::Abs(x);
+  const auto is_steep = hn::Gt(size, splat(1));
+  const Vec a = hn::IfThenElse(is_steep, hn::Div(splat(1), size), size);
+  const Vec square = hn::Mul(a, a);
+  const Vec curve =
+      polynomial(square, {-0.333331527F, 0.199937728F, -0.142110553F, 0.106660047F, -0.0755221439F,
+                          0.0432118621F, -0.0163679288F, 0.00292069243F});
+  const Vec angle = hn::MulAdd(hn::Mul(a, square), curve, a);
+  const Vec complement = hn::Sub(splat(std::numbers::pi_v<float> / 2), angle);
+  return hn::CopySignToAbs(hn::IfThenElse(is_steep, complement, angle), x);
+}
+
+/// By the addition formula, from a multiple of ln(2) / 2, whose tanh is (2^n - 1) / (2^n + 1), and
+/// a minimax fit for the rest.
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec a = at_most(hn::Abs(x), splat(10));
+  const Vec rounded = hn::MulAdd(a, splat(2 * std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec r =
+      hn::NegMulAdd(hn::Sub(rounded, splat(kRounder)), splat(std::numbers::ln2_v<float> / 2), a);
+  const Vec square = hn::Mul(r, r);
+  const Vec rest =
+      hn::MulAdd(hn::Mul(r, square), polynomial(square, {-0.33331191F, 0.131063084F}), r);
+  const Vec less = hn::Sub(power_in(rounded), splat(1));
+  const Vec more = hn::Add(power_in(rounded), splat(1));
+  return hn::CopySignToAbs(hn::Div(hn::MulAdd(more, rest, less), hn::MulAdd(less, rest, more)), x);
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {
@@ -130,14 +141,29 @@ HWY_INLINE Vec sigmoid(Vec x) {
                  hn::Add(small, splat(1)));
 }
 
+/// x meets the exponential before its scaling, which may leave few digits.
+HWY_INLINE Vec silu(Vec x) {
+  const Vec minus = at_least(hn::Neg(hn::Abs(x)), splat(-110));
+  const Vec n = doublings(minus);
+  const Vec digits = exp_of_small(without_doublings(minus, n));
+  const Vec above =
+      hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), scaled(hn::Mul(minus, digits), n), x);
+  return hn::Div(above, hn::Add(scaled(digits, n), splat(1)));
+}
+
+/// Two minimax fits: of erf(x) / x up to 1, and of the eighth root of erfc(x) from there on.
 HWY_INLINE Vec erf(Vec x) {
-  // x P(x²) / Q(x²), a minimax fit of the relative error up to where erf rounds to 1.
-  constexpr float kSaturated = 3.92F;
-  constexpr float kP[] = {1.12837915e+00F, 1.90406962e-01F, 5.27487933e-02F,
-                          3.76563943e-03F, 2.84883441e-04F, 2.05008621e-06F};
-  constexpr float kQ[] = {1.00000000e+00F, 5.02076517e-01F, 1.14109321e-01F,
-                          1.49692615e-02F, 1.16254135e-03F, 3.80917414e-05F};
-  return saturating(x, kSaturated, kP, kQ);
+  const Vec a = at_most(hn::Abs(x), splat(4));
+  const Vec near = polynomial(hn::Mul(a, a), {0.128379123F, -0.376123263F, 0.112801805F,
+                                              -0.0267113194F, 0.00491755937F, -0.00056314508F});
+  Vec root =
+      polynomial(hn::Sub(a, splat(1)), {0.793580204F, -0.261780639F, -0.0404340611F, 0.0185979243F,
+                                        0.00288170597F, -0.00161432059F, 0.000161673776F});
+  root = hn::Mul(root, root);
+  root = hn::Mul(root, root);
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(a, splat(1)), hn::MulAdd(a, near, a),
+                                          hn::NegMulAdd(root, root, splat(1))),
+                           x);
 }
 
 HWY_INLINE Vec gelu(Vec x) {

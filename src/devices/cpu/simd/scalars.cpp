@@ -70,6 +70,7 @@ HWY_INLINE T binary(T a, T b) {
     if constexpr (kOp == kDiv) return a / b;
     if constexpr (kOp == kRem) return std::fmod(a, b);
     if constexpr (kOp == kPow) return std::pow(a, b);
+    if constexpr (kOp == kCopySign) return std::copysign(a, b);
     if constexpr (kOp == kMax) return a < b || std::isnan(b) ? b : a;
     if constexpr (kOp == kMin) return b < a || std::isnan(b) ? b : a;
   }
@@ -150,7 +151,6 @@ ElementKernels::Step on_floats(ScalarOp op) {
     case kMax: return each<binary<T, kMax>>;
     case kMin: return each<binary<T, kMin>>;
     case kRem: return each<binary<T, kRem>>;
-    case kPow: return each<binary<T, kPow>>;
     case kEqual: return each<compare<T, kEqual>>;
     case kLess: return each<compare<T, kLess>>;
     case kLessEqual: return each<compare<T, kLessEqual>>;
@@ -177,6 +177,8 @@ ElementKernels::Step on_doubles(ScalarOp op) {
     case kAtan: return each<unary<double, kAtan>>;
     case kSub: return each<binary<double, kSub>>;
     case kDiv: return each<binary<double, kDiv>>;
+    case kPow: return each<binary<double, kPow>>;
+    case kCopySign: return each<binary<double, kCopySign>>;
     default: return on_floats<double>(op);
   }
 }
