@@ -218,16 +218,17 @@ Labels label_against(const Value& a, const Value& b, const Ints& over_a, const I
   Labels labels;
   for (const std::int64_t axis : ops::all_axes(b.rank())) {
     const std::string& name = names.begin()[axis];
-    auto shared = name.empty() ? std::nullopt : ops::find_axis(a.type().axes, name);
-    if (has(over_b, axis)) {
-      const std::int64_t partner = over_a.begin()[std::ranges::find(over_b, axis) - over_b.begin()];
-      if (ops::names_of(a).begin()[partner] != name) {
-        fail("{} would be summed with {}, which has another name", ops::mention(a, partner),
-             ops::mention(b, axis));
-      }
-      shared = partner;
+    const std::int64_t own = std::ssize(a.type().axes) + axis;
+    if (!has(over_b, axis)) {
+      labels.push_back(name.empty() ? own : ops::find_axis(a.type().axes, name).value_or(own));
+      continue;
     }
-    labels.push_back(shared.value_or(std::ssize(a.type().axes) + axis));
+    const std::int64_t partner = over_a.begin()[std::ranges::find(over_b, axis) - over_b.begin()];
+    if (ops::names_of(a).begin()[partner] != name) {
+      fail("{} would be summed with {}, which has another name", ops::mention(a, partner),
+           ops::mention(b, axis));
+    }
+    labels.push_back(partner);
   }
   return labels;
 }
