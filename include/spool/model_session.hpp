@@ -37,6 +37,7 @@ class SPOOL_API ModelSession {
   NamedTensors call(const std::string& function, const NamedTensors& inputs = {},
                     const std::vector<std::string>& outputs = {});
   void reset();
+  void bind(const std::string& name, Session::Import import);
 
   /// What a call of "predict" takes and gives without naming more: the state is left out.
   const std::vector<ModelPort>& inputs() const;

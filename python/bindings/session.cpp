@@ -7,6 +7,7 @@
 #include "arrays.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "trace.hpp"
 
 namespace spool::python {
 namespace {
@@ -43,16 +44,13 @@ class BoundSession : public ModelSession {
     }
     NamedTensors given;
     add_inputs(given, input_feed, ports_of(kPredict));
-    return to_list(without_gil([&] { return call(kPredict, given, outputs); }));
+    return to_list(call_with_imports([&] { return call(kPredict, given, outputs); }));
   }
 
   nb::list call_by_name(nb::handle name, const nb::args& by_position, const nb::kwargs& by_name) {
     const std::string function = to_name(name);
-    const std::span<const Port> ports = ports_of(function);
-    NamedTensors given;
-    for (const nb::handle value : by_position) add_input(given, "", value, ports);
-    add_inputs(given, by_name, ports);
-    return to_list(without_gil([&] { return call(function, given); }));
+    const NamedTensors given = to_inputs(by_position, by_name, ports_of(function));
+    return to_list(call_with_imports([&] { return call(function, given); }));
   }
 
  private:
@@ -96,6 +94,11 @@ void bind_session(nb::module_& module) {
            "Calls 'predict', and gives the named outputs, or for None all that are not fed back.")
       .def("call", &BoundSession::call_by_name,
            "Calls a function of the tape, and gives its outputs in order.")
+      .def("_bind",
+           [](BoundSession& self, const std::string& name, nb::handle function) {
+             const Session::Import import = to_session_import(function, self.tape(), name);
+             without_gil([&] { self.bind(name, import); });
+           })
       .def("reset", &BoundSession::reset, no_gil, "Forgets the outputs that were to be fed back.")
       .def("get_inputs", &BoundSession::inputs, kCopy)
       .def("get_outputs", &BoundSession::outputs, kCopy)

@@ -100,6 +100,7 @@ void bind_tape(nb::module_& module) {
       .def("verify", &Tape::verify, no_gil, "Checks the weights' checksum, which loading does not.")
       .def("function", &Tape::function, "name"_a = "predict")
       .def("functions", &Tape::functions)
+      .def("imports", &Tape::imports, "The functions that a session must bind.")
       .def("globals", &Tape::globals)
       .def_prop_ro(
           "metadata", [](const Tape& tape) { return to_dict(tape.metadata()); },

@@ -8,8 +8,10 @@
 
 #include <chrono>
 
+#include "arguments.hpp"
 #include "arrays.hpp"
 #include "core/error.hpp"
+#include "trace.hpp"
 
 namespace spool::python {
 namespace {
@@ -51,7 +53,7 @@ class BoundTrainer : public Trainer {
   auto on_batch(nb::handle inputs, nb::handle target, const Work& work) const {
     const NamedTensors x = to_inputs(inputs);
     const Tensor y = with_context("the target", [&] { return to_tensor(target, &ports_.back()); });
-    return without_gil([&] { return work(x, y); });
+    return call_with_imports([&] { return work(x, y); });
   }
 
  private:
@@ -72,7 +74,19 @@ nb::dict parameters(BoundTrainer& self) {
 
 nb::list predict(BoundTrainer& self, nb::handle inputs) {
   const NamedTensors x = self.to_inputs(inputs);
-  return to_list(without_gil([&] { return self.predict(x); }));
+  return to_list(call_with_imports([&] { return self.predict(x); }));
+}
+
+nb::list call(BoundTrainer& self, nb::handle name, const nb::args& by_position,
+              const nb::kwargs& by_name) {
+  const Signature function = self.session().tape().function(to_name(name));
+  const NamedTensors given = to_inputs(by_position, by_name, function.inputs);
+  return to_list(call_with_imports([&] { return self.session().call(function.name, given); }));
+}
+
+void bind_import(BoundTrainer& self, const std::string& name, nb::handle function) {
+  const Session::Import import = to_session_import(function, self.session().tape(), name);
+  without_gil([&] { self.session().bind(name, import); });
 }
 
 std::vector<Epoch> fit(BoundTrainer& self, nb::handle data, std::int64_t epochs,
@@ -126,12 +140,23 @@ Tape compile_for_training(const Source& source, const decltype(CompileOptions::d
   });
 }
 
+Tape compile_graph_for_training(const Graph& model, const ByName<Graph>& functions,
+                                nb::handle class_axis, const std::string& loss,
+                                const Optimizer& optimizer,
+                                const std::vector<std::string>& trainable, std::int64_t seed) {
+  TrainOptions options{loss, optimizer, trainable, static_cast<std::uint64_t>(seed)};
+  options.class_axis = from_python<AxisRef>(class_axis);
+  for (const auto& [name, graph] : functions) options.functions.push_back({name, graph});
+  return without_gil([&] { return compile_training(model, options); });
+}
+
 }  // namespace
 
 void bind_trainer(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> no_gil;
   bind_optimizers(module);
   module.def("compile_training", &compile_for_training);
+  module.def("compile_graph_for_training", &compile_graph_for_training);
 
   nb::class_<Epoch>(module, "Epoch", "One pass of Trainer.fit through the examples.")
       .def_ro("number", &Epoch::number, "From 1.")
@@ -142,21 +167,22 @@ void bind_trainer(nb::module_& module) {
                            self.seconds);
       });
 
-  const FitOptions defaults;
   nb::class_<BoundTrainer>(module, "Trainer")
       .def(nb::init<const Tape&, const std::string&, std::int64_t>(), no_gil)
-      .def("step", &step, "inputs"_a.none(), "target"_a.none(),
-           "Makes one update, and gives the loss from before it.")
-      .def("gradients", &gradients, "inputs"_a.none(), "target"_a.none(),
-           "The gradient of each trainable weight, in the model's layout. Updates nothing.")
-      .def("parameters", &parameters, "A copy of each trainable weight, in the model's layout.")
-      .def("predict", &predict, "inputs"_a.none(), "The model's outputs, with the present weights.")
-      .def("fit", &fit, "data"_a.none(), nb::kw_only(), "epochs"_a = defaults.epochs,
-           "batch_size"_a = defaults.batch_size, "shuffle"_a = defaults.shuffle,
-           "progress"_a = defaults.progress, "on_step"_a = nb::none(),
-           "Steps through (inputs, target), whose examples lie along the first axis.")
-      .def("save", &BoundTrainer::save, "path"_a, no_gil,
-           "Writes the program, weights and optimiser state as a tape, whole or not at all.")
+      .def("step", &step, "inputs"_a.none(), "target"_a.none())
+      .def("gradients", &gradients, "inputs"_a.none(), "target"_a.none())
+      .def("parameters", &parameters)
+      .def("predict", &predict, "inputs"_a.none())
+      .def("call", &call)
+      .def("bind", &bind_import)
+      .def("fit", &fit, "data"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "progress"_a,
+           "on_step"_a.none())
+      .def("save", &BoundTrainer::save, no_gil)
+      .def("read_global",
+           [](BoundTrainer& self, const std::string& name) {
+             return to_array(without_gil([&] { return self.session().global(name); }));
+           })
+      .def_prop_ro("tape", [](BoundTrainer& self) { return self.session().tape(); })
       .def_prop_rw("learning_rate", &BoundTrainer::learning_rate, &BoundTrainer::set_learning_rate,
                    no_gil);
 }

@@ -1,10 +1,12 @@
 import os
 from collections.abc import Mapping
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 from spool import _core
+from spool._tracing import Declared, Function, with_weights
+from spool._trees import Container
 
 T = TypeVar("T")
 
@@ -45,23 +47,30 @@ def entries(mapping: Mapping[str, T] | None, argument: str) -> dict[str, T]:
 
 
 def compile(
-    model: Model,
+    model: Model | Function | Mapping[str, Function],
     *,
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
-    inputs: Mapping[str, str] | None = None,
+    inputs: Mapping[str, Any] | None = None,
     optimize: bool = True,
 ) -> _core.Tape:
-    """Compiles an ONNX model to a tape. A model that is a tape already is loaded.
+    """Compiles a model or functions to a tape. A model that is a tape already is loaded.
 
     Args:
-        model: A path, bytes or an `onnx.ModelProto`. External data needs a path.
+        model: A function or a module, which becomes "predict", or several by name. Or ONNX: a path,
+            bytes or an `onnx.ModelProto`. External data needs a path.
         dims: Fixes free sizes by name, as in `{"batch": 1}`.
-        constants: Fixes inputs, or replaces initialisers. The tape does not take them.
-        inputs: Declares inputs, as in `{"x": "f32[batch, 3]"}`. That gives a rank to one without,
-            and makes the tape take an optional input or an overridable initialiser.
+        constants: Fixes an ONNX model's inputs, or replaces initialisers. The tape takes neither.
+        inputs: Declares inputs, as in `{"x": "f32[batch, 3]"}`. For functions, these are their
+            parameters: types or example tensors, which may be nested, for all of them or under the
+            name of one. For ONNX, that gives a rank to an input without one, and makes the tape
+            take an optional input or an overridable initialiser.
         optimize: Without it, only the passes that every tape needs are run.
     """
+    if callable(model) or isinstance(model, Mapping):
+        functions = dict(model) if isinstance(model, Mapping) else {"predict": model}
+        declared = Declared(entries(inputs, "inputs"), functions, entries(dims, "dims"))
+        return compile_functions(functions, declared, entries(constants, "constants"), optimize)
     return _core.open_model(
         source_of(model),
         entries(dims, "dims"),
@@ -69,6 +78,25 @@ def compile(
         entries(constants, "constants"),
         entries(inputs, "inputs"),
     )
+
+
+def compile_functions(
+    functions: dict[str, Any], declared: Declared, constants: dict[str, Any], optimize: bool
+) -> _core.Tape:
+    if not functions:
+        raise _core.Error("there are no functions to compile")
+    if constants:
+        raise _core.Error("constants are for ONNX models; use functools.partial on a function")
+    graphs = []
+    for name, function in functions.items():
+        if not isinstance(name, str) or not callable(function):
+            raise _core.Error(f"functions must map names to functions: {name!r}, {function!r}")
+        if isinstance(function, Container):
+            function = with_weights(function)
+        graphs.append((name, declared.trace(name, function, declared.arguments(name, function))[0]))
+    declared.check_inputs_are_read()
+    declared.check_dims_are_read()
+    return _core.compile_graphs(graphs, {}, optimize)
 
 
 def tape_of(model: Model | _core.Tape) -> _core.Tape:

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from spool import _core
 from spool._compile import Model, entries, source_of
+from spool._tracing import Function
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "reference": "ReferenceExecutionProvider"}
 """The name of each device, in ONNX Runtime's manner."""
@@ -34,6 +35,7 @@ class Session(_core.Session):
         threads: 0 means one for each core that the process may use.
         state: The outputs to feed back, and the inputs of the next call that take them, as in
             `{"present.*": "past_key_values.*"}`.
+        imports: What `bind` takes, by name.
         max_memory: The most bytes in one tensor, or in a call's workspace. 0 means all of RAM.
         max_steps: The most instructions in one call, which ends an endless loop. 0 means any.
     """
@@ -45,6 +47,7 @@ class Session(_core.Session):
         device: str = "cpu",
         threads: int = 0,
         state: Mapping[str, str] | None = None,
+        imports: Mapping[str, Function] | None = None,
         max_memory: int = 0,
         max_steps: int = 0,
     ) -> None:
@@ -55,6 +58,14 @@ class Session(_core.Session):
         source = model if isinstance(model, _core.Tape) else source_of(model)
         super().__init__(source, device, threads, entries(state, "state"), max_memory, max_steps)
         self._device = device
+        self._bound: list[Function] = []  # The extension only borrows them.
+        for name, function in entries(imports, "imports").items():
+            self.bind(name, function)
+
+    def bind(self, name: str, function: Function) -> None:
+        """Supplies an import. It takes arrays, and gives one, a tuple of them or None."""
+        self._bound.append(function)
+        self._bind(name, function)
 
     def get_providers(self) -> list[str]:
         return [PROVIDERS[self._device]]

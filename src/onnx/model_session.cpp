@@ -276,6 +276,10 @@ NamedTensors ModelSession::call(const std::string& function, const NamedTensors&
 
 void ModelSession::reset() { variants_->reset(); }
 
+void ModelSession::bind(const std::string& name, Session::Import import) {
+  variants_->current()->bind(name, std::move(import));
+}
+
 const std::vector<ModelPort>& ModelSession::inputs() const { return variants_->inputs; }
 
 const std::vector<ModelPort>& ModelSession::outputs() const { return variants_->outputs; }

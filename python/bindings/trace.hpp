@@ -1,0 +1,51 @@
+// Python's functions as graphs, and as imports. Everything here needs the GIL.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "tensor.hpp"
+#include "vm/state.hpp"
+
+namespace spool::python {
+
+/// What each free size is in one call.
+using SizeValues = std::map<std::string, Size>;
+
+/// What a trace has taken for granted: expressions of its free sizes, each with its value.
+struct Guards : std::vector<std::pair<Size, Size>> {
+  bool admit(const SizeValues& values) const;
+};
+
+/// Watches one call of a Python function.
+struct Tracer {
+  SizeValues values;
+  Guards guards{};
+  std::set<std::string> needed{};  ///< The free sizes that an operation could not do without.
+};
+
+/// Whether it is a spool.Tensor, or an array of NumPy's or another library's.
+bool is_tensor(nb::handle value);
+
+/// Calls `function`, which must outlive the import, on copies in NumPy. It gives an array, a tuple
+/// of them or None. Python's own numbers take the float types of `results`, where there are any.
+vm::Import to_import(nb::handle function, std::vector<Port> results = {});
+
+/// Binds `to_import` of `function` in a `Session` or a `ModelSession` of this tape.
+Session::Import to_session_import(nb::handle function, const Tape& tape, const std::string& name);
+
+/// The C API turns what an import throws into a message. This keeps it for `call_with_imports`.
+inline thread_local std::exception_ptr import_failure;
+
+/// As `without_gil`, but an exception of a Python import comes through as itself.
+template <class Work>
+auto call_with_imports(const Work& work) {
+  try {
+    return without_gil(work);
+  } catch (const Error&) {
+    if (import_failure) std::rethrow_exception(std::exchange(import_failure, nullptr));
+    throw;
+  }
+}
+
+}  // namespace spool::python
