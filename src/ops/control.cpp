@@ -1,10 +1,12 @@
 #include "ops/control.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "graph/trace.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/lists.hpp"
+#include "ops/movement.hpp"
 #include "ops/views.hpp"
 
 namespace spool::ops {
@@ -42,12 +44,23 @@ Type with_symbols(Type type, Sizes& made) {
   return type;
 }
 
+/// The loop's results, once it no longer computes a constant table in each iteration that reads a
+/// slice.
+Values with_tables_outside(const Node& loop) {
+  std::unordered_set<Value> tables;
+  for (const Node* node : in_order_throughout(loop.bodies[0])) {
+    if (node->is(kGather) && !node->inputs[0].node().is_literal()) tables.insert(node->inputs[0]);
+  }
+  return lift(loop, [&](const Value& constant) { return tables.contains(constant); });
+}
+
 Values make_control(const Op& op, Values inputs, const Size& argument, Types types,
                     std::vector<Graph> bodies, Attributes attributes = {}) {
   std::vector<Sizes> symbols(types.size());
   for (std::size_t i = 0; i < types.size(); ++i) types[i] = with_symbols(types[i], symbols[i]);
   Values results = make_typed(op, std::move(inputs), {argument}, types, std::move(bodies),
                               std::move(attributes));
+  if (&op != &kIf) results = with_tables_outside(results[0].node());
   if (!results.empty() && has_effects(results[0].node())) Trace::add_effect(results[0]);
   for (std::size_t i = 0; i < results.size(); ++i) {
     for (const Size& symbol : symbols[i]) Trace::settles(symbol, results[i]);
