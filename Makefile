@@ -8,7 +8,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 # $(call build,PRESET,TARGETS)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build --preset $(1) --target $(2)
 
-.PHONY: all demo test test-all bench models lint install clean
+.PHONY: all demo test test-all bench models operations lint install clean
 .NOTPARALLEL:
 
 all:
@@ -43,6 +43,10 @@ models:
 	@scripts/setup peers
 	$(call build,release,spool_python)
 	@PYTHONPATH=build/release/python $(PEERS) -m zoo $(ONLY)
+
+# After a change in include/spool/ops: the Python functions and docs/operations.md.
+operations:
+	cd python && python3 -B -m generator
 
 lint:
 	@scripts/setup lint

@@ -24,3 +24,12 @@ def folder(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(params=["cpu", "reference"])
+def device(request):
+    """Runs the test's operations and jitted functions on each device in turn."""
+    import spool
+
+    with spool.on_device(request.param):
+        yield request.param
