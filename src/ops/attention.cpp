@@ -50,8 +50,12 @@ Value attend_in_order(Value q, const Value& k, const Value& v, const Value& mask
   const auto hiding = [&](const Value& seen, const Value& bias) {
     return where(seen, bias ? bias : ops::scalar(q.dtype(), 0), -HUGE_VAL);
   };
-  Value bias = mask ? fold_mask(mask, sizes, head_axes) : Value();
-  if (mask && mask.dtype() == DType::kBool) bias = hiding(bias, {});
+  Value bias;
+  if (mask) {
+    if (is_integer(mask.dtype())) fail("the mask must hold bools or floats, not {}", mask.dtype());
+    bias = fold_mask(mask, sizes, head_axes);
+    bias = mask.dtype() == DType::kBool ? hiding(bias, {}) : cast(bias, q.dtype());
+  }
   if (options.causal && queries != 1) {
     const Value last_seen =
         expand_dims(ops::indices_up_to(queries), 1) + ops::as_tensor(keys - queries);
@@ -225,6 +229,10 @@ Value row_positions(const Value& rows, std::int64_t axis, const Operand& positio
   const std::vector<Axis>& axes = rows.type().axes;
   const ops::Met met = ops::meet({zeros(std::vector(axes.begin(), axes.end() - 1), dtype), given});
   if (met.axes.size() >= rows.rank()) fail("the positions have axes that x lacks");
+  for (std::size_t i = 0; i < met.axes.size(); ++i) {
+    if (surely_differ(met.axes[i].size, axes[i].size))
+      fail("there are more positions than {} has", mention(rows, static_cast<std::int64_t>(i)));
+  }
   return expand_dims(met[1], -1);
 }
 
@@ -274,7 +282,10 @@ Appended paged_append(const Value& cache, const Value& src, const Value& block_t
     if (cache.rank() == 0 || (batch_axes != 0 && batch_axes != 1))
       fail("src must have as many axes as the cache, or one more for a batch");
     const std::int64_t along = ops::position(src, axis);
-    const Value rows = ops::move_axis(bare(src), along, batch_axes);
+    for (std::int64_t i = 1; i < std::ssize(cache.sizes()); ++i)
+      expect_same(cache, i, src, batch_axes + i - (batch_axes + i <= along ? 1 : 0));
+    const Value rows = ops::require_at_most(ops::move_axis(bare(src), along, batch_axes), 0, start,
+                                            "start must not be negative");
     const Value table = batch_axes == 1 ? ops::with_rank(bare(block_table), 2) : bare(block_table);
     const Value fresh = ops::indices_up_to(src.size(along)) + ops::as_tensor(start);
     const Value slots =

@@ -195,11 +195,12 @@ Normalized batch_norm_with_statistics(const Value& x, const Value& scale, const 
   return ops::written("batch_norm", {x, scale, bias, running_mean, running_variance}, [&] {
     const std::int64_t channel = ops::axis_read_by(scale, 0, x, 1);
     // Axis 1 is where `batch_norm_results` expects the channels.
-    Values inputs{ops::move_axis(ops::bare(x), channel, 1)};
+    const Value batch = x.rank() == 1 ? expand_dims(ops::bare(x), 1) : ops::bare(x);
+    Values inputs{ops::move_axis(batch, channel, 1)};
     for (const Value& vector : {scale, bias, running_mean, running_variance})
       inputs.push_back(ops::fitted(vector, x, {channel}));
     const Values results = ops::batch_norm_results(inputs, options);
-    return Normalized{ops::named_like(ops::move_axis(results[0], 1, channel), x),
+    return Normalized{reshape(ops::move_axis(results[0], 1, channel), x.type().axes),
                       ops::named_like(options.training ? results[1] : inputs[3], running_mean),
                       ops::named_like(options.training ? results[2] : inputs[4], running_variance)};
   });

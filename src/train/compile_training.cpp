@@ -1,6 +1,7 @@
 #include <spool/train.hpp>
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
@@ -141,6 +142,12 @@ Tape compile_training(const Graph& model, const TrainOptions& options) {
   }
   tape::Program program = generate(functions);
   program.metadata = options.compile.metadata;
+  // Each seed starts the count of random draws far from where any other does.
+  const auto calls = static_cast<std::int64_t>(std::rotl(options.seed, 32));
+  for (tape::Stored& each : program.globals) {
+    if (each.name == ops::kRandomCalls)
+      each = tape::Stored::of(ops::kRandomCalls, Tensor::scalar(calls));
+  }
   program.globals.push_back(tape::Stored::of(train::kSeed, Tensor::scalar(options.seed)));
   return make_tape(program);
 }

@@ -303,7 +303,7 @@ def test_empty(case, shape):
     ("case", "why"),
     [
         (Case("Conv", IMAGE, (3, 4, 2, 2), (2,)), r"must be f32\[3\]"),
-        (Case("ConvTranspose", IMAGE, (3, 4, 2, 2)), "do not fit"),
+        (Case("ConvTranspose", IMAGE, (3, 4, 2, 2)), "must equal axis 0 of 'x1'"),
         (Case("ConvTranspose", IMAGE, (4, 4, 2, 2), group=0), "0 groups"),
         (Case("ConvTranspose", IMAGE, (4, 4, 2, 2), output_shape=[3]), "needs 2 sizes"),
         (Case("MaxPool", IMAGE, kernel_shape=[2]), "a kernel of 1 axes"),

@@ -55,6 +55,12 @@ RULES = {
         "b y c",
         lambda x, w: f.standardized(x, (0, 1)) * w + w,
     ),
+    "batch_norm_of_one": (
+        lambda x, w: spool.batch_norm(x, w, w, w, w * w, epsilon=0),
+        [named("c", 1), SCALE],
+        "c",
+        lambda x, w: (x - w) * np.sign(w) + w,
+    ),
     "conv": (
         lambda x: spool.conv(x, W, padding=1, bias=BIAS),
         [named("b c y x")],
@@ -233,6 +239,16 @@ REFUSALS = [
     (
         lambda: spool.cross_entropy(named("b y c", y=3), LABELS),
         "cross_entropy: axis 'y' of f32[b=2, y=3, c=4] (size 3) must equal axis 'y' of",
+    ),
+    (
+        lambda: spool.attention(Q, K, K, named("k").cast("i32")),
+        "must hold bools or floats, not i32",
+    ),
+    (lambda: spool.rotary(normal(1, 3, 4), normal(5, 3)), "more positions than axis 0"),
+    (lambda: spool.paged_append(normal(6, 2), normal(4, 2), [0, 1], 3, -1), "must not be negative"),
+    (
+        lambda: spool.paged_append(normal(6, 2, 3), normal(3, 1, 2), [0], 3, 0),
+        "(size 2) must equal axis 0 of f32[3, 1, 2] (size 3)",
     ),
     (lambda: spool.mse(named("b c"), named("b y", y=4)), "has no axis 'c'"),
 ]

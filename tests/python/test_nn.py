@@ -261,6 +261,12 @@ def test_a_trainer_keeps_the_statistics_and_predicts_without_dropout():
     assert float(spool.cross_entropy(model(x), labels)) < losses[0] / 3
 
 
+def test_the_seed_of_a_trainer_decides_what_is_dropped():
+    model = Classifier()
+    losses = [spool.Trainer(model, seed=seed).step(*pixels()) for seed in (0, 1, 0)]
+    assert losses[0] == losses[2] != losses[1]
+
+
 @pytest.mark.parametrize("names", [None, ("batch", "time", "c")])
 def test_decoding_through_a_paged_cache_equals_the_full_pass(names, device):
     layer = LAYERS["block"][2 if names else 1]()

@@ -30,6 +30,7 @@ LAYERS = {
     "conv3d": ((1, 2, 4, 4, 4), lambda: same("Conv3d", 2, 3, 2)),
     "conv_transpose": ((2, 4, 3, 5), lambda: same("ConvTranspose2d", 4, 6, 3, 2, 1, groups=2)),
     "max_pool": ((2, 3, 7, 6), lambda: same("MaxPool2d", 3, 2, 1)),
+    "max_pool_unbatched": ((3, 4, 6), lambda: same("MaxPool2d", 2)),
     "avg_pool": ((2, 3, 9), lambda: same("AvgPool1d", 2, padding=1)),
     "batch_norm": ((4, 3, 5, 2), lambda: same("BatchNorm2d", 3, momentum=0.3)),
     "batch_norm_frozen": ((4, 3), lambda: [each.eval() for each in same("BatchNorm1d", 3)]),

@@ -95,6 +95,8 @@ class ConvTranspose2d(Convolution):
 class Pool(Module):
     """`MaxPool(2)`, or `MaxPool(height=2, width=2)`. By default the stride is the kernel."""
 
+    _last_axes: ClassVar[tuple[int, ...] | None] = None
+
     def __init__(
         self,
         kernel_size: FeaturesLike | None = None,
@@ -103,7 +105,7 @@ class Pool(Module):
         **axes: int,
     ) -> None:
         kernel = Features.of(self, "its kernel", kernel_size, axes)
-        self.axes = tuple(name for name in kernel.names if name) or None
+        self.axes = tuple(name for name in kernel.names if name) or self._last_axes
         self.kernel_size = kernel.shape
         self.stride = kernel.shape if stride is None else _frozen(stride)
         self.padding = _frozen(padding)
@@ -119,6 +121,22 @@ class AvgPool(Pool):
         return _ops.average_pool(
             x, self.kernel_size, self.stride, padding=self.padding, axes=self.axes
         )
+
+
+class MaxPool1d(MaxPool):
+    _last_axes = (-1,)
+
+
+class MaxPool2d(MaxPool):
+    _last_axes = (-2, -1)
+
+
+class AvgPool1d(AvgPool):
+    _last_axes = (-1,)
+
+
+class AvgPool2d(AvgPool):
+    _last_axes = (-2, -1)
 
 
 class BatchNorm(Module):
@@ -155,5 +173,3 @@ class BatchNorm(Module):
 
 
 BatchNorm1d = BatchNorm2d = BatchNorm
-MaxPool1d = MaxPool2d = MaxPool
-AvgPool1d = AvgPool2d = AvgPool
