@@ -2,12 +2,15 @@
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <spool/compile.hpp>
+#include <spool/ops/layout.hpp>
 
 #include <algorithm>
 
 #include "core/error.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
+#include "tensor.hpp"
 
 namespace spool::python {
 namespace {
@@ -84,21 +87,42 @@ Tensor copy_through_numpy(nb::handle value) {
   }
 }
 
-bool is_plain_python(nb::handle value) {
-  PyObject* object = value.ptr();
-  return PyList_Check(object) || PyTuple_Check(object) || PyLong_CheckExact(object) ||
-         PyFloat_CheckExact(object);
-}
-
 std::string quote_type(nb::handle value) { return quote(text_of(value.type().attr("__name__"))); }
 
 nb::str decode(const std::string& text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
+/// An axis goes where the port has its name. The others keep their order.
+Tensor in_order_of(const Port& port, const Held& held) {
+  Tensor elements = held.elements("the input of a call");
+  const Names& names = held.names();
+  const Names& wanted = port.axis_names;
+  if (names.size() != wanted.size() || names == wanted) return elements;
+  const auto find = [](const Names& all, const std::string& name) {
+    return name.empty() ? std::ssize(all) : std::ranges::find(all, name) - all.begin();
+  };
+  const std::int64_t rank = std::ssize(names);
+  const auto name_at = [&](std::int64_t axis) { return names[static_cast<std::size_t>(axis)]; };
+  Ints order;
+  std::int64_t spare = 0;
+  for (const std::string& name : wanted) {
+    if (order.emplace_back(find(names, name)) < rank) continue;
+    while (find(wanted, name_at(spare)) < rank) ++spare;
+    if (!name.empty() && !name_at(spare).empty())
+      fail("it must be {}, but {} has no axis {}", to_string(port), held.value().type(),
+           quote(name));
+    order.back() = spare++;
+  }
+  if (std::ranges::is_sorted(order)) return elements;
+  return evaluate(Values{transpose(constant(elements), order)})[0];
+}
+
 }  // namespace
 
 Tensor to_tensor(nb::handle value, const Port* port) {
+  if (const Held* held = nullptr; nb::try_cast(value, held) && held != nullptr)
+    return port != nullptr ? in_order_of(*port, *held) : held->elements("an array");
   if (std::optional<Tensor> shared = share(value)) return *std::move(shared);
   const Tensor tensor = copy_through_numpy(value);
   const bool adapts = port != nullptr && is_float(port->dtype) && is_plain_python(value);
@@ -126,6 +150,32 @@ void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> 
   for (const auto [name, value] : entries) {
     if (!value.is_none()) add_input(inputs, to_name(name), value, ports);
   }
+}
+
+NamedTensors to_inputs(const nb::args& by_position, const nb::kwargs& by_name,
+                       std::span<const Port> ports) {
+  NamedTensors inputs;
+  for (const nb::handle value : by_position) add_input(inputs, "", value, ports);
+  add_inputs(inputs, by_name, ports);
+  return inputs;
+}
+
+bool is_plain_python(nb::handle value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyTuple_Check(object) || PyLong_CheckExact(object) ||
+         PyFloat_CheckExact(object);
+}
+
+std::optional<DType> find_numpy_dtype(nb::handle dtype) {
+  try {
+    // It teaches NumPy the names of its types, but takes a second to import.
+    if (nb::isinstance<nb::str>(dtype)) nb::module_::import_("ml_dtypes");
+    return to_tensor(nb::module_::import_("numpy").attr("empty")(0, dtype), nullptr).dtype();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+  } catch (const Error&) {
+  }
+  return std::nullopt;
 }
 
 bool is_mapping(nb::handle value) {

@@ -7,7 +7,7 @@ namespace spool::python {
 
 /// Anything that NumPy or DLPack reads. Dense, aligned, native elements are shared and kept alive;
 /// others are copied. If `port` is of a float type, Python's own numbers and lists take that type.
-/// `port` may be null.
+/// The named axes of a spool.Tensor go where the port has those names. `port` may be null.
 Tensor to_tensor(nb::handle value, const Port* port);
 
 /// Appends the input called `name` or, if that is empty, the next by position. Whether it suits
@@ -17,6 +17,15 @@ void add_input(NamedTensors& inputs, std::string name, nb::handle value,
 
 /// Appends each input of a mapping from names to arrays. `None` stands for one that is left out.
 void add_inputs(NamedTensors& inputs, nb::handle mapping, std::span<const Port> ports);
+
+/// The inputs of a call that has some by position and then some by name.
+NamedTensors to_inputs(const nb::args& by_position, const nb::kwargs& by_name,
+                       std::span<const Port> ports);
+
+/// Whether it is a number, a list or a tuple, which has no element type of its own.
+bool is_plain_python(nb::handle value);
+/// Of anything that `numpy.dtype` takes.
+std::optional<DType> find_numpy_dtype(nb::handle dtype);
 
 bool is_mapping(nb::handle value);
 

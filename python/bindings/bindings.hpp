@@ -34,7 +34,13 @@ auto use_source(const Source& source, const Use& use) {
 /// Refuses a negative number of threads.
 SessionOptions session_options(const std::string& device, std::int64_t threads);
 
+void bind_tensor(nb::module_& module);
+void bind_size(nb::module_& module);
+void bind_operations(nb::module_& module);
+void bind_nn(nb::module_& module);
 void bind_tape(nb::module_& module);
+void bind_trace(nb::module_& module);
+void bind_jit(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_trainer(nb::module_& module);
 

@@ -25,7 +25,13 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = spool_version();
   module.def("devices", &devices, "The devices that work on this machine.");
   module.def("run_command", &run_command);
+  bind_size(module);
+  bind_tensor(module);
+  bind_operations(module);
+  bind_nn(module);
   bind_tape(module);
+  bind_trace(module);
+  bind_jit(module);
   bind_session(module);
   bind_trainer(module);
 }

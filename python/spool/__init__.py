@@ -3,8 +3,24 @@
 from importlib import import_module
 from types import ModuleType
 
+from spool import _ops, nn
 from spool._compile import compile
-from spool._core import SGD, Adam, AdamW, Epoch, Error, Port, Signature, Tape, __version__, devices
+from spool._control import cond, host_call, scan, while_loop
+from spool._core import (
+    SGD,
+    Adam,
+    AdamW,
+    Epoch,
+    Error,
+    Port,
+    Signature,
+    Size,
+    Tape,
+    Tensor,
+    __version__,
+    devices,
+)
+from spool._jit import jit
 from spool._onnx_runtime import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -16,13 +32,18 @@ from spool._onnx_runtime import (
     get_device,
     set_default_logger_severity,
 )
+from spool._ops import *  # noqa: F403
 from spool._session import ModelMetadata, Session
+from spool._tensor import on_device, tensor
 from spool._trainer import Trainer
+from spool._transforms import grad, value_and_grad
+from spool._trees import Dim, collect_dims, map_tensors
 
 __all__ = [
     "SGD",
     "Adam",
     "AdamW",
+    "Dim",
     "Epoch",
     "Error",
     "ExecutionMode",
@@ -34,16 +55,31 @@ __all__ = [
     "Session",
     "SessionOptions",
     "Signature",
+    "Size",
     "Tape",
+    "Tensor",
     "Trainer",
     "__version__",
+    "collect_dims",
     "compile",
+    "cond",
     "devices",
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "grad",
+    "host_call",
+    "jit",
+    "map_tensors",
+    "nn",
+    "on_device",
+    "scan",
     "set_default_logger_severity",
+    "tensor",
+    "value_and_grad",
+    "while_loop",
 ]
+__all__ += _ops.__all__
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -38,7 +38,7 @@ class Trainer:
         optimizer: By default, `AdamW()`.
         trainable: Glob patterns for the names of weights, or of the nodes that read them. By
             default every float weight trains, except those of an ONNX model that have no axis.
-        seed: Decides the order of the examples in `fit`.
+        seed: Decides the order of the examples in `fit`, and what dropout drops.
         dims: Fixes free sizes by name.
         inputs: For a module, as `compile` takes them. Without those of its `forward`, the first
             batch decides them, with a free first axis.

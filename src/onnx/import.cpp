@@ -6,6 +6,7 @@
 #include "graph/trace.hpp"
 #include "onnx/operator.hpp"
 #include "onnx/scope.hpp"
+#include "ops/control.hpp"
 
 namespace spool::onnx {
 namespace {
@@ -130,7 +131,7 @@ Graph import_model(const Model& model, const CompileOptions& options) {
   Graph graph{declare_inputs(scope, options), {}};
   graph = passes::fix_sizes(graph, remaining_dims(model.graph, graph.inputs, options));
   context.problems.set_inputs(graph.inputs);
-  for (const Value& value : graph.inputs) scope.define(value.name(), value);
+  for (const Value& value : graph.inputs) scope.define(value.name(), ops::bare(value));
   for (const auto& [name, tensor] : options.constants) scope.define(name, constant(tensor.clone()));
 
   try {
@@ -145,8 +146,7 @@ Graph import_model(const Model& model, const CompileOptions& options) {
     // The problems say why.
   }
   context.problems.refuse_any();
-  if (context.calls) graph.assignments.push_back({context.calls.name(), context.calls + 1});
-  return trace.finish(graph);
+  return ops::counting_random_calls(trace.finish(graph));
 }
 
 }  // namespace spool::onnx

@@ -149,7 +149,7 @@ std::optional<Sizes> KnownSizes::find(const Value& value) {
   std::optional<Sizes> sizes;
   if (elements_.contains(value)) sizes = all_known(elements_.at(value));
   if (sizes || !value.node().is_constant || is_float(value.dtype())) return sizes;
-  return all_known(elements_[value] = elements_of(evaluate({value})[0]));
+  return all_known(elements_[value] = elements_of(evaluate_once({value})[0]));
 }
 
 Sizes KnownSizes::require(const Value& value) {

@@ -1,13 +1,16 @@
 // How an ONNX operator becomes operations of the graph. Each family has a table in operators/.
 #pragma once
 
-#include <spool/ops.hpp>
+#include <spool/ops/index.hpp>
+#include <spool/ops/network.hpp>
+#include <spool/ops/products.hpp>
 
 #include <set>
 
 #include "core/text.hpp"
 #include "graph/rewrite.hpp"
 #include "onnx/model.hpp"
+#include "ops/views.hpp"
 
 namespace spool::onnx {
 

@@ -9,6 +9,7 @@
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/quantized.hpp"
+#include "ops/random.hpp"
 #include "ops/reduce.hpp"
 #include "ops/softmax.hpp"
 #include "ops/views.hpp"
@@ -43,7 +44,7 @@ inline Value spoiled(const Value& x) {
 
 /// Integers from all over their type's range, made of the low bits of an f32.
 inline Value scrambled(const Value& x, DType dtype) {
-  return cast(ops::shift_right(ops::bitcast(x, DType::kU32) * 0x9e3779b1U, 3), dtype);
+  return cast(right_shift(bitcast(x, DType::kU32) * 0x9e3779b1U, 3), dtype);
 }
 
 /// A bias that hides the keys after the query's own, and all of them from the first query.
@@ -86,11 +87,15 @@ inline const std::vector<Case> kCases = {
    OF(cast(x[0], DType::kF32) + cast(x[1], DType::kF32) + cast(x[2], DType::kF32) + cast(x[3], DType::kF32))},
   {"float_cast", {"float[33]"}, OF(cast(x[0], DType::kF64) * 3)},
   {"narrow_floats", {"f16[19]", "bf16[19]"}, OF(cast(x[0] * x[0] + 0.1, DType::kBF16) / x[1])},
-  {"angles", {"float[45]"}, OF(ops::sin(x[0] * 9) + ops::cos(x[0] * 7) * ops::atan(x[0] * 5))},
-  {"near_one", {"float[45]"}, OF(ops::expm1(x[0] * 2) + ops::log1p(x[0]) + pow(x[0], 3))},
-  {"round_rem", {"float[45]", "float[45]"}, OF(ops::round(x[0] * 4) + ops::rem(x[0] * 5, positive(x[1])))},
+  {"angles", {"float[45]"}, OF(sin(x[0] * 9) + cos(x[0] * 7) * atan(x[0] * 5))},
+  {"near_one", {"float[45]"}, OF(expm1(x[0] * 2) + log1p(x[0]) + pow(x[0], 3))},
+  {"other_bases", {"float[45]"}, OF(exp2(x[0] * 3) + log2(positive(x[0])) * log10(positive(x[0])))},
+  {"tails", {"float[45]", "float[45]"}, OF(erfc(x[0] * 3) + copysign(silu(x[0] * 4), x[1]))},
+  {"formulas", {"float[5, 9]", "float[9]"}, OF(atan2(x[0], x[1]) + hypot(sinh(x[0]), asinh(x[1])) + leaky_relu(x[0], x[1]))},
+  {"divisors", {"f32[45]", "i32[45]"}, OF(gcd(scrambled(x[0], DType::kI32), x[1] * 36))},
+  {"round_rem", {"float[45]", "float[45]"}, OF(round(x[0] * 4) + fmod(x[0] * 5, positive(x[1])))},
   {"bits", {"f32[45]", "u32[45]"},
-   OF(ops::bit_xor(ops::shift_left(scrambled(x[0], DType::kU32), x[1]), ops::bit_not(x[1])))},
+   OF(bitwise_xor(left_shift(scrambled(x[0], DType::kU32), x[1]), bitwise_not(x[1])))},
   {"byte_types", {"f8e4m3fn[45]", "i4[45]", "u2[45]"},
    OF(cast(cast(x[0] + x[0], DType::kF16) * cast(x[1] * -3 - cast(x[2], DType::kI4), DType::kF16), DType::kF8E5M2))},
   {"broadcast_everywhere", {"float[4, 1, 6, 1]", "float[3, 1, 7]"}, OF(x[0] * x[1])},
@@ -117,7 +122,7 @@ inline const std::vector<Case> kCases = {
   {"fold_unsigned", {"f32[9, 4]"}, OF(amin(scrambled(x[0], DType::kU32) * 8, Ints{1}))},
   {"sum_halves", {"f16[5, 5000]"}, OF(sum(x[0], Ints{1})), 1e-3},
   {"max_doubles", {"f64[5, 9]"}, OF(amax(spoiled(x[0]), Ints{1}) + sum(x[0], Ints{1}))},
-  {"product", {"float[5, 37]"}, OF(ops::prod(x[0] * 0.5 + 1, Ints{1}, true) + ops::prod(x[0], Ints{0}, true))},
+  {"product", {"float[5, 37]"}, OF(prod(x[0] * 0.5 + 1, Ints{1}, true) + prod(x[0], Ints{0}, true))},
   {"max_min", {"float[6, 45]"}, OF(amax(x[0], Ints{1}, true) * amin(x[0], Ints{0}))},
   {"max_not_finite", {"f32[5, 9]"}, OF(concatenate({amax(spoiled(x[0]), Ints{1}), amin(spoiled(x[0]), Ints{0})}, 0))},
 
@@ -127,20 +132,25 @@ inline const std::vector<Case> kCases = {
   {"transpose_wide", {"i64[9, 7]"}, OF(transpose(x[0], {1, 0}))},
   {"transpose_narrow", {"f16[9, 7]"}, OF(transpose(x[0], {1, 0}))},
   {"reshape_strided", {"float[n, 4, 6]"}, OF(reshape(transpose(x[0], {1, 0, 2}), {2, -1, 3}))},
-  {"slices", {"float[9, 11]"}, OF(slice(slice(x[0], 0, 1, 3, 3), 1, 9, 4, -2))},
+  {"slices", {"float[9, 11]"}, OF(ops::narrow(ops::narrow(x[0], 0, 1, 3, 3), 1, 9, 4, -2))},
   {"broadcast", {"float[n, 1]"}, OF(broadcast_to(x[0], {2, 3, 5}))},
   {"concatenate", {"float[2, 3, 5]", "float[2, 0, 5]", "float[2, 5, 4]"},
    OF(concatenate({x[0], x[1], transpose(x[2], {0, 2, 1})}, 1))},
   {"pad", {"float[3, 4, 5]"}, OF(pad(x[0], {1, 0, 2}, {0, 3, 1}, 7))},
   {"spread", {"float[3, 4]"}, OF(ops::spread(x[0], {1, 0}, {2, 3}, {7, 10}))},
-  {"gather", {"float[4, 3, 9]", "i64[2, 5]"}, OF(gather(x[0], x[1] - 1, 1))},
-  {"gather_many", {"float[3, 700]", "i32[90]"}, OF(gather(x[0], x[1]))},
-  {"gather_elements", {"float[4001, 3]", "i64[7]"}, OF(gather(x[0], x[1] - 3, 1))},
-  {"gather_bytes", {"u8[3]", "i32[50]"}, OF(gather(x[0], x[1]))},
+  {"gather", {"float[4, 3, 9]", "i64[2, 5]"}, OF(take(x[0], x[1] - 1, 1))},
+  {"gather_many", {"float[3, 700]", "i32[90]"}, OF(take(x[0], x[1], 0))},
+  {"gather_elements", {"float[4001, 3]", "i64[7]"}, OF(take(x[0], x[1] - 3, 1))},
+  {"gather_bytes", {"u8[3]", "i32[50]"}, OF(take(x[0], x[1], 0))},
   {"take_along", {"float[4, 3, 5]", "i64[2, 6, 5]"}, OF(ops::take_along(x[0], x[1] - 1, 1))},
   {"take_at", {"float[2, 3, 4, 5]", "i64[2, 6, 2]"}, OF(ops::take_at(x[0], x[1], 1))},
-  {"scatter", {"float[2, 9, 3]", "float[2, 4, 3]"}, OF(ops::scatter(x[0], 7 - ops::arange(4) * 2, x[1], 1))},
-  {"scatter_repeats", {"i64[4, 900]", "i32[40]", "i64[40, 900]"}, OF(ops::scatter(x[0], x[1], x[2], 0))},
+  {"take_along_strided", {"float[5, 4, 3]", "i32[2, 6, 5]"}, OF(ops::take_along(transpose(x[0]), x[1], 1))},
+  {"scatter_elements", {"float[3, 4, 5]", "i64[2, 6, 4]", "float[2, 6, 4]"}, OF(ops::put_along(x[0], x[1] - 1, x[2], 1, "sum"))},
+  {"scatter_products", {"float[3, 5]", "i64[4, 5]", "float[4, 5]"}, OF(ops::put_along(x[0], x[1], x[2], 0, "product"))},
+  {"scatter_extremes", {"float[3, 5]", "i64[4, 5]", "float[4, 5]"}, OF(ops::put_along(x[0], x[1], x[2], 0, "min"))},
+  {"scatter_skipping", {"float[9, 20]", "float[4, 20]"}, OF(paged_update(x[0], ops::indices_up_to(4) * 3 - 4, x[1]))},
+  {"scatter", {"float[2, 9, 3]", "float[2, 4, 3]"}, OF(ops::put(x[0], 7 - ops::indices_up_to(4) * 2, x[1], 1))},
+  {"scatter_repeats", {"i64[4, 900]", "i32[40]", "i64[40, 900]"}, OF(ops::put(x[0], x[1], x[2], 0))},
   {"scatter_nothing", {"f16[4, 3]", "i64[0, 2]", "f16[0]"}, OF(ops::put_at(x[0], x[1], x[2]))},
   {"scatter_folds", {"f32[3, 5]", "i64[4, 5]", "f32[4, 5]"},
    OF(ops::put_along(ops::put_along(x[0], x[1], x[2], 0, "max"), x[1], x[2], 0, "product"))},
@@ -148,12 +158,17 @@ inline const std::vector<Case> kCases = {
   // In order along an axis.
   {"cumulate", {"float[3, 20, 70]"}, OF(ops::cumulate(ops::cumulate(x[0], 1), 2))},
   {"cumulate_products", {"i32[40, 3]"}, OF(ops::cumulate(x[0] - 4, 0, "product"))},
-  {"sort", {"f32[5, 9]"}, OF(ops::argsort(floor(spoiled(x[0]) * 3), 0, 5))},
-  {"sort_first_few", {"f32[7, 900]"}, OF(ops::argsort(ops::round(spoiled(x[0]) * 90), 1, 11, true))},
-  {"sort_integers", {"i64[4, 30]"}, OF(ops::argsort(x[0] - 1, 1, 15))},
-  {"arg_extremes", {"f16[5, 9]"}, OF(ops::argmax(spoiled(x[0]), 1) * 9 + ops::argmin(floor(x[0]), 1, true))},
+  {"cumulate_float_products", {"float[3, 7]"}, OF(ops::cumulate(x[0], 1, "product"))},
+  {"sort_long", {"f32[70001]"}, OF(ops::sorted_positions(spoiled(x[0]), 0, 70001))},
+  {"sort", {"f32[5, 9]"}, OF(ops::sorted_positions(floor(spoiled(x[0]) * 3), 0, 5))},
+  {"sort_first_few", {"f32[7, 900]"}, OF(ops::sorted_positions(round(spoiled(x[0]) * 90), 1, 11, true))},
+  {"sort_integers", {"i64[4, 30]"}, OF(ops::sorted_positions(x[0] - 1, 1, 15))},
+  {"arg_extremes", {"f16[5, 9]"}, OF(ops::position_of_max(spoiled(x[0]), 1) * 9 + ops::position_of_min(floor(x[0]), 1, true))},
   {"suppress", {"f32[2, 30, 2]", "bool[2, 30]"},
    OF(ops::suppress(concatenate({x[0], x[0] + 1}, 2), x[1], ops::scalar(DType::kF32, 0.3), 6))},
+
+  // Random numbers. The counter's low half overflows on the way.
+  {"philox", {"i64[]"}, OF(random_bits({9001}, x[0] - 7, x[0] - 300, x[0]))},
 
   // Products.
   {"matmul_ragged", {"float[13, 7]", "float[7, 21]"}, OF(matmul(x[0], x[1]))},
@@ -224,9 +239,9 @@ inline const std::vector<Case> kCases = {
   {"batch_norm_training", {"float[n, 9, 4, 5]", "float[9]", "float[9]"},
    OF(batch_norm(x[0], x[1], x[2], fixed(x[0], {9}), fixed(x[0], {9}), {.training = true}))},
   {"attention", {"float[2, 3, 29, 9]", "float[2, 3, 19, 9]", "float[2, 3, 19, 5]", "float[2, 1, 1, 19]"},
-   OF(attention(x[0], x[1], x[2], x[3], 0.7))},
-  {"attention_one_head", {"float[1, 1, 60, 16]", "float[60, 60]"}, OF(attention(x[0], x[0], x[0], transpose(x[1], {1, 0}), 0.25))},
-  {"attention_unbiased", {"float[1, 2, 1, 8]", "float[1, 2, 5, 8]"}, OF(attention(x[0], x[1], x[1], {}, 1))},
+   OF(attention(x[0], x[1], x[2], x[3], {.scale = 0.7}))},
+  {"attention_one_head", {"float[1, 1, 60, 16]", "float[60, 60]"}, OF(attention(x[0], x[0], x[0], transpose(x[1], {1, 0}), {.scale = 0.25}))},
+  {"attention_unbiased", {"float[1, 2, 1, 8]", "float[1, 2, 5, 8]"}, OF(attention(x[0], x[1], x[1], {}, {.scale = 1}))},
   {"attention_grouped", {"float[2, 6, 7, 8]", "float[2, 2, 9, 8]"}, OF(ops::attend(x[0], x[1], x[1] * 2, {}, {.scale = 0.5}))},
   {"attention_decoding", {"float[2, 4, 2, 19]", "float[2, 2, 77, 19]", "float[77]"}, OF(ops::attend(x[0], x[1], -x[1], x[2], {}))},
   {"attention_masked_rows", {"float[1, 2, 5, 8]", "f32[5, 5]"},

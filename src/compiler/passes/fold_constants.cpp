@@ -45,7 +45,7 @@ Graph fold(const Graph& graph, bool (*is_worthwhile)(const Node&)) {
   if (frontier.empty()) return graph;
 
   std::unordered_map<const Node*, Values> folded;
-  const std::vector<Tensor> tensors = evaluate(frontier);
+  const std::vector<Tensor> tensors = evaluate_once(frontier);
   for (std::size_t i = 0; i < frontier.size(); ++i) {
     folded[&frontier[i].node()].push_back(constant(tensors[i]));
   }

@@ -59,7 +59,7 @@ Replacement convert_rotary_embedding(Call& c) {
   const Value x = in_heads(c, 0, "num_heads");
   const std::int64_t turning = c.integer("rotary_embedding_dim", 0);
   const auto table = [&](std::size_t number) {
-    const Value rows = of_rank(c.has_input(3) ? gather(c[number], c[3]) : c[number], 3);
+    const Value rows = of_rank(c.has_input(3) ? take(c[number], c[3], 0) : c[number], 3);
     return of_sizes(rows, {rows.size(0), x.size(2), (turning == 0 ? x.size(3) : turning) / 2});
   };
   return like_first_input(c, rotate(x, table(1), table(2), c.flag("interleaved")));
@@ -67,10 +67,10 @@ Replacement convert_rotary_embedding(Call& c) {
 
 Replacement convert_tensor_scatter(Call& c) {
   const std::int64_t axis = c.integer("axis", -2);
-  Value positions = expand_dims(ops::arange(c[1].size(axis)), {0});
+  Value positions = expand_dims(ops::indices_up_to(c[1].size(axis)), {0});
   if (c.has_input(2)) positions = positions + expand_dims(of_sizes(c[2], {c[0].size(0)}), {1});
   if (c.choice("mode", {"linear", "circular"}) == "circular") {
-    positions = ops::rem(positions, to_value(c[0].size(axis)));
+    positions = fmod(positions, to_value(c[0].size(axis)));
   }
   return write_positions(c[0], positions, c[1], axis);
 }
@@ -102,16 +102,16 @@ Replacement convert_linear_attention(Call& c) {
   const Value initial =
       c.has_input(3) ? cast(of_sizes(c[3], type.sizes()), type.dtype) : full(type, 0);
   const Values results =
-      ops::repeat(steps, {initial}, [&](const Value& step, const Values& carried) {
+      ops::iterate(steps, {initial}, [&](const Value& step, const Values& carried) {
         const auto now = [&](const Value& x, std::int64_t axis) {
-          return expand_dims(gather(x, step), {axis});
+          return expand_dims(take(x, step, 0), {axis});
         };
         const Value faded = decay ? carried[0] * now(decay, 3) : carried[0];
         const Value written =
             rate ? now(rate, 3) * (now(v, 2) - matmul(now(k, 2), faded)) : now(v, 2);
         const Value state = of_sizes(faded + now(k, 3) * written, type.sizes());
         const Value queries =
-            reshape(gather(q, step), {batch, heads, query_heads / heads, q.size(3)});
+            reshape(take(q, step, 0), {batch, heads, query_heads / heads, q.size(3)});
         return Values{state, matmul(queries, state)};
       });
 
@@ -132,7 +132,7 @@ Replacement convert_causal_conv(Call& c) {
       ops::channels_last(conv(ops::widened(all), ops::widened(c[1]), {}, c[1].size(0).value()));
   if (c.has_input(2)) y = y + ops::widened(of_sizes(c[2], {y.size(2)}));
   if (c.choice("activation", {"none", "silu", "swish"}) != "none") y = y * sigmoid(y);
-  return Values{ops::channels_first(cast(y, x.dtype())), slice(all, 2, x.size(2), remembered)};
+  return Values{ops::channels_first(cast(y, x.dtype())), ops::narrow(all, 2, x.size(2), remembered)};
 }
 
 constexpr Operator kOperators[] = {

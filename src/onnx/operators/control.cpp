@@ -21,7 +21,7 @@ Replacement convert_if(Call& c) {
   };
   const Size condition = c.size(0);
   try {
-    return ops::cond(condition, branch("then_branch"), branch("else_branch"));
+    return ops::branch(condition, branch("then_branch"), branch("else_branch"));
   } catch (const ops::RanksDiffer& error) {
     c.scope().context.problems.need(
         condition, fmt::format("{}, so the condition must be known when compiling", error.what()));
@@ -43,7 +43,7 @@ Replacement convert_loop(Call& c) {
       if (const Type* declared = std::get_if<Type>(&graph->inputs[i].type))
         carried[i] = ops::with_rank(carried[i], declared->rank());
     }
-    Values results = c.scope().run_inner(*graph, carried, iteration);
+    Values results = c.scope().run_inner(*graph, carried);
     if (results.empty()) fail("its body gives no condition");
     results[0] = reshape(results[0], {});
     return results;
@@ -53,7 +53,7 @@ Replacement convert_loop(Call& c) {
   std::set<const GraphProto*>& conditional = c.scope().context.conditional_loops;
   if (c.has_input(0) && (!c.has_input(1) || is_true(c[1])) && !conditional.contains(graph.get())) {
     bool only_counts = true;
-    Values results = ops::repeat(most, initial, [&](const Value& iteration, const Values& carried) {
+    Values results = ops::iterate(most, initial, [&](const Value& iteration, const Values& carried) {
       const Values next = step(iteration, carried);
       only_counts = is_true(next[0]);
       return Values(next.begin() + 1, next.end());
@@ -64,7 +64,7 @@ Replacement convert_loop(Call& c) {
   Values first = initial;
   first.insert(first.begin(), c.has_input(1) ? reshape(c[1], {}) : yes);
   const Values results =
-      ops::repeat_while(most, first, [&](const Value& iteration, const Values& carried) {
+      ops::iterate_while(most, first, [&](const Value& iteration, const Values& carried) {
         return step(iteration, {carried.begin() + 1, carried.end()});
       });
   return Values(results.begin() + 1, results.end());
@@ -85,11 +85,11 @@ Values scan(Call& c, const GraphProto& graph, const Values& states, Values seque
     sequences[i] = ops::require(
         sequences[i], {sequences[i].size(axes[i]), steps, "the scanned inputs differ in length"});
   }
-  return ops::repeat(steps, states, [&](const Value& iteration, Values arguments) {
+  return ops::iterate(steps, states, [&](const Value& iteration, Values arguments) {
     for (std::size_t i = 0; i < sequences.size(); ++i)
       arguments.push_back(
-          gather(sequences[i], backward[i] != 0 ? -1 - iteration : iteration, axes[i]));
-    return c.scope().run_inner(graph, arguments, iteration);
+          take(sequences[i], backward[i] != 0 ? -1 - iteration : iteration, axes[i]));
+    return c.scope().run_inner(graph, arguments);
   });
 }
 
@@ -97,13 +97,13 @@ Values scan(Call& c, const GraphProto& graph, const Values& states, Values seque
 Values scan_batch(Call& c, const GraphProto& graph, const Values& states, const Values& sequences) {
   const Ints backward = for_each_scanned(c, "directions", sequences.size());
   const Size longest = sequences[0].size(1);
-  return ops::repeat(sequences[0].size(0), {}, [&](const Value& example, const Values&) {
-    const Size length = c.has_input(0) ? c.size_of(gather(c[0], example)) : longest;
+  return ops::iterate(sequences[0].size(0), {}, [&](const Value& example, const Values&) {
+    const Size length = c.has_input(0) ? c.size_of(take(c[0], example, 0)) : longest;
     Values own_states;
     Values own_sequences;
-    for (const Value& state : states) own_states.push_back(gather(state, example));
+    for (const Value& state : states) own_states.push_back(take(state, example, 0));
     for (const Value& sequence : sequences)
-      own_sequences.push_back(slice(gather(sequence, example), 0, 0, length));
+      own_sequences.push_back(ops::narrow(take(sequence, example, 0), 0, 0, length));
     Values results = scan(c, graph, own_states, own_sequences, Ints(sequences.size(), 0), backward);
     for (Value& result : std::span(results).subspan(states.size())) {
       Sizes after(result.rank(), 0);
@@ -132,7 +132,7 @@ Replacement convert_scan(Call& c) {
   const Ints backward = for_each_scanned(c, "scan_output_directions", outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i] =
-        ops::move_axis(backward[i] != 0 ? ops::reverse(outputs[i], 0) : outputs[i], 0, axes[i]);
+        ops::move_axis(backward[i] != 0 ? reverse(outputs[i], 0) : outputs[i], 0, axes[i]);
   return results;
 }
 

@@ -29,19 +29,19 @@ Complex product_of(const Complex& a, const Complex& b, Multiply multiply) {
 /// exp(-2πi k / n), for integers k.
 Complex roots(const Value& k, const Size& n, DType dtype) {
   const Value turns =
-      cast(ops::rem(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
+      cast(fmod(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
   const Value angles = turns * (-2 * std::numbers::pi);
-  return Complex{ops::cos(angles), ops::sin(angles)}.map([&](const Value& part) {
+  return Complex{cos(angles), sin(angles)}.map([&](const Value& part) {
     // π is rounded, but the zeros at quarter turns are not.
     const Value table = cast(where(less(abs(part), 1e-15), 0, part), dtype);
     // Constant folding leaves alone what is so much larger than its inputs.
-    return table.node().is_constant ? constant(evaluate({table})[0]) : table;
+    return table.node().is_constant ? constant(evaluate_once({table})[0]) : table;
   });
 }
 
 /// exp(-2πi jk / n), as [rows j, columns k].
 Complex root_matrix(const Size& rows, const Size& columns, const Size& n, DType dtype) {
-  return roots(expand_dims(ops::arange(rows), {1}) * ops::arange(columns), n, dtype);
+  return roots(expand_dims(ops::indices_up_to(rows), {1}) * ops::indices_up_to(columns), n, dtype);
 }
 
 Complex direct(const Complex& x) {
@@ -73,8 +73,8 @@ Complex by_convolution(const Complex& x, const Size& length, Longer transform) {
   const Size n = x.real.size(1);
   const DType dtype = x.real.dtype();
   const auto chirp_at = [&](const Value& j) { return roots(j * j, 2 * n, dtype); };
-  const Complex chirp = chirp_at(ops::arange(n));
-  const Value places = expand_dims(ops::arange(length), {0});
+  const Complex chirp = chirp_at(ops::indices_up_to(n));
+  const Value places = expand_dims(ops::indices_up_to(length), {0});
   const Complex filter =
       transform(chirp_at(minimum(places, to_value(length) - places)).conjugate());
   const Complex padded = product_of(x, chirp, mul).map([&](const Value& part) {
@@ -83,7 +83,7 @@ Complex by_convolution(const Complex& x, const Size& length, Longer transform) {
   const Complex sums =
       transform(product_of(transform(padded), filter, mul).conjugate()).conjugate();
   return product_of(
-      sums.map([&](const Value& part) { return slice(part, 1, 0, n) / to_value(length, dtype); }),
+      sums.map([&](const Value& part) { return ops::narrow(part, 1, 0, n) / to_value(length, dtype); }),
       chirp, mul);
 }
 
@@ -104,12 +104,12 @@ Complex of_free_length(const Complex& x) {
   const auto if_long = [&] {
     // The factors of n are not known, but those of a square are.
     const Value root = sqrt(to_value(2 * n, DType::kF64));
-    const Size side = max(Trace::measure(cast(ops::ceil(root), DType::kI64)), 1);
+    const Size side = max(Trace::measure(cast(ceil(root), DType::kI64)), 1);
     return parts(by_convolution(
         x, side * side, [&](const Complex& z) { return in_two_steps(z, side, side, direct); }));
   };
   const Values result =
-      ops::cond(is_less(kMaxDirect, n), if_long, [&] { return parts(direct(x)); });
+      ops::branch(is_less(kMaxDirect, n), if_long, [&] { return parts(direct(x)); });
   return {result[0], result[1]};
 }
 
@@ -124,7 +124,7 @@ Complex fourier_transform(const Complex& x) {
   Complex spectra = n.is_constant() ? of_known_length(rows) : of_free_length(rows);
   if (!x.imaginary) {
     // A bin that is its own mirror image is real. Rounding errors would give it a random phase.
-    const Value twice = ops::arange(n) * 2;
+    const Value twice = ops::indices_up_to(n) * 2;
     spectra.imaginary =
         where(logical_or(equal(twice, 0), equal(twice, to_value(n))), 0, spectra.imaginary);
   }

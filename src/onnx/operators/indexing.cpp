@@ -21,9 +21,9 @@ Replacement convert_gather(Call& c) {
   if (c[1].rank() == 0 && c[1].node().is_literal() && is_integer(c[1].dtype())) {
     const Size index = c.size(1);
     if (surely_less(index, size) && surely_at_most(0 - size, index))
-      return squeeze(slice(c[0], axis, index.value() < 0 ? index + size : index, 1), {axis});
+      return squeeze(ops::narrow(c[0], axis, index.value() < 0 ? index + size : index, 1), {axis});
   }
-  return gather(c[0], c[1], axis);
+  return take(c[0], c[1], axis);
 }
 
 /// Their number decides a rank.
@@ -52,14 +52,14 @@ Replacement convert_non_zero(Call& c) {
 Replacement convert_compress(Call& c) {
   if (c[1].rank() != 1) fail("the condition must have one axis, and is {}", c[1].type());
   const auto axis = c.find<std::int64_t>("axis");
-  return gather(axis ? c[0] : flatten(c[0]), ops::true_positions(c[1]), axis.value_or(0));
+  return take(axis ? c[0] : flatten(c[0]), ops::true_positions(c[1]), axis.value_or(0));
 }
 
 Replacement convert_top_k(Call& c) {
   const std::int64_t axis = c.integer("axis", -1);
   c.ignore("sorted");  // They always are.
   const Size count = c.opset < 10 ? c.get<std::int64_t>("k") : c.size(1);
-  const Value positions = ops::argsort(c[0], axis, count, c.flag("largest", true));
+  const Value positions = ops::sorted_positions(c[0], axis, count, c.flag("largest", true));
   return Values{ops::take_along(c[0], positions, axis), positions};
 }
 
@@ -74,7 +74,7 @@ Replacement convert_hardmax(Call& c) {
   const Value x = c.opset >= 13 ? c[0] : flatten(c[0], c.integer("axis", 1));
   const std::int64_t axis = c.opset >= 13 ? c.integer("axis", -1) : -1;
   const Value positions = iota(Type{DType::kI64, x.type().axes}, axis);
-  return reshape(cast(equal(positions, ops::argmax(x, axis)), x.dtype()), c[0].sizes());
+  return reshape(cast(equal(positions, ops::position_of_max(x, axis)), x.dtype()), c[0].sizes());
 }
 
 Replacement convert_one_hot(Call& c) {
@@ -86,7 +86,7 @@ Replacement convert_one_hot(Call& c) {
   const Value is_hot =
       equal(iota(type, axis), where(less(given, 0), given + to_value(depth), given));
   const Value choices = reshape(c[2], {2});
-  return where(is_hot, reshape(slice(choices, 0, 1, 1), {}), reshape(slice(choices, 0, 0, 1), {}));
+  return where(is_hot, reshape(ops::narrow(choices, 0, 1, 1), {}), reshape(ops::narrow(choices, 0, 0, 1), {}));
 }
 
 Replacement convert_reverse_sequence(Call& c) {
@@ -103,11 +103,11 @@ Replacement convert_reverse_sequence(Call& c) {
 /// The order that sorts the rows of a matrix: stable sorts, by each column from the last.
 Value order_of_rows(const Value& rows) {
   const Size& count = rows.size(0);
-  if (rows.size(1) == 1) return ops::argsort(flatten(rows), 0, count);
-  return ops::repeat(rows.size(1), {ops::arange(count)},
+  if (rows.size(1) == 1) return ops::sorted_positions(flatten(rows), 0, count);
+  return ops::iterate(rows.size(1), {ops::indices_up_to(count)},
                      [&](const Value& step, const Values& order) {
-                       const Value keys = gather(gather(rows, -1 - step, 1), order[0]);
-                       return Values{gather(order[0], ops::argsort(keys, 0, count))};
+                       const Value keys = take(take(rows, -1 - step, 1), order[0], 0);
+                       return Values{take(order[0], ops::sorted_positions(keys, 0, count), 0)};
                      })[0];
 }
 
@@ -119,28 +119,28 @@ Replacement convert_unique(Call& c) {
   const Value rows = reshape(items, {count, -1});
 
   const Value order = order_of_rows(rows);
-  const Value steps = ops::arange(count);
+  const Value steps = ops::indices_up_to(count);
   const Value differs =
-      logical_not(equal(gather(rows, order), gather(rows, gather(order, steps - 1))));
+      logical_not(equal(take(rows, order, 0), take(rows, take(order, steps - 1, 0), 0)));
   const Value is_new = logical_or(equal(steps, 0), amax(cast(differs, DType::kU8), Ints{1}));
   const Value groups = ops::cumulate(cast(is_new, DType::kI64), 0) - 1;
 
-  Value firsts = gather(order, ops::true_positions(is_new));
+  Value firsts = take(order, ops::true_positions(is_new), 0);
   const Size distinct = firsts.size(0);
-  Value inverse = ops::scatter(integers({count}, 0), order, groups, 0);
-  Value counts = ops::scatter(integers({distinct}, 0), groups, integers({count}, 1), 0, "sum");
+  Value inverse = ops::put(integers({count}, 0), order, groups, 0);
+  Value counts = ops::put(integers({distinct}, 0), groups, integers({count}, 1), 0, "sum");
   if (!c.flag("sorted", true)) {
-    const Value as_met = ops::argsort(firsts, 0, distinct);
-    firsts = gather(firsts, as_met);
-    counts = gather(counts, as_met);
-    inverse = gather(ops::argsort(as_met, 0, distinct), inverse);
+    const Value as_met = ops::sorted_positions(firsts, 0, distinct);
+    firsts = take(firsts, as_met, 0);
+    counts = take(counts, as_met, 0);
+    inverse = take(ops::sorted_positions(as_met, 0, distinct), inverse, 0);
   }
-  return Values{gather(x, firsts, axis.value_or(0)), firsts, inverse, counts};
+  return Values{take(x, firsts, axis.value_or(0)), firsts, inverse, counts};
 }
 
 constexpr Operator kOperators[] = {
-    {"ArgMax", arg_extreme<ops::argmax>},
-    {"ArgMin", arg_extreme<ops::argmin>},
+    {"ArgMax", arg_extreme<ops::position_of_max>},
+    {"ArgMin", arg_extreme<ops::position_of_min>},
     {"Compress", convert_compress},
     {"Gather", convert_gather},
     {"GatherElements",

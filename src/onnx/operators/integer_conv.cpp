@@ -34,7 +34,7 @@ Value patches(const Value& pixels, const Value& padding, const Window& window) {
     return pixels;
   }
   const Value outside = broadcast_to(padding, {pixels.size(0), pixels.size(1), 1, pixels.size(3)});
-  return gather(concatenate({pixels, outside}, 2), ops::transpose_matrices(window.places()), 2);
+  return take(concatenate({pixels, outside}, 2), ops::transpose_matrices(window.places()), 2);
 }
 
 }  // namespace

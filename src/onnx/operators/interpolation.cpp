@@ -55,7 +55,7 @@ Values Pixels::weighted(const std::vector<Taps>& taps) const {
 
   Values terms;
   for (const Tap& tap : choices) {
-    const Value pixel = gather(rows_, tap.is_read ? where(tap.is_read, tap.index, -1) : tap.index);
+    const Value pixel = take(rows_, tap.is_read ? where(tap.is_read, tap.index, -1) : tap.index, 0);
     terms.push_back(tap.weight ? pixel * expand_dims(cast(tap.weight, pixel.dtype()), {-1})
                                : pixel);
   }

@@ -19,7 +19,7 @@ Value negative_log_likelihood(Call& c, const Value& log_chances) {
   }
 
   const Value picked = squeeze(ops::take_along(log_chances, expand_dims(labels, {1}), 1), {1});
-  const Value weights = c.has_input(2) ? gather(ops::widened(of_sizes(c[2], {classes})), labels)
+  const Value weights = c.has_input(2) ? take(ops::widened(of_sizes(c[2], {classes})), labels, 0)
                                        : full(picked.type(), 1);
   const Value losses = where(ignored, 0, -picked * weights);
   const std::string reduction = c.choice("reduction", {"mean", "sum", "none"});

@@ -9,7 +9,6 @@
 #include "onnx/operators/quantization.hpp"
 #include "onnx/operators/windows.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/math.hpp"
 #include "ops/normalization.hpp"
 #include "ops/views.hpp"
 
@@ -45,9 +44,9 @@ Replacement convert_rms_norm(Call& c) {
 Replacement convert_embed_layer_norm(Call& c) {
   c.ignore("mask_index_type");
   const Value ids = of_rank(c[0], 2);
-  const Value places = c.has_input(8) ? gather(c[3], c[8]) : slice(c[3], 0, 0, ids.size(1));
-  Value total = gather(c[2], ids) + places;
-  if (c.has_input(1)) total = total + gather(c[4], c[1]);
+  const Value places = c.has_input(8) ? take(c[3], c[8], 0) : ops::narrow(c[3], 0, 0, ids.size(1));
+  Value total = take(c[2], ids, 0) + places;
+  if (c.has_input(1)) total = total + take(c[4], c[1], 0);
   const Value lengths = c.has_input(7) ? sum(cast(equal(c[7], 1), DType::kI32), Ints{1})
                                        : full(Type::with_sizes(DType::kI32, {ids.size(0)}), 0);
   return Values{layer_normalize(total, c[5], c[6], -1, c.real("epsilon", kEpsilon)), lengths,
@@ -98,7 +97,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_quantize_matmul},
     {"com.microsoft.EmbedLayerNormalization", convert_embed_layer_norm},
     {"com.microsoft.FastGelu", [](Call& c) -> Replacement {
-       return ops::gelu_tanh(plus_optional(c[0], c.optional(1))); }},
+       return gelu_tanh(plus_optional(c[0], c.optional(1))); }},
     {"com.microsoft.FusedConv", convert_fused_conv},
     {"com.microsoft.FusedGemm", convert_fused_gemm},
     {"com.microsoft.FusedMatMul", convert_fused_matmul},

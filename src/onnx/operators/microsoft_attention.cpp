@@ -13,8 +13,8 @@ Values unpack(const Value& packed, const Sizes& widths) {
   if (widths.size() != 3) fail("it needs 3 hidden sizes, not {}", widths.size());
   const Value x = ops::require(packed, {packed.size(-1), widths[0] + widths[1] + widths[2],
                                         "the queries, keys and values must fill the last axis"});
-  return {slice(x, -1, 0, widths[0]), slice(x, -1, widths[0], widths[1]),
-          slice(x, -1, widths[0] + widths[1], widths[2])};
+  return {ops::narrow(x, -1, 0, widths[0]), ops::narrow(x, -1, widths[0], widths[1]),
+          ops::narrow(x, -1, widths[0] + widths[1], widths[2])};
 }
 
 /// Which keys a mask lets through. It has a number that is 0 for padding, for each key or for each
@@ -27,8 +27,8 @@ Value unpadded_keys(const Value& mask, const Value& keys, const Size& batch) {
                                                 "a mask has one or two numbers for each sequence"}),
                             DType::kI64);
   const Value both = expand_dims(pad(bounds, {0}, {batch * 2 - length}), {1, 2, 3});
-  return logical_and(less(keys, slice(both, 0, 0, batch)),
-                     greater_equal(keys, slice(both, 0, batch, batch)));
+  return logical_and(less(keys, ops::narrow(both, 0, 0, batch)),
+                     greater_equal(keys, ops::narrow(both, 0, batch, batch)));
 }
 
 /// What Attention and MultiHeadAttention share. `mask` and `bias` may be no value.
@@ -54,7 +54,7 @@ Values attend_to_self(Call& c, const Value& projected, const Value& mask, const 
       projected, widths ? Sizes(widths->begin(), widths->end()) : Sizes(3, projected.size(-1) / 3));
   const std::int64_t heads = positive(c, "num_heads");
   const auto remembered = [&](std::int64_t which) {
-    return past ? squeeze(slice(of_rank(past, 5), 0, which, 1), {0}) : Value();
+    return past ? squeeze(ops::narrow(of_rank(past, 5), 0, which, 1), {0}) : Value();
   };
   const Value k = after_past(remembered(0), split_heads(parts[1], heads));
   const Value v = after_past(remembered(1), split_heads(parts[2], heads));
@@ -84,7 +84,7 @@ Replacement convert_multi_head_attention(Call& c) {
   const std::size_t packed = c[0].rank() == 5 ? 0 : (c[1].rank() == 5 ? 1 : 3);
   const auto given = [&](std::size_t number) {
     if (number < packed) return c[number];
-    const Value part = slice(c[packed], 3, static_cast<std::int64_t>(number - packed), 1);
+    const Value part = ops::narrow(c[packed], 3, static_cast<std::int64_t>(number - packed), 1);
     return flatten(part, 2);
   };
   const Size width = of_rank(given(0), 3).size(2);
@@ -93,7 +93,7 @@ Replacement convert_multi_head_attention(Call& c) {
     if (given(number).rank() == 4) return given(number);
     const Value x = of_rank(given(number), 3);
     const Size start = width * static_cast<std::int64_t>(number);
-    return split_heads(c.has_input(3) ? x + slice(of_rank(c[3], 1), 0, start, x.size(2)) : x,
+    return split_heads(c.has_input(3) ? x + ops::narrow(of_rank(c[3], 1), 0, start, x.size(2)) : x,
                        heads);
   };
   const Value k = after_past(c.optional(6), operand(1));
@@ -123,27 +123,27 @@ Replacement convert_group_query_attention(Call& c) {
   // A first prompt has no past, and is padded at its end.
   const Value pasts =
       where(equal(to_value(longest), to_value(count)), 0, lengths - to_value(count));
-  const Value positions = pasts + ops::arange(count);
+  const Value positions = pasts + ops::indices_up_to(count);
 
   const bool interleaved = c.flag("rotary_interleaved");
   if (c.flag("do_rotary")) {
     const Value rows = c.has_input(9) ? c[9] : positions;
-    const Value cosines = gather(c[7], rows);
-    const Value sines = gather(c[8], rows);
+    const Value cosines = take(c[7], rows, 0);
+    const Value sines = take(c[8], rows, 0);
     q = rotate(q, cosines, sines, interleaved);
     k = rotate(k, cosines, sines, interleaved);
   }
   const auto present = [&](std::size_t number, const Value& x) {
-    const Value past = c.has_input(number) ? of_rank(c[number], 4) : slice(x, 2, 0, 0);
+    const Value past = c.has_input(number) ? of_rank(c[number], 4) : ops::narrow(x, 2, 0, 0);
     const Value roomy = pad(past, {0, 0, 0, 0}, {0, 0, max(longest - past.size(2), 0), 0});
     return write_positions(roomy, positions, x, 2);
   };
   const Value keys = present(3, k);
   const Value values = present(4, split_heads(parts[2], groups));
 
-  Attention attention(q, slice(keys, 2, 0, longest), slice(values, 2, 0, longest),
+  Attention attention(q, ops::narrow(keys, 2, 0, longest), ops::narrow(values, 2, 0, longest),
                       c.real("scale", 0), c.real("softcap", 0));
-  if (c.has_input(10)) attention.add(slice(c[10], -1, 0, longest));
+  if (c.has_input(10)) attention.add(ops::narrow(c[10], -1, 0, longest));
   const Value ages = expand_dims(positions, {1, 3}) - attention.key_positions();
   attention.allow_only(greater_equal(ages, 0));
   const std::int64_t window = c.integer("local_window_size", -1);
@@ -164,9 +164,9 @@ Replacement convert_rotary_embedding(Call& c) {
       c[0].rank() == 4 ? c[0] : split_heads(c[0], heads > 0 ? heads : c[0].size(-1) / turning);
   // One position is that of the first token.
   const Value positions =
-      c[1].rank() == 2 ? c[1] : expand_dims(lone_element(c[1]) + ops::arange(x.size(2)), {0});
+      c[1].rank() == 2 ? c[1] : expand_dims(lone_element(c[1]) + ops::indices_up_to(x.size(2)), {0});
   const auto table = [&](std::size_t number) {
-    return slice(gather(c[number], positions), -1, 0, turning / 2);
+    return ops::narrow(take(c[number], positions, 0), -1, 0, turning / 2);
   };
   const Value y = rotate(x, table(2), table(3), c.flag("interleaved"));
   return c[0].rank() == 4 ? y : merge_heads(y);

@@ -28,10 +28,10 @@ Value unpack(const Value& bytes, std::int64_t bits, bool high_first = false) {
   if (bytes.dtype() != DType::kU8) fail("{} must be packed in u8", bytes.type());
   Sizes sizes = bytes.sizes();
   sizes[resolve_axis(-1, sizes.size())] = bytes.size(-1) * (8 / bits);
-  const Value offsets = ops::arange(8 / bits, DType::kU8) * bits;
+  const Value offsets = ops::indices_up_to(8 / bits, DType::kU8) * bits;
   const Value shifted =
-      ops::shift_right(expand_dims(bytes, {-1}), high_first ? 8 - bits - offsets : offsets);
-  return reshape(ops::bit_and(shifted, (1 << bits) - 1), sizes);
+      right_shift(expand_dims(bytes, {-1}), high_first ? 8 - bits - offsets : offsets);
+  return reshape(bitwise_and(shifted, (1 << bits) - 1), sizes);
 }
 
 /// Input 0, whose last axis must be as the attribute K says.
@@ -52,7 +52,7 @@ Replacement convert_matmul_n_bits(Call& c) {
 
   Value zeros = c.has_input(3) ? reshape(c[3], {columns, -1}) : Value();
   if (zeros && !is_float(zeros.dtype())) {
-    zeros = cast(slice(unpack(zeros, bits), 1, 0, blocks), c[2].dtype());
+    zeros = cast(ops::narrow(unpack(zeros, bits), 1, 0, blocks), c[2].dtype());
   }
   const Value y = ops::matmul_blocks(a, reshape(c[1], {columns, blocks, Size(block) * bits / 8}),
                                      reshape(c[2], {columns, blocks}), zeros, bits, block);
@@ -65,13 +65,13 @@ Replacement convert_matmul_bnb4(Call& c) {
   if (kind != 0 && kind != 1) fail("there is no quant_type {}", kind);
   const Sizes sizes{positive(c, "N"), positive(c, "K")};
   const Size count = sizes[0] * sizes[1];
-  const Value codes = slice(unpack(flatten(c[1]), 4, true), 0, 0, count);
+  const Value codes = ops::narrow(unpack(flatten(c[1]), 4, true), 0, 0, count);
   const Value codebook =
       constant_list<float>({std::begin(kCodebooks[kind]), std::end(kCodebooks[kind])});
   const Value scales =
       over_blocks(ops::widened(flatten(c[2])), 0, positive(c, "block_size"), count);
   const Value weights =
-      reshape(cast(gather(codebook, cast(codes, DType::kI32)) * scales, c[0].dtype()), sizes);
+      reshape(cast(take(codebook, cast(codes, DType::kI32), 0) * scales, c[0].dtype()), sizes);
   return matmul(c[0], c.flag("transB", true) ? ops::transpose_matrices(weights) : weights);
 }
 
@@ -87,18 +87,18 @@ Replacement convert_gather_block_quantized(Call& c) {
   }
 
   // Only what is gathered is unpacked, so the table stays small.
-  const Value codes = packed ? unpack(gather(c[0], c[1], along), bits) : gather(c[0], c[1], along);
+  const Value codes = packed ? unpack(take(c[0], c[1], along), bits) : take(c[0], c[1], along);
   const auto for_each_code = [&](const Value& table) {
     if (along == across) {
       const Value rows = ops::checked_indices(c[1], c[0].size(along));
-      return gather(table, ops::div_truncating(rows, block), along);
+      return take(table, ops::div_truncating(rows, block), along);
     }
     const std::int64_t axis = across < along ? across : across - static_cast<std::int64_t>(rank);
-    return over_blocks(gather(table, c[1], along), axis, block, codes.size(axis));
+    return over_blocks(take(table, c[1], along), axis, block, codes.size(axis));
   };
   Value zero = packed ? ops::scalar(DType::kU8, 1 << (bits - 1)) : Value();
   if (c.has_input(3))
-    zero = for_each_code(packed ? slice(unpack(c[3], bits), -1, 0, c[2].size(-1)) : c[3]);
+    zero = for_each_code(packed ? ops::narrow(unpack(c[3], bits), -1, 0, c[2].size(-1)) : c[3]);
   return cast(Quantized{codes, for_each_code(of_rank(c[2], rank)), zero}.real(), c[2].dtype());
 }
 

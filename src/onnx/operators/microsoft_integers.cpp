@@ -24,7 +24,7 @@ Replacement convert_dynamic_quantize_lstm(Call& c) {
   return lstm(c, [](const Call& node, const Value& x, std::size_t number, std::int64_t direction,
                     const Size& width) {
     const auto part = [&](std::size_t input) {
-      return squeeze(slice(node[input], 0, direction, 1), {0});
+      return squeeze(ops::narrow(node[input], 0, direction, 1), {0});
     };
     const std::size_t scale = 6 + 2 * number;
     return real_product(quantize_dynamically(x), {of_sizes(part(number), {x.size(-1), width}),

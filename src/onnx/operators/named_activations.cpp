@@ -15,10 +15,10 @@ using X = const Value&;
 constexpr NamedActivation kActivations[] = {
     {"Relu", [](X x, double, double) { return relu(x); }},
     {"Sigmoid", [](X x, double, double) { return sigmoid(x); }},
-    {"Softplus", [](X x, double, double) { return relu(x) + ops::log1p(exp(-abs(x))); }},
+    {"Softplus", [](X x, double, double) { return relu(x) + log1p(exp(-abs(x))); }},
     {"Softsign", [](X x, double, double) { return x / (abs(x) + 1); }},
     {"Tanh", [](X x, double, double) { return tanh(x); }},
-    {"Elu", [](X x, double a, double) { return where(less(x, 0), ops::expm1(x) * a, x); }, 1, 1},
+    {"Elu", [](X x, double a, double) { return where(less(x, 0), expm1(x) * a, x); }, 1, 1},
     {"LeakyRelu", [](X x, double a, double) { return where(less(x, 0), x * a, x); }, 1, 0.01},
     {"ThresholdedRelu", [](X x, double a, double) { return where(greater(x, a), x, 0); }, 1, 1},
     {"Affine", [](X x, double a, double b) { return x * a + b; }, 2, 1, 0},

@@ -6,7 +6,6 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/operands.hpp"
 #include "ops/control.hpp"
-#include "ops/einsum.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/views.hpp"
@@ -19,12 +18,12 @@ namespace {
 Values eliminate(const Value& k, const Values& carried) {
   const Value& a = carried[0];
   const Value at = reshape(k, {1});
-  const Value rows = expand_dims(ops::arange(a.size(1)), {1});
-  const Value best = ops::argmax(where(less(rows, k), -1, abs(gather(a, at, 2))), 1);
+  const Value rows = expand_dims(ops::indices_up_to(a.size(1)), {1});
+  const Value best = ops::position_of_max(where(less(rows, k), -1, abs(take(a, at, 2))), 1);
   const Value pivot_row = ops::take_at(a, best, 1);
-  const Value pivot = gather(pivot_row, at, 2);
-  const Value swapped = where(equal(rows, best), gather(a, at, 1), a);
-  const Value factors = where(equal(pivot, 0), 0, gather(swapped, at, 2) / pivot);
+  const Value pivot = take(pivot_row, at, 2);
+  const Value swapped = where(equal(rows, best), take(a, at, 1), a);
+  const Value factors = where(equal(pivot, 0), 0, take(swapped, at, 2) / pivot);
   return {swapped - factors * pivot_row, carried[1] * where(equal(best, k), pivot, -pivot)};
 }
 
@@ -37,7 +36,7 @@ Replacement convert_det(Call& c) {
   sizes.resize(sizes.size() - 2);
   const Size count = product(sizes);
   const Value ones = full(Type::with_sizes(square.dtype(), {count, 1, 1}), 1);
-  const Values last = ops::repeat(n, {reshape(square, {count, n, n}), ones}, eliminate);
+  const Values last = ops::iterate(n, {reshape(square, {count, n, n}), ones}, eliminate);
   return cast(reshape(last[1], sizes), c[0].dtype());
 }
 
@@ -45,7 +44,7 @@ constexpr Operator kOperators[] = {
     {"Det", convert_det},
     {"Einsum",
      [](Call& c) -> Replacement {
-       return ops::einsum(c.get<std::string>("equation"), c.inputs());
+       return einsum(c.get<std::string>("equation"), c.inputs());
      }},
     {"Gemm", [](Call& c) -> Replacement { return gemm(c); }},
     {"MatMul", [](Call& c) -> Replacement { return matmul(c[0], c[1]); }},

@@ -16,7 +16,7 @@ enum Input : std::uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepho
 using Names = std::vector<std::string>;
 
 /// Element `index` of the first axis.
-Value item(const Value& x, std::int64_t index) { return squeeze(slice(x, 0, index, 1), {0}); }
+Value item(const Value& x, std::int64_t index) { return squeeze(ops::narrow(x, 0, index, 1), {0}); }
 
 Value project_floats(const Call& c, const Value& x, std::size_t number, std::int64_t direction,
                      const Size& width) {
@@ -49,7 +49,7 @@ class Recurrence {
 
   /// `count` of the gates that lie side by side on the last axis.
   Value gate(const Value& all, std::int64_t first, std::int64_t count = 1) const {
-    return slice(all, -1, hidden_ * first, hidden_ * count);
+    return ops::narrow(all, -1, hidden_ * first, hidden_ * count);
   }
 
   /// One direction of an input that holds `count` vectors of the hidden size.
@@ -145,16 +145,16 @@ class Recurrence {
       lengths = expand_dims(cast(of_sizes(c_[kLengths], {batch}), DType::kI64), {1});
     }
 
-    Values results = ops::repeat(steps, initial, [&](const Value& iteration, const Values& states) {
+    Values results = ops::iterate(steps, initial, [&](const Value& iteration, const Values& states) {
       const Value step = backward ? to_value(steps - 1) - iteration : iteration;
-      Values next = cell(direction, gather(projected, step), states);
+      Values next = cell(direction, take(projected, step, 0), states);
       next.push_back(next[0]);
       for (std::size_t i = 0; lengths && i < next.size(); ++i) {
         next[i] = where(less(step, lengths), next[i], i < state_count ? Operand(states[i]) : 0);
       }
       return next;
     });
-    if (backward) results.back() = ops::reverse(results.back(), 0);
+    if (backward) results.back() = reverse(results.back(), 0);
     return results;
   }
 

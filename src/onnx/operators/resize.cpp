@@ -22,7 +22,7 @@ Values elements(const Value& list) {
   of_rank(list, 1);
   Values all;
   if (list.node().is_constant) {
-    const Tensor tensor = list.node().is_literal() ? list.node().tensor : evaluate({list})[0];
+    const Tensor tensor = list.node().is_literal() ? list.node().tensor : evaluate_once({list})[0];
     for (std::int64_t i = 0; i < tensor.count(); ++i) {
       const Scalar number = load(tensor.dtype(), tensor.bytes(), i);
       all.push_back(ops::scalar(DType::kF64, number.to_double(tensor.dtype())));
@@ -32,7 +32,7 @@ Values elements(const Value& list) {
       std::ranges::copy(elements(part), back_inserter(all));
   } else {
     for (std::int64_t i = 0; i < list.size(0).value(); ++i)
-      all.push_back(cast(reshape(slice(list, 0, i, 1), {}), DType::kF64));
+      all.push_back(cast(reshape(ops::narrow(list, 0, i, 1), {}), DType::kF64));
   }
   return all;
 }
@@ -137,17 +137,17 @@ struct Resampler {
     Value is_inside = ops::scalar(DType::kBool, 1);
     for (const Stretch& s : stretches) {
       const Value at = coordinates(s);
-      x = mode == "nearest" ? gather(x, clamped_index(nearest(at, s), s.from), s.axis)
+      x = mode == "nearest" ? take(x, clamped_index(nearest(at, s), s.from), s.axis)
                             : blend(ops::widened(x), at, s);
       is_inside = logical_and(is_inside, along(is_within(at, s.from), s.axis, x.rank()));
     }
     if (transform == "tf_crop_and_resize") x = where(is_inside, x, ops::scalar(x.dtype(), outside));
-    return is_rounded ? ops::cast_saturating(ops::round(x), dtype) : cast(x, dtype);
+    return is_rounded ? ops::cast_saturating(round(x), dtype) : cast(x, dtype);
   }
 
   /// Where each pixel of the result lies in the image.
   Value coordinates(const Stretch& s) const {
-    const Value i = ops::arange(s.to, DType::kF64);
+    const Value i = ops::indices_up_to(s.to, DType::kF64);
     const auto unscaled = [&](const Value& position) {
       const Value exact = position * s.over / s.times;
       // A given scale has been rounded to f32, so a tie is one only to that precision.
@@ -171,11 +171,11 @@ struct Resampler {
   }
 
   Value nearest(const Value& at, const Stretch& s) const {
-    if (rounding == "round_prefer_floor") return ops::ceil(at - 0.5);
+    if (rounding == "round_prefer_floor") return ceil(at - 0.5);
     if (rounding == "round_prefer_ceil") return floor(at + 0.5);
     if (rounding == "floor") return floor(at);
-    if (rounding == "ceil") return ops::ceil(at);
-    return where(less(s.scale(), 1), ops::ceil(at), floor(at));  // Before opset 11.
+    if (rounding == "ceil") return ceil(at);
+    return where(less(s.scale(), 1), ceil(at), floor(at));  // Before opset 11.
   }
 
   /// The weighted sum of the pixels around each coordinate.
@@ -183,9 +183,9 @@ struct Resampler {
     const std::int64_t radius = mode == "linear" ? 1 : 2;
     const Value narrowing = antialias ? minimum(s.scale(), 1) : real(1);
     // An empty result has the scale 0, and needs no taps.
-    const Value span = where(greater(narrowing, 0), ops::ceil(radius / narrowing), 1);
+    const Value span = where(greater(narrowing, 0), ceil(radius / narrowing), 1);
     const Size reach = antialias ? c.size_of(cast(span, DType::kI64)) : radius;
-    const Value offsets = ops::arange(2 * reach, DType::kF64) - real(reach - 1);
+    const Value offsets = ops::indices_up_to(2 * reach, DType::kF64) - real(reach - 1);
     const Value taps = floor(at) + expand_dims(offsets, {1});
     const Value distances = (taps - at) * narrowing;
     Value weights = mode == "linear" ? linear_weight(distances) : cubic_weight(distances, cubic_a);
@@ -193,11 +193,11 @@ struct Resampler {
     if (exclude_outside || antialias) weights = weights / sum(weights, Ints{0});
     weights = along(cast(weights, x.dtype()), s.axis, x.rank());
     const Value indices = clamped_index(taps, s.from);
-    if (reach != radius) return sum(gather(x, indices, s.axis) * weights, Ints{s.axis});
+    if (reach != radius) return sum(take(x, indices, s.axis) * weights, Ints{s.axis});
 
     const auto term = [&](std::int64_t tap) {
-      return gather(x, flatten(slice(indices, 0, tap, 1)), s.axis) *
-             squeeze(slice(weights, 0, tap, 1), {0});
+      return take(x, flatten(ops::narrow(indices, 0, tap, 1)), s.axis) *
+             squeeze(ops::narrow(weights, 0, tap, 1), {0});
     };
     Value total = term(0);
     for (std::int64_t tap = 1; tap < 2 * radius; ++tap) total = total + term(tap);
@@ -266,7 +266,7 @@ Replacement convert_center_crop_pad(Call& c) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const auto axis = static_cast<std::size_t>(axes[i]);
     const Size kept = min(sizes[axis], wanted[i]);
-    x = slice(x, axes[i], (sizes[axis] - kept) / 2, kept);
+    x = ops::narrow(x, axes[i], (sizes[axis] - kept) / 2, kept);
     before[axis] = (wanted[i] - kept) / 2;
     sizes[axis] = wanted[i];
   }

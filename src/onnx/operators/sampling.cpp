@@ -14,7 +14,7 @@ constexpr std::size_t kMaxSampledRank = 4;
 /// How one axis is read. The defaults are those of DeformConv.
 struct Sampler {
   Taps taps(const Value& at, const Size& size) const {
-    if (mode == "nearest") return {tap(ops::round(at), size, {})};
+    if (mode == "nearest") return {tap(round(at), size, {})};
     const bool is_linear = mode.ends_with("linear");
     const std::int64_t radius = is_linear ? 1 : 2;
     const Value below = floor(at);
@@ -46,7 +46,7 @@ struct Sampler {
 
 /// The one tap of an axis that is not interpolated, and is `axis` of samples of this rank.
 Taps each_position(const Size& size, std::int64_t axis, std::size_t rank) {
-  return {{ops::move_axis(ops::with_rank(ops::arange(size), rank), -1, axis)}};
+  return {{ops::move_axis(ops::with_rank(ops::indices_up_to(size), rank), -1, axis)}};
 }
 
 Sizes sampled_sizes(const Value& x) {
@@ -68,7 +68,7 @@ Replacement convert_grid_sample(Call& c) {
   std::vector<Taps> taps{each_position(c[0].size(0), 0, grid.rank() - 1)};
   std::int64_t coordinate = std::ssize(space);  // The grid lists the last axis first.
   for (const Size& size : space) {
-    const Value share = squeeze(slice(grid, -1, --coordinate, 1), {-1}) + 1;
+    const Value share = squeeze(ops::narrow(grid, -1, --coordinate, 1), {-1}) + 1;
     const Value length = to_value(size, grid.dtype());
     taps.push_back(sampler.taps(
         sampler.align_corners ? share / 2 * (length - 1) : (share * length - 1) / 2, size));
@@ -91,12 +91,12 @@ Replacement convert_affine_grid(Call& c) {
   column_sizes.front() = c[0].size(0);
   column_sizes.back() = rank;
 
-  const auto column = [&](std::int64_t i) { return reshape(slice(theta, 2, i, 1), column_sizes); };
+  const auto column = [&](std::int64_t i) { return reshape(ops::narrow(theta, 2, i, 1), column_sizes); };
   Value grid = column(rank);
   Sizes along{1};
   for (std::int64_t i = 0; i < rank; ++i) {
     const Size& size = sizes.rbegin()[i];
-    const Value twice = ops::arange(size, theta.dtype()) * 2;
+    const Value twice = ops::indices_up_to(size, theta.dtype()) * 2;
     const Value steps = align_corners ? twice / to_value(max(size - 1, 1), theta.dtype())
                                       : (twice + 1) / to_value(size, theta.dtype());
     along.insert(along.begin(), size);
@@ -127,7 +127,7 @@ Replacement convert_deform_conv(Call& c) {
   std::vector<Taps> taps{each_position(batch, 0, 4)};
   for (std::size_t axis = 0; axis < window.image.size(); ++axis) {
     const Value regular = expand_dims(ops::transpose_matrices(window.coordinates(axis)), {2});
-    const Value offset = squeeze(slice(offsets, 4, static_cast<std::int64_t>(axis), 1), {4});
+    const Value offset = squeeze(ops::narrow(offsets, 4, static_cast<std::int64_t>(axis), 1), {4});
     taps.push_back(Sampler().taps(cast(regular, offset.dtype()) + offset, window.image[axis]));
   }
   taps.push_back(each_position(groups, 3, 4));

@@ -24,7 +24,7 @@ Values lists_from(Call& c, const Size& count, std::size_t list_count,
   };
   Values lists(list_count, ops::empty_list(c[0].dtype()));
   if (!count.is_constant() || count.value() == 0 || count.value() > kMostUnrolled)
-    return ops::repeat(count, lists, extend);
+    return ops::iterate(count, lists, extend);
   for (std::int64_t position = 0; position < count.value(); ++position)
     lists = extend(to_value(position), lists);
   return lists;
@@ -36,7 +36,7 @@ Replacement convert_split_to_sequence(Call& c) {
   const Size size = c[0].size(axis);
   if (c.has_input(1) && !is_integer(c[1].dtype())) fail("the lengths must be integers");
   if (c.has_input(1) && c[1].rank() > 0 && c[1].type().is_static()) {
-    const Values parts = ops::split(c[0], axis, c.sizes(1));
+    const Values parts = ops::cut(c[0], axis, c.sizes(1));
     return parts.empty() ? ops::empty_list(c[0].type()) : ops::list_of(parts);
   }
   if (c.has_input(1) && c[1].rank() > 0) {
@@ -46,15 +46,15 @@ Replacement convert_split_to_sequence(Call& c) {
     const Value x = ops::require(c[0], {total, size, "the parts do not add up to the axis"});
     const Value starts = ops::cumulate(c[1], 0) - c[1];
     return lists_from(c, c[1].size(0), 1, [&](const Size& position, const Value& part) {
-      if (each) return Values{slice(x, axis, position * each->integer(), each->integer())};
-      return Values{slice(x, axis, c.size_of(gather(starts, part)), c.size_of(gather(c[1], part)))};
+      if (each) return Values{ops::narrow(x, axis, position * each->integer(), each->integer())};
+      return Values{ops::narrow(x, axis, c.size_of(take(starts, part, 0)), c.size_of(take(c[1], part, 0)))};
     });
   }
   const Size length = c.has_input(1) ? c.size(1) : 1;
   if (surely_less(length, 1)) fail("a part cannot have the length {}", length);
   return lists_from(c, (size + length - 1) / length, 1, [&](const Size& position, const Value&) {
     const Size start = position * length;
-    const Value part = slice(c[0], axis, start, length == 1 ? 1 : min(length, size - start));
+    const Value part = ops::narrow(c[0], axis, start, length == 1 ? 1 : min(length, size - start));
     return Values{drops_axis ? squeeze(part, {axis}) : part};
   });
 }
@@ -62,12 +62,12 @@ Replacement convert_split_to_sequence(Call& c) {
 Replacement convert_sequence_map(Call& c) {
   const Subgraph graph = c.get<Subgraph>("body");
   return lists_from(c, ops::length(c[0]), graph->outputs.size(),
-                    [&](const Size& position, const Value& iteration) {
+                    [&](const Size& position, const Value&) {
                       Values arguments = c.inputs();
                       for (Value& argument : arguments) {
                         if (argument.type().is_list) argument = ops::item(argument, position);
                       }
-                      return c.scope().run_inner(*graph, arguments, iteration);
+                      return c.scope().run_inner(*graph, arguments);
                     });
 }
 

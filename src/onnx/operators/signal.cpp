@@ -14,7 +14,7 @@ namespace {
 Complex split_parts(const Value& x) {
   const std::int64_t parts = x.size(-1).value();
   if (parts != 1 && parts != 2) fail("the last axis of {} must have size 1 or 2", x.type());
-  const auto part = [&](std::int64_t i) { return squeeze(slice(ops::widened(x), -1, i, 1), {-1}); };
+  const auto part = [&](std::int64_t i) { return squeeze(ops::narrow(ops::widened(x), -1, i, 1), {-1}); };
   return {part(0), parts == 2 ? part(1) : Value()};
 }
 
@@ -28,7 +28,7 @@ Value join_parts(const Complex& z, DType dtype) {
 Complex with_length(const Complex& z, const Size& length) {
   return z.map([&](const Value& part) {
     Sizes sizes = part.sizes();
-    const Value kept = slice(part, -1, 0, min(sizes.back(), length));
+    const Value kept = ops::narrow(part, -1, 0, min(sizes.back(), length));
     sizes.back() = length;
     return ops::spread(kept, Sizes(sizes.size(), 0), Ints(sizes.size(), 1), sizes);
   });
@@ -45,7 +45,7 @@ Complex backward(const Complex& z, const Size& length, bool onesided) {
   if (onesided) {
     // A bin stands for its mirror image too, unless it is its own. Those past the middle are
     // unused.
-    const Value twice = ops::arange(length) * 2;
+    const Value twice = ops::indices_up_to(length) * 2;
     const Value n = to_value(length);
     const Value uses = cast(less_equal(twice, n), DType::kI64) +
                        cast(logical_and(greater(twice, 0), less(twice, n)), DType::kI64);
@@ -82,12 +82,12 @@ Replacement convert_stft(Call& c) {
       signal, {min(min(min(step, length), signal.size(1) - length + 1), 1), 1,
                "the step and the frame must be at least 1, and the signal at least one frame"});
 
-  const Value starts = ops::arange((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
-  const Value places = expand_dims(starts, {1}) + ops::arange(length);
+  const Value starts = ops::indices_up_to((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
+  const Value places = expand_dims(starts, {1}) + ops::indices_up_to(length);
   // In f32, a bin of a few terms often cancels to exactly 0, and models divide by it for the phase.
   const bool is_short = surely_at_most(length, 32);
   const Complex frames = split_parts(checked).map([&](const Value& part) {
-    const Value samples = gather(is_short ? cast(part, DType::kF64) : part, places, 1);
+    const Value samples = take(is_short ? cast(part, DType::kF64) : part, places, 1);
     return c.has_input(2) ? samples * cast(of_sizes(c[2], {length}), samples.dtype()) : samples;
   });
   return join_parts(forward(frames, c.flag("onesided", true)), signal.dtype());
@@ -98,8 +98,8 @@ Value cosine_window(Call& c, double a, double b, double d) {
   const Size size = c.size(0);
   const Size period = c.flag("periodic", true) ? size : size - 1;
   const Value angles =
-      ops::arange(size, DType::kF64) * (2 * std::numbers::pi) / to_value(period, DType::kF64);
-  return cast(a - ops::cos(angles) * b + ops::cos(angles * 2) * d,
+      ops::indices_up_to(size, DType::kF64) * (2 * std::numbers::pi) / to_value(period, DType::kF64);
+  return cast(a - cos(angles) * b + cos(angles * 2) * d,
               c.dtype("output_datatype", DType::kF32));
 }
 
@@ -107,15 +107,15 @@ Replacement convert_mel_weight_matrix(Call& c) {
   const Size bands = c.size(0);
   const auto number = [&](std::size_t input) { return cast(lone_element(c[input]), DType::kF64); };
   // The mel scale, but for a factor that cancels.
-  const Value lowest = ops::log1p(number(3) / 700);
-  const Value step = (ops::log1p(number(4) / 700) - lowest) / to_value(bands + 2, DType::kF64);
-  const Value hertz = ops::expm1(ops::arange(bands + 2, DType::kF64) * step + lowest) * 700;
+  const Value lowest = log1p(number(3) / 700);
+  const Value step = (log1p(number(4) / 700) - lowest) / to_value(bands + 2, DType::kF64);
+  const Value hertz = expm1(ops::indices_up_to(bands + 2, DType::kF64) * step + lowest) * 700;
   const Value edges = floor((number(1) + 1) * hertz / number(2));
-  const Value left = slice(edges, 0, 0, bands);
-  const Value peak = slice(edges, 0, 1, bands);
-  const Value right = slice(edges, 0, 2, bands);
+  const Value left = ops::narrow(edges, 0, 0, bands);
+  const Value peak = ops::narrow(edges, 0, 1, bands);
+  const Value right = ops::narrow(edges, 0, 2, bands);
 
-  const Value bins = expand_dims(ops::arange(c.size(1) / 2 + 1, DType::kF64), {1});
+  const Value bins = expand_dims(ops::indices_up_to(c.size(1) / 2 + 1, DType::kF64), {1});
   const Value slope = where(less(bins, peak), (bins - left) / maximum(peak - left, 1),
                             (right - bins) / maximum(right - peak, 1));
   return cast(where(equal(bins, peak), 1, relu(slope)), c.dtype("output_datatype", DType::kF32));
