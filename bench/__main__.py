@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import spool
-from bench import inference, report, training
+from bench import inference, operations, report, training
 from bench.suite import Case, MismatchError, Suite
 from bench.timing import THREADS, race
 
-SUITES = [inference.SUITE, training.SUITE]
+SUITES = [inference.SUITE, training.SUITE, operations.SUITE]
 
 
 def processor() -> str:
@@ -37,7 +37,7 @@ def main() -> int:
     if not any(select(suite, arguments.words) for suite in SUITES):
         parser.error(f"the cases are: {'; '.join(c.name for s in SUITES for c in s.cases)}")
 
-    print(f"Spool {spool.__version__} on {processor()}, {THREADS} threads, fp32.")
+    print(f"Spool {spool.__version__} on {processor()}, fp32, {THREADS} threads by default.")
     print("Each cell is the median / the 5th percentile.", flush=True)
     status = 0
     for suite in SUITES:

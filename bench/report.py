@@ -28,7 +28,10 @@ def table(suite: Suite, results: dict[Case, Result]) -> str:
     rows = [[suite.title, "Spool, ms", f"{suite.peer}, ms", "Speed-up", "Peer against itself"]]
     for case, result in results.items():
         name = case.name if case.in_mean else f"{case.name} (not in the mean)"
-        times = [milliseconds(result.spool), milliseconds(result.peer)]
+        times = [
+            milliseconds(result.spool),
+            f"{milliseconds(result.peer)} {result.peer_name}".strip(),
+        ]
         rows.append([name, *times, *ratios([result])])
     counted = [result for case, result in results.items() if case.in_mean]
     if len(counted) > 1:

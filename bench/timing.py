@@ -4,7 +4,7 @@ import gc
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Rivals:
     spool: Call
     peer: Call
     twin: Call
+    peer_name: str = field(default="", kw_only=True)
+    """Given where it differs among the cases of a suite."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Result:
     spool: Timing
     peer: Timing
     twin: Timing
+    peer_name: str = ""
 
 
 def wait_until_idle() -> None:
@@ -78,4 +81,5 @@ def race(rivals: Rivals, rounds: int) -> Result:
                 times[index] += take_turn(calls[index])
     finally:
         gc.enable()
-    return Result(*(Timing(*1000 * np.percentile(seconds, [5, 50])) for seconds in times))
+    spool, peer, twin = (Timing(*1000 * np.percentile(seconds, [5, 50])) for seconds in times)
+    return Result(spool, peer, twin, rivals.peer_name)

@@ -104,6 +104,8 @@ inline const std::vector<Case> kCases = {
   {"free_sizes", {"float[row=n, 4]", "float[row=m, 4]"}, OF(x[0] * x[1] / to_value(x[0].size(0) + 2, x[0].dtype()))},
   {"index", {"float[3, 5, 7]"}, OF(x[0] * iota(x[0].type(), 1) + iota(x[0].type(), 2))},
   {"not_finite", {"f32[5, 9]"}, OF(relu(spoiled(x[0])) + maximum(x[0], spoiled(x[0])) + minimum(spoiled(x[0]), 0))},
+  {"arithmetic_chain", {"f32[3, 1101]", "f32[3, 1]"},
+   OF(minimum(2 / (3 + relu(x[1] - abs(-maximum(x[1], x[0] * x[0] - 1)))), x[0]) / 3)},
 
   // Reductions.
   {"sum_all", {"float[70001]"}, OF(sum(x[0] * x[0]))},

@@ -1,4 +1,5 @@
 // Reading and writing by index.
+#include <atomic>
 #include <cstring>
 
 #include "devices/cpu/planning.hpp"
@@ -15,9 +16,6 @@ class Runs {
     const bool by_element = p.attributes().flag("elements");
     if (needs_dense_table || !by_element) p.make_dense(0);
     p.make_dense(1);
-    const std::int64_t index_count = element_count(indices_);
-    p.step.scratch_bytes = static_cast<std::size_t>(index_count) * sizeof(std::int64_t);
-
     const View table = p.view(0);
     const auto axis = static_cast<std::size_t>(p.attributes().integer("axis"));
     rule_ = {table.sizes[axis], primitives::negative_of(p.attributes())};
@@ -26,7 +24,7 @@ class Runs {
       views_ = {View{0, indices_, with(table.strides, axis, 0)}, View::dense(indices_)};
     } else {
       length_ = element_count(part(table.sizes, axis + 1, table.rank()));
-      const Shape sizes{element_count(part(table.sizes, 0, axis)), index_count};
+      const Shape sizes{element_count(part(table.sizes, 0, axis)), element_count(indices_)};
       views_ = {View{0, sizes, {rule_.size * length_, 0}}, View{0, sizes, {0, 1}}};
     }
     merge_axes(views_);
@@ -38,53 +36,78 @@ class Runs {
   std::int64_t length() const { return length_; }
   std::int64_t axis_size() const { return rule_.size; }
 
-  /// What the indices mean. Tasks may not fail, and a table that is written in place must stay as
-  /// it is, so this comes first.
-  const std::int64_t* positions(const Buffers& buffers) const {
+  bool skips() const { return rule_.negative == primitives::Negative::kSkipped; }
+
+  /// Refuses the first index that is out of range.
+  void check(const Buffers& buffers) const {
     const std::int64_t total = element_count(indices_);
     const auto* wide = buffers.input<std::int64_t>(1);
-    if (index_dtype_ == DType::kI64 && simd_->are_positions(wide, total, rule_.size)) return wide;
-    auto* const checked = static_cast<std::int64_t*>(buffers.scratch);
-    const auto check = [&, rule = rule_](const auto* indices) {
-      for (std::int64_t i = 0; i < total; ++i) {
-        if (!rule.allows(indices[i])) rule_.refuse(indices[i], position_at(i, indices_));
-        checked[i] = rule.position(indices[i]);
-      }
-    };
-    index_dtype_ == DType::kI32 ? check(buffers.input<std::int32_t>(1)) : check(wide);
-    return checked;
-  }
-
-  /// Calls `visit(run, position, place)` for these runs in order, where `place` counts the table's
-  /// elements. A run whose position is negative has none.
-  template <class Visit>
-  void for_each(const std::int64_t* positions, Range runs, Visit visit) const {
-    if (runs.size() == 0) return;
-    const auto& [places, indices] = views_;
-    const std::size_t row_axis = places.rank() - 2;
-    const std::int64_t width = places.sizes.back();
-    const std::int64_t along = places.strides.back();
-    const std::int64_t next = indices.strides.back();
-    const std::int64_t step = step_;
-    Shape at = position_at(runs.begin, places.sizes);
-    for (std::int64_t run = runs.begin; run < runs.end; advance(at, places.sizes)) {
-      std::int64_t column = std::exchange(at.back(), 0);
-      std::int64_t row = places.at(at);
-      const std::int64_t* index = positions + indices.at(at);
-      for (; at[row_axis] < places.sizes[row_axis] && run < runs.end; ++at[row_axis], column = 0) {
-        const std::int64_t end = std::min(width, column + runs.end - run);
-        for (; column < end; ++column, ++run) {
-          const std::int64_t position = index[column * next];
-          visit(run, position, row + column * along + position * step);
-        }
-        row += places.strides[row_axis];
-        index += indices.strides[row_axis];
-      }
-      at.back() = width;
+    if (index_dtype_ == DType::kI64 && simd_->are_positions(wide, total, rule_.size)) return;
+    for (std::int64_t i = 0; i < total; ++i) {
+      const std::int64_t index =
+          index_dtype_ == DType::kI64 ? wide[i] : buffers.input<std::int32_t>(1)[i];
+      if (!rule_.allows(index)) rule_.refuse(index, position_at(i, indices_));
     }
   }
 
+  /// Calls `visit(run, place)` in order for those of the runs whose position is `owned`, where
+  /// `place` counts the table's elements. Tasks may not fail, so it returns whether `check` would
+  /// pass for the indices that it has seen.
+  template <class Visit>
+  bool for_each(const Buffers& buffers, Range runs, Range owned, Visit visit) const {
+    return index_dtype_ == DType::kI64 ? walk(buffers.input<std::int64_t>(1), runs, owned, visit)
+                                       : walk(buffers.input<std::int32_t>(1), runs, owned, visit);
+  }
+
  private:
+  template <std::int64_t kValue>
+  using Constant = std::integral_constant<std::int64_t, kValue>;
+
+  template <class Index, class Visit>
+  bool walk(const Index* all, Range runs, Range owned, Visit visit) const {
+    const auto& [places, indices] = views_;
+    const std::size_t row_axis = places.rank() - 2;
+    const std::int64_t width = places.sizes.back();
+    const std::int64_t next = indices.strides.back();
+    const std::int64_t along = places.strides.back();
+    bool is_valid = true;
+    for (std::int64_t run = runs.begin; run < runs.end;) {
+      const Shape at = position_at(run, places.sizes);
+      std::int64_t column = at.back();
+      std::int64_t place = places.at(at) - column * along;
+      const Index* index = all + indices.at(at) - column * next;
+      for (std::int64_t row = at[row_axis]; row < places.sizes[row_axis] && run < runs.end; ++row) {
+        const Range piece{run, std::min(runs.end, run + width - column)};
+        // The fewer instructions an element takes, the more cache misses overlap.
+        is_valid &= next == 1 && along == 0 && step_ == 1
+                        ? walk_row(index + column, Constant<1>(), place, Constant<0>(),
+                                   Constant<1>(), piece, owned, visit)
+                        : walk_row(index + column * next, next, place + column * along, along,
+                                   step_, piece, owned, visit);
+        run = piece.end;
+        column = 0;
+        place += places.strides[row_axis];
+        index += indices.strides[row_axis];
+      }
+    }
+    return is_valid;
+  }
+
+  [[gnu::noinline]] bool walk_row(const auto* index, auto next, std::int64_t place, auto along,
+                                  auto step, Range runs, Range owned, auto visit) const {
+    bool is_valid = true;
+    for (std::int64_t run = runs.begin; run < runs.end; ++run, index += next, place += along) {
+      std::int64_t position = *index;
+      if (position < owned.begin || position >= owned.end) [[unlikely]] {
+        is_valid &= rule_.allows(position);
+        position = rule_.position(position);
+        if (position < owned.begin || position >= owned.end) continue;
+      }
+      visit(run, place + position * step);
+    }
+    return is_valid;
+  }
+
   const simd::IndexKernels* simd_;
   DType index_dtype_;
   Shape indices_;
@@ -114,19 +137,18 @@ Body scatter_by(Planning& p, const Runs& runs, Apply apply) {
   p.make_dense(2);
   p.step.is_update = true;
   return [&pool = p.engine.pool, runs, apply, copy = plan_copy(p)](const Buffers& buffers) {
-    const std::int64_t* positions = runs.positions(buffers);
+    if (buffers.results[0] == buffers.inputs[0]) runs.check(buffers);  // A refusal changes nothing.
     copy(buffers);
     // Each task owns some rows of the table, so repeated indices take effect in their order. As it
     // must still look at every index, only long slices are worth that.
     const std::int64_t cost = runs.count() * (runs.length() - 1) / runs.axis_size();
+    std::atomic<bool> is_valid = true;
     pool.split(runs.axis_size(), cost, [&](Range owned) {
       apply(buffers.result<std::byte>(0), buffers.input<std::byte>(2), [&](auto update) {
-        runs.for_each(positions, {0, runs.count()},
-                      [=](std::int64_t run, std::int64_t position, std::int64_t place) {
-                        if (position >= owned.begin && position < owned.end) update(run, place);
-                      });
+        if (!runs.for_each(buffers, {0, runs.count()}, owned, update)) is_valid = false;
       });
     });
+    if (!is_valid) runs.check(buffers);
   };
 }
 
@@ -144,20 +166,21 @@ Body scatter_sums(Planning& p, const Runs& runs) {
 
 Body plan_gather(Planning& p) {
   const Runs runs(p, false);
-  return [&pool = p.engine.pool, runs, dtype = p.slot(0).dtype](const Buffers& buffers) {
-    const std::int64_t* positions = runs.positions(buffers);
+  return [&pool = p.engine.pool, runs, made = p.result()](const Buffers& buffers) {
+    const auto* const table = buffers.input<std::byte>(0);
+    auto* const result = buffers.result<std::byte>(0);
+    if (runs.skips()) std::memset(result, 0, made.bytes());
+    std::atomic<bool> is_valid = true;
     pool.split(runs.count(), 2 * runs.length() + 8, [&](Range range) {
-      with_bytes(dtype, runs.length(), [&](auto element, auto bytes) {
-        const auto* const table = buffers.input<std::byte>(0);
-        auto* const result = buffers.result<std::byte>(0);
-        runs.for_each(
-            positions, range, [=](std::int64_t run, std::int64_t position, std::int64_t place) {
-              const auto size = static_cast<std::size_t>(bytes);
-              position >= 0 ? std::memcpy(result + run * bytes, table + place * element, size)
-                            : std::memset(result + run * bytes, 0, size);
-            });
+      with_bytes(made.dtype, runs.length(), [&](auto element, auto bytes) {
+        const auto read = [table, result, element, bytes](std::int64_t run, std::int64_t place) {
+          std::memcpy(result + run * bytes, table + place * element,
+                      static_cast<std::size_t>(bytes));
+        };
+        if (!runs.for_each(buffers, range, {0, runs.axis_size()}, read)) is_valid = false;
       });
     });
+    if (!is_valid) runs.check(buffers);
   };
 }
 

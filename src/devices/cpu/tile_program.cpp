@@ -51,6 +51,7 @@ TileProgram::TileProgram(const Engine& engine, const Expression& given,
       compiled.loop = engine.simd.find_step(step.op, compiled.operand_dtype, step.dtype);
     }
   }
+  find_chains(expression);
   assign_buffers(expression);
 
   views_.push_back(layout);
@@ -58,6 +59,29 @@ TileProgram::TileProgram(const Engine& engine, const Expression& given,
   merge_axes(views_);
   for (View& view : views_) view = view.as_matrices();
   rows_ = layout.count() / columns();
+}
+
+/// A step of f32 arithmetic joins the chain of the one before it, if nothing else reads that.
+void TileProgram::find_chains(const Expression& expression) {
+  std::vector<int> readers(steps_.size());
+  for (const Step& step : expression.steps) {
+    for (const std::uint16_t operand : step.used()) ++readers[operand];
+  }
+  for (const std::uint16_t result : results_) ++readers[result];
+
+  const auto can_link = [](const Compiled& step) {
+    return step.dtype == DType::kF32 && simd::Link::takes(step.op);
+  };
+  std::optional<std::size_t> before;
+  for (std::size_t at = 0; at < steps_.size(); ++at) {
+    Compiled& step = steps_[at];
+    if (expression.steps[at].used().empty()) continue;
+    const std::optional<std::size_t> last = std::exchange(before, at);
+    if (!last || !can_link(step) || !can_link(steps_[*last]) || readers[*last] != 1) continue;
+    if (step.operands[0] != *last && step.operands[1] != *last) continue;
+    steps_[*last].is_chained = true;
+    step.is_reversed = step.operands[0] != *last;
+  }
 }
 
 /// A leaf keeps its buffer, whose contents may serve many tiles. The other steps reuse theirs.
@@ -91,16 +115,18 @@ TileProgram::Runner::Runner(const TileProgram& program, std::span<const void* co
     : program_(program), inputs_(inputs) {
   thread_local ThreadScratch buffers;
   thread_local ThreadScratch values;
+  thread_local ThreadScratch links;
   buffers_ = buffers.get<std::byte>(static_cast<std::int64_t>(program.buffer_bytes_));
   values_ = values.get<Held>(std::ssize(program.steps_));
+  links_ = links.get<simd::Link>(std::ssize(program.steps_));
   std::fill_n(values_, program.steps_.size(), Held{});
 }
 
 /// Points to a leaf's elements where they lie, or else gathers them, unless its buffer has them.
-void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shape& corner) {
+void TileProgram::Runner::fetch(std::size_t number, const Tile& tile) {
   const Compiled& step = program_.steps_[number];
   const View& view = program_.views_[step.view];
-  const std::int64_t offset = view.at(corner);
+  const std::int64_t offset = view.at(corner_);
   const std::int64_t row_stride = view.strides[view.rank() - 2];
   const std::int64_t column_stride = view.strides.back();
   const std::int64_t rows = tile.rows.size();
@@ -114,13 +140,15 @@ void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shap
              offset * static_cast<std::int64_t>(element);
     if ((column_stride == 1 || columns == 1) && (row_stride == columns || rows == 1)) {
       held.data = source;
+      held.pace = column_stride == 1 ? static_cast<std::int64_t>(element) : -1;
       return;
     }
   }
   void* buffer = buffers_ + step.buffer;
   held.data = buffer;
+  held.pace = column_stride == 0 ? 0 : -1;
   if (held.offset == offset && held.columns == columns && held.rows >= rows) return;
-  held = {buffer, offset, rows, columns};
+  held = {buffer, held.pace, offset, rows, columns};
   if (step.op != ScalarOp::kIndex) {
     return program_.engine_.simd.copies.copy(
         {buffer, columns, 1}, {source, row_stride, column_stride}, rows, columns, element);
@@ -135,19 +163,41 @@ void TileProgram::Runner::fetch(std::size_t number, const Tile& tile, const Shap
 
 void TileProgram::Runner::compute(const Tile& tile, void* last) {
   const std::vector<Compiled>& steps = program_.steps_;
-  Shape corner = position_at(tile.rows.begin, with_last(program_.layout().sizes, 1));
-  corner.back() = tile.columns.begin;
   const std::int64_t count = tile.count();
+  // Along a row, most leaves need only move on.
+  const Tile before = std::exchange(previous_, tile);
+  const bool follows = tile.rows.size() == 1 && before.rows.size() == 1 &&
+                       tile.rows.begin == before.rows.begin &&
+                       tile.columns.begin == before.columns.end && count <= before.count();
+  if (!follows) corner_ = position_at(tile.rows.begin, with_last(program_.layout().sizes, 1));
+  corner_.back() = tile.columns.begin;
 
+  const void* first = nullptr;  // Of the chain so far.
+  std::size_t links = 0;
   for (std::size_t at = 0; at < steps.size(); ++at) {
     const Compiled& step = steps[at];
     if (step.op <= ScalarOp::kArgument) {
-      fetch(at, tile, corner);
+      Held& held = values_[at];
+      if (follows && held.pace >= 0) {
+        held.data = static_cast<const std::byte*>(held.data) + held.pace * before.count();
+      } else {
+        fetch(at, tile);
+      }
       continue;
     }
     void* result = last != nullptr && at + 1 == steps.size() ? last : buffers_ + step.buffer;
     values_[at].data = result;
     const auto [a, b, c] = step.operands;
+    if (step.is_chained || links > 0) {
+      if (links == 0) first = values_[a].data;
+      links_[links++] = {step.op, step.is_reversed,
+                         static_cast<const float*>(values_[step.is_reversed ? a : b].data)};
+      if (step.is_chained) continue;
+      program_.engine_.simd.elements.chain(static_cast<float*>(result),
+                                           static_cast<const float*>(first),
+                                           {links_, std::exchange(links, 0)}, count);
+      continue;
+    }
     if (step.loop != nullptr) {
       step.loop(result, values_[a].data, values_[b].data, values_[c].data, count);
       continue;

@@ -1,5 +1,6 @@
 // Runs a scalar expression step by step, each step a SIMD loop over a tile that stays in the first
-// cache. That is how fusion needs no code generation on the CPU.
+// cache; a run of plain arithmetic is one loop. That is how fusion needs no code generation on the
+// CPU.
 #pragma once
 
 #include "devices/cpu/planning.hpp"
@@ -65,17 +66,21 @@ class TileProgram {
     /// A step's elements, and what its buffer was last filled from.
     struct Held {
       const void* data;
+      std::int64_t pace;  ///< The bytes by which `data` moves for each column; -1 if it cannot.
       std::int64_t offset;
       std::int64_t rows;
       std::int64_t columns;
     };
 
-    void fetch(std::size_t number, const Tile& tile, const Shape& corner);
+    void fetch(std::size_t number, const Tile& tile);
 
     const TileProgram& program_;
     std::span<const void* const> inputs_;
     std::byte* buffers_;
     Held* values_;
+    simd::Link* links_;
+    Tile previous_;
+    Shape corner_;  ///< The position of its first element.
   };
 
  private:
@@ -89,8 +94,11 @@ class TileProgram {
     std::size_t view;                 ///< Of a leaf.
     std::int64_t bits;                ///< A constant or an argument, as it is in memory.
     std::size_t buffer;               ///< An offset in bytes.
+    bool is_chained = false;          ///< It passes to the next step in registers.
+    bool is_reversed = false;         ///< What is passed to it is its second operand.
   };
 
+  void find_chains(const Expression& expression);
   void assign_buffers(const Expression& expression);
 
   const Engine& engine_;

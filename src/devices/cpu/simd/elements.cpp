@@ -22,17 +22,11 @@ void unary(void* result, const void* a, const void* /*b*/, const void* /*c*/, st
 
 template <Vec (*kFunction)(Vec, Vec)>
 void binary(void* result, const void* a, const void* b, const void* /*c*/, std::int64_t count) {
-  const auto one = [=](std::int64_t i, auto lanes) HWY_ATTR {
+  for_each_vector(count, [=](std::int64_t i, auto lanes) HWY_ATTR {
     lanes.store(kFunction(lanes.load(static_cast<const float*>(a) + i),
                           lanes.load(static_cast<const float*>(b) + i)),
                 static_cast<float*>(result) + i);
-  };
-  // Four at a time, as one is no more work than the loop around it.
-  std::int64_t done = 0;
-  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
-    for (std::int64_t i = 0; i < 4; ++i) one(done + i * kLanes, Whole());
-  }
-  for_each_vector(count - done, [=](std::int64_t i, auto lanes) HWY_ATTR { one(done + i, lanes); });
+  });
 }
 
 HWY_INLINE Vec neg(Vec x) { return hn::Neg(x); }
@@ -84,6 +78,48 @@ ElementKernels::Step find_step(ScalarOp op) {
     case kMin: return binary<minimum>;
     default: return nullptr;
   }
+}
+
+/// A chain on the vectors from element `at` on: as many as there are `kVector`.
+template <class Lanes, std::int64_t... kVector>
+HWY_INLINE HWY_FLATTEN void chain_vectors(
+    float* result, const float* first, std::span<const Link> links, std::int64_t at, Lanes lanes,
+    std::integer_sequence<std::int64_t, kVector...> /*vectors*/) {
+  Vec x[] = {lanes.load(first + at + kVector * kLanes)...};
+  for (const Link& link : links) {
+    const auto operand = [&, from = link.operand + at](std::int64_t vector)
+                             HWY_ATTR { return lanes.load(from + vector * kLanes); };
+    const auto apply = [&]<Vec (*kFunction)(Vec, Vec)>() HWY_ATTR {
+      if (link.is_reversed) {
+        ((x[kVector] = kFunction(operand(kVector), x[kVector])), ...);
+      } else {
+        ((x[kVector] = kFunction(x[kVector], operand(kVector))), ...);
+      }
+    };
+    switch (link.op) {
+      case ScalarOp::kAdd: ((x[kVector] = add(x[kVector], operand(kVector))), ...); break;
+      case ScalarOp::kMul: ((x[kVector] = mul(x[kVector], operand(kVector))), ...); break;
+      case ScalarOp::kSub: apply.template operator()<sub>(); break;
+      case ScalarOp::kDiv: apply.template operator()<div>(); break;
+      case ScalarOp::kMax: apply.template operator()<maximum>(); break;
+      case ScalarOp::kMin: apply.template operator()<minimum>(); break;
+      case ScalarOp::kNeg: ((x[kVector] = neg(x[kVector])), ...); break;
+      case ScalarOp::kAbs: ((x[kVector] = abs(x[kVector])), ...); break;
+      default: ((x[kVector] = relu(x[kVector])), ...);
+    }
+  }
+  (lanes.store(x[kVector], result + at + kVector * kLanes), ...);
+}
+
+void chain(float* result, const float* x, std::span<const Link> links, std::int64_t count) {
+  constexpr std::int64_t kVectors = 8;  // Enough to pay for choosing each link's instruction.
+  std::int64_t done = 0;
+  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes)
+    chain_vectors(result, x, links, done, Whole(),
+                  std::make_integer_sequence<std::int64_t, kVectors>());
+  for_each_vector(count - done, [=](std::int64_t i, auto lanes) HWY_ATTR {
+    chain_vectors(result, x, links, done + i, lanes, std::integer_sequence<std::int64_t, 0>());
+  });
 }
 
 template <Vec (*kFold)(Vec, Vec)>
@@ -154,7 +190,7 @@ void adam(const ElementKernels::Adam& factors, float* const* results, const floa
 
 }  // namespace
 
-ElementKernels element_table() { return {find_step, find_fold, adam}; }
+ElementKernels element_table() { return {find_step, chain, find_fold, adam}; }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
