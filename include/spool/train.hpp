@@ -42,7 +42,7 @@ struct TrainOptions {
   /// Glob patterns for the names of weights, or of the nodes that read them. A pattern that matches
   /// nothing is refused. Without any, every float weight that has an axis trains.
   std::vector<std::string> trainable{};
-  /// Decides the order of the examples in `Trainer::fit`.
+  /// Decides dropout, and the order of the examples in `Trainer::fit`.
   std::uint64_t seed = 0;
   CompileOptions compile{};
   /// For cross-entropy, the axis of the output that the target lacks. The target has the others, in

@@ -9,6 +9,7 @@
 #include "arguments.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "core/unknown_size.hpp"
 
 namespace spool::python {
 namespace {
@@ -73,7 +74,15 @@ nb::object bound(const Given& given) {
 nb::object operate(std::string_view operation, const nb::args& arguments) {
   const auto found = kOperations.find(operation);
   if (found == kOperations.end()) fail("there is no operation {}", quote(operation));
-  return found->second({operation, arguments});
+  try {
+    return found->second({operation, arguments});
+  } catch (const UnknownSize&) {
+    throw;
+  } catch (const Error& error) {
+    // What fails as it runs is known to the tape only by its kernel.
+    if (std::string_view(error.what()).starts_with(operation)) throw;
+    fail("{}: {}", operation, error.what());
+  }
 }
 
 }  // namespace

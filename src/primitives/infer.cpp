@@ -121,8 +121,7 @@ std::vector<Axis> Infer::broadcast(std::size_t first, std::size_t last, std::siz
   std::vector<Axis> axes(rank - skip, Axis{1});
   for (std::size_t from_end = skip; from_end < rank; ++from_end) {
     Axis& result = axes[rank - 1 - from_end];
-    AxisOf sized{};  // The operand that gave the result its size so far, and its name.
-    AxisOf named{};
+    AxisOf sized{};  // The operand that gave the result its size so far.
     for (std::size_t input = first; input < last; ++input) {
       if (from_end >= inputs[input].rank()) continue;
       const AxisOf own{input, axis_from_end(inputs[input], from_end)};
@@ -131,13 +130,9 @@ std::vector<Axis> Infer::broadcast(std::size_t first, std::size_t last, std::siz
           surely_differ(result.size, 1)) {
         fail("{} must equal {}, or one of them be 1", describe(sized), describe(own));
       }
-      if (!axis.name.empty() && !result.name.empty() && axis.name != result.name) {
-        fail("{} meets {}, which has another name", describe(named), describe(own));
-      }
       const Size size = spool::broadcast(result.size, axis.size);
       if (size != result.size) sized = own;
-      if (!axis.name.empty()) named = own;
-      result = {size, axis.name.empty() ? result.name : axis.name};
+      result.size = size;
     }
   }
   return axes;
