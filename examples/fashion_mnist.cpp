@@ -18,8 +18,8 @@ struct Classifier : nn::Module {
 
   Value forward(const Value& pixels) const override {
     Value x = expand_dims(cast(pixels, spool::DType::kF32) / 255, {1});  // [batch, 1, 28, 28]
-    x = nn::max_pool2d(relu(norm1(conv1(x))), 2);                        // [batch, 32, 14, 14]
-    x = nn::max_pool2d(relu(norm2(conv2(x))), 2);                        // [batch, 64, 7, 7]
+    x = max_pool(relu(norm1(conv1(x))), {2, 2});                         // [batch, 32, 14, 14]
+    x = max_pool(relu(norm2(conv2(x))), {2, 2});                         // [batch, 64, 7, 7]
     return out(relu(hidden(flatten(x, 1))));                             // [batch, 10]
   }
 };

@@ -30,8 +30,8 @@ Value renamed(const Value& x, const Names& names) {
 
 std::string listed_names(const Value& x) {
   Names names = names_of(x);
-  std::erase(names, "");
-  return names.empty() ? "its axes have no names" : "it has " + join(names, quote);
+  const std::string advice = std::erase(names, "") > 0 ? "; name axes with `with_axes`" : "";
+  return (names.empty() ? "its axes have no names" : "it has " + join(names, quote)) + advice;
 }
 
 std::size_t count_unnamed(std::span<const Axis> axes) {

@@ -28,10 +28,8 @@ Ints summed_axes(const Value& weight, const Value& x, const AxisRefs& over) {
     return {1};
   }
   Ints shared = ops::all_axes(weight.rank());
-  std::erase_if(shared, [&](std::int64_t axis) {
-    const std::string& name = ops::name_of(weight, axis);
-    return name.empty() || !ops::find_axis(x.type().axes, name);
-  });
+  std::erase_if(shared,
+                [&](std::int64_t axis) { return !ops::has_axis(x, ops::name_of(weight, axis)); });
   return shared.empty() ? ops::last_axes(weight, 1) : shared;
 }
 
@@ -70,6 +68,38 @@ std::int64_t axis_read_by(const Value& weight, std::int64_t axis, const Value& x
   return name.empty() ? position(x, fallback) : position(x, name);
 }
 
+Ints axes_read_by(const Value& weight, const Ints& axes, const Value& x) {
+  Ints read(axes.size());
+  std::int64_t last = std::ssize(x.type().axes);
+  for (std::size_t i = axes.size(); i-- > 0;) {
+    const std::string& name = name_of(weight, axes[i]);
+    const Size& size = weight.size(axes[i]);
+    if (has_axis(x, name)) {
+      read[i] = position(x, name);
+      continue;
+    }
+    read[i] = --last;
+    if (name.empty()) continue;
+    if (last < 0 || !name_of(x, last).empty() || surely_differ(x.size(last), size)) {
+      fail(
+          "{} has no axis {}, nor one of size {} without a name at its end; name axes with "
+          "`with_axes` or `rename`",
+          mention(x), quote(name), size);
+    }
+  }
+  if (last < 0) fail("{} must have at least {} axes", mention(x), axes.size());
+  return positions(x, read);
+}
+
+void expect_type_of(const Values& weights, const Value& x) {
+  for (const Value& weight : weights) {
+    if (weight && weight.dtype() != x.dtype()) {
+      fail("the input holds {}, not the {} of {}; convert it with `cast`", x.dtype(),
+           weight.dtype(), mention(weight));
+    }
+  }
+}
+
 Ints last_axes(const Value& x, std::size_t count) {
   if (count > x.rank()) fail("{} must have at least {} axes", mention(x), count);
   const Ints all = all_axes(x.rank());
@@ -88,12 +118,11 @@ Value linear(const Value& x, const Value& weight, const Value& bias, const AxisR
   return ops::written("linear", {x, weight, bias}, [&] {
     const Ints summed = summed_axes(weight, x, over);
     const Ints outs = ops::other_axes(weight, summed);
+    const Ints read = ops::axes_read_by(weight, summed, x);
+    ops::expect_type_of({weight, bias}, x);
     Value matrix = merged_last(weight, summed);
-    Ints read;
-    for (const std::int64_t axis : summed) {
-      read.push_back(ops::axis_read_by(weight, axis, x, -1));
-      matrix = if_equal(matrix, x, read.back(), weight, axis);
-    }
+    for (std::size_t i = 0; i < read.size(); ++i)
+      matrix = if_equal(matrix, x, read[i], weight, summed[i]);
 
     Type result{x.dtype(), ops::permuted<Axis>(x.type().axes, ops::other_axes(x, read))};
     const std::vector<Axis> made = ops::permuted<Axis>(weight.type().axes, outs);
@@ -104,8 +133,7 @@ Value linear(const Value& x, const Value& weight, const Value& bias, const AxisR
     }
     // The bias is added before the result is split, so that it joins the product's kernel.
     matrix = reshape(matrix, {Type{x.dtype(), made}.count(), matrix.size(-1)});
-    const Value y =
-        matmul(merged_last(x, ops::positions(x, read)), ops::transpose_matrices(matrix));
+    const Value y = matmul(merged_last(x, read), ops::transpose_matrices(matrix));
     return reshape(bias ? y + flatten(ops::fitted(bias, weight, outs)) : y, result.axes);
   });
 }

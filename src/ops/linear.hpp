@@ -14,10 +14,21 @@ Value fitted(const Value& operand, const Value& x, const Ints& axes);
 std::int64_t axis_read_by(const Value& weight, std::int64_t axis, const Value& x,
                           std::int64_t fallback);
 
+/// For each of these axes of a weight, the axis of x that has its name. The rest read the last axes
+/// of x. One that has a name may do so only if that axis has none, and is of its size.
+Ints axes_read_by(const Value& weight, const Ints& axes, const Value& x);
+
+/// Refuses an input whose element type is not that of each weight. Any may be no value.
+void expect_type_of(const Values& weights, const Value& x);
+
 /// The last `count` axes of x.
 Ints last_axes(const Value& x, std::size_t count);
 /// The axes of x that are not listed, in their order.
 Ints other_axes(const Value& x, const Ints& listed);
+
+inline bool has_axis(const Value& x, std::string_view name) {
+  return !name.empty() && find_axis(x.type().axes, name);
+}
 
 inline const std::string& name_of(const Value& x, std::int64_t axis) {
   return x.type().axes[resolve_axis(axis, x.rank())].name;

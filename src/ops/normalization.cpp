@@ -90,12 +90,12 @@ const Op kBatchNormTraining{
 };
 
 /// The axes that a norm is over.
-Ints normalized_axes(const Value& x, const Value& scale, const AxisRefs& axis) {
+Ints normalized_axes(const Value& x, const Value& weight, const AxisRefs& axis) {
   if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
   if (axis.given) return ops::positions(x, axis);
-  if (!scale) return ops::last_axes(x, 1);
-  if (ops::find_axis(scale.type().axes, "")) return ops::last_axes(x, scale.rank());
-  return ops::positions(x, ops::names_of(scale));
+  if (!weight) return ops::last_axes(x, 1);
+  if (ops::find_axis(weight.type().axes, "")) return ops::last_axes(x, weight.rank());
+  return ops::axes_read_by(weight, ops::all_axes(weight.rank()), x);
 }
 
 /// `normalize` of x with these axes last, and bare.
@@ -146,7 +146,7 @@ Affine batch_norm_affine(const Node& node) {
 Values batch_norm_results(const Values& inputs, const BatchNormOptions& options) {
   Values operands = inputs;
   operands[0] = SourceScope::check("batch_norm", [&] { return channels_last(inputs[0]); });
-  const Attributes attributes{{"epsilon", options.epsilon},
+  const Attributes attributes{{"epsilon", options.eps},
                               {"momentum", options.momentum},
                               {"unbiased", std::int64_t{options.unbiased}}};
   Values results = make(options.training ? kBatchNormTraining : kBatchNorm, operands, attributes)
@@ -158,10 +158,16 @@ Values batch_norm_results(const Values& inputs, const BatchNormOptions& options)
 
 }  // namespace ops
 
-Value layer_norm(const Value& x, const Value& scale, const Value& bias, double epsilon,
+Value layer_norm(const Value& x, const Value& weight, const Value& bias, double eps,
                  const AxisRefs& axis) {
-  return ops::written("layer_norm", {x, scale, bias}, [&] {
-    const Ints axes = normalized_axes(x, scale ? scale : bias, axis);
+  return ops::written("layer_norm", {x, weight, bias}, [&] {
+    const Ints axes = normalized_axes(x, weight ? weight : bias, axis);
+    ops::expect_type_of({weight, bias}, x);
+    // Where x has no names to go by, the bias must lie as the weight does.
+    const Value shift =
+        weight && bias && ops::has_names(weight) && ops::has_names(bias)
+            ? ops::named_like(ops::fitted(bias, weight, ops::all_axes(weight.rank())), weight)
+            : bias;
     const Size width = product(ops::permuted<Size>(x.sizes(), axes));
     const auto row = [&](const Value& given, double otherwise) {
       return given ? reshape(ops::fitted(given, x, axes), {width})
@@ -171,44 +177,56 @@ Value layer_norm(const Value& x, const Value& scale, const Value& bias, double e
       Sizes sizes = rows.sizes();
       sizes.resize(sizes.size() - axes.size());
       sizes.push_back(width);
-      return reshape(make(ops::kLayerNorm, {reshape(rows, sizes), row(scale, 1), row(bias, 0)},
-                          {{"epsilon", epsilon}}),
+      return reshape(make(ops::kLayerNorm, {reshape(rows, sizes), row(weight, 1), row(shift, 0)},
+                          {{"epsilon", eps}}),
                      rows.sizes());
     });
   });
 }
 
-Value rms_norm(const Value& x, const Value& scale, double epsilon, const AxisRefs& axis) {
-  return ops::written("rms_norm", {x, scale}, [&] {
-    const Ints axes = normalized_axes(x, scale, axis);
+Value rms_norm(const Value& x, const Value& weight, std::optional<double> eps,
+               const AxisRefs& axis) {
+  return ops::written("rms_norm", {x, weight}, [&] {
+    const Ints axes = normalized_axes(x, weight, axis);
+    ops::expect_type_of({weight}, x);
+    const double epsilon = eps.value_or(x.dtype() == DType::kF64 ? 0x1p-52 : 0x1p-23);
     return over_last(x, axes, [&](const Value& rows) {
       const Value factor = ops::inverse_rms(rows, ops::last_axes(rows, axes.size()), epsilon);
       const Value normal = cast(ops::widened(rows) * factor, x.dtype());
-      return scale ? normal * ops::fitted(scale, x, axes) : normal;
+      return weight ? normal * ops::fitted(weight, x, axes) : normal;
     });
   });
 }
 
-Normalized batch_norm_with_statistics(const Value& x, const Value& scale, const Value& bias,
-                                      const Value& running_mean, const Value& running_variance,
-                                      const BatchNormOptions& options) {
-  return ops::written("batch_norm", {x, scale, bias, running_mean, running_variance}, [&] {
-    const std::int64_t channel = ops::axis_read_by(scale, 0, x, 1);
+Normalized batch_norm_with_statistics(const Value& x, const Value& running_mean,
+                                      const Value& running_var, const Value& weight,
+                                      const Value& bias, const BatchNormOptions& options) {
+  return ops::written("batch_norm", {x, running_mean, running_var, weight, bias}, [&] {
+    ops::expect_type_of({running_mean, running_var, weight, bias}, x);
+    const Value& model = weight && ops::has_names(weight) ? weight : running_mean;
+    // Only in a matrix is the last axis also the one that holds the channels by position.
+    const std::int64_t channel = x.rank() <= 2 && ops::has_names(model)
+                                     ? ops::axes_read_by(model, {0}, x)[0]
+                                     : ops::axis_read_by(model, 0, x, 1);
+    const auto vector = [&](const Value& given, double otherwise) {
+      return given ? ops::fitted(given, x, {channel})
+                   : full({x.size(channel)}, otherwise, x.dtype());
+    };
     // Axis 1 is where `batch_norm_results` expects the channels.
     const Value batch = x.rank() == 1 ? expand_dims(ops::bare(x), 1) : ops::bare(x);
-    Values inputs{ops::move_axis(batch, channel, 1)};
-    for (const Value& vector : {scale, bias, running_mean, running_variance})
-      inputs.push_back(ops::fitted(vector, x, {channel}));
+    const Values inputs{ops::move_axis(batch, channel, 1), vector(weight, 1), vector(bias, 0),
+                        ops::fitted(running_mean, x, {channel}),
+                        ops::fitted(running_var, x, {channel})};
     const Values results = ops::batch_norm_results(inputs, options);
     return Normalized{reshape(ops::move_axis(results[0], 1, channel), x.type().axes),
                       ops::named_like(options.training ? results[1] : inputs[3], running_mean),
-                      ops::named_like(options.training ? results[2] : inputs[4], running_variance)};
+                      ops::named_like(options.training ? results[2] : inputs[4], running_var)};
   });
 }
 
-Value batch_norm(const Value& x, const Value& scale, const Value& bias, const Value& running_mean,
-                 const Value& running_variance, const BatchNormOptions& options) {
-  return batch_norm_with_statistics(x, scale, bias, running_mean, running_variance, options).output;
+Value batch_norm(const Value& x, const Value& running_mean, const Value& running_var,
+                 const Value& weight, const Value& bias, const BatchNormOptions& options) {
+  return batch_norm_with_statistics(x, running_mean, running_var, weight, bias, options).output;
 }
 
 Value dropout(const Value& x, double p, const std::optional<Operand>& key) {

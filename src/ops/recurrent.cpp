@@ -27,6 +27,15 @@ Values gru_cell(const Values& fed, const Values& recurred, const Values& states)
   return {candidate + sigmoid(fed[kUpdate] + recurred[kUpdate]) * (states[0] - candidate)};
 }
 
+/// The axis of the steps. In a matrix, the one besides the features need not have the name.
+std::int64_t step_axis(const Value& x, std::int64_t features, const AxisRef& axis) {
+  const auto* name = std::get_if<std::string>(&axis.held);
+  if (name != nullptr && !ops::has_axis(x, *name) && x.rank() == 2 &&
+      ops::name_of(x, 1 - features).empty())
+    return 1 - features;
+  return ops::position(x, axis);
+}
+
 /// Gives the first state at every step, and then each state after the last. Narrow floats are
 /// computed in f32.
 Values recur(Cell cell, std::int64_t gates, const Value& x, const Value& weight_ih,
@@ -37,10 +46,12 @@ Values recur(Cell cell, std::int64_t gates, const Value& x, const Value& weight_
     fail("the weights must be [{0} × hidden, in] and [{0} × hidden, hidden]", gates);
   }
   ops::expect_equal(weight_ih, 0, weight_hh, 0);
-  const Ints axes = ops::positions(x, {options.axis, ops::axis_read_by(weight_ih, 1, x, -1)});
+  ops::expect_type_of({weight_ih, weight_hh, options.bias_ih, options.bias_hh}, x);
+  const std::int64_t read = ops::axes_read_by(weight_ih, {1}, x)[0];
+  const Ints axes = ops::positions(x, {step_axis(x, read, options.axis), read});
   ops::expect_equal(x, axes[1], weight_ih, 1);
-  const Size steps = x.size(axes[0]);
-  const Size hidden = weight_hh.size(1);
+  const Size& steps = x.size(axes[0]);
+  const Size& hidden = weight_hh.size(1);
 
   std::vector<Axis> output = x.type().axes;
   output[static_cast<std::size_t>(axes[1])] = weight_hh.type().axes[1];

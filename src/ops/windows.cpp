@@ -30,8 +30,8 @@ std::pair<Sizes, Attributes> describe_window(const Value& x, const WindowOptions
     }
     for (std::size_t axis = 0; axis < rank; ++axis) pads.push_back(side[axis] + both[axis]);
   }
-  attributes.set("strides", for_each_axis(window.strides, rank, 1));
-  attributes.set("dilations", for_each_axis(window.dilations, rank, 1));
+  attributes.set("strides", for_each_axis(window.stride, rank, 1));
+  attributes.set("dilations", for_each_axis(window.dilation, rank, 1));
   return {std::move(pads), std::move(attributes)};
 }
 
@@ -259,10 +259,11 @@ const Op kPool{
         },
     .is_summed_in_f32 = true};
 
-Value pool(const Value& x, const Ints& kernel, const WindowOptions& window, const char* pooling) {
+Value pool(const Value& x, const Ints& kernel, WindowOptions window, const char* pooling) {
   const Image image(
       x, window.axes.given ? ops::positions(x, window.axes) : ops::other_axes(x, {0, 1}));
   const Ints sizes = for_each_axis(kernel, image.value.rank() - 2, 0);
+  if (window.stride.empty()) window.stride = sizes;
   return image.restored(
       windowed(kPool, image.value, {}, window, {{"kernel", sizes}, {"pooling", pooling}}));
 }
@@ -274,34 +275,36 @@ const Op ops::kConv{.name = "conv",
                     .grad = grad_of_conv,
                     .is_summed_in_f32 = true};
 
-Value conv(const Value& x, const Value& weights, const WindowOptions& window, std::int64_t groups,
-           const Value& bias) {
-  return ops::written("conv", {x, weights, bias}, [&] {
-    const Image image = image_for(weights, 1, x, window.axes, groups);
+Value conv(const Value& x, const Value& weight, const Value& bias, const WindowOptions& window,
+           std::int64_t groups) {
+  return ops::written("conv", {x, weight, bias}, [&] {
+    ops::expect_type_of({weight, bias}, x);
+    const Image image = image_for(weight, 1, x, window.axes, groups);
     Value y =
-        windowed(ops::kConv, image.value, {kernel_first(weights)}, window, {{"groups", groups}});
-    if (bias) y = ops::channels_first(ops::channels_last(y) + ops::fitted(bias, weights, {0}));
-    return image.restored(y, ops::name_of(weights, 0));
+        windowed(ops::kConv, image.value, {kernel_first(weight)}, window, {{"groups", groups}});
+    if (bias) y = ops::channels_first(ops::channels_last(y) + ops::fitted(bias, weight, {0}));
+    return image.restored(y, ops::name_of(weight, 0));
   });
 }
 
-Value conv_transpose(const Value& x, const Value& weights, const WindowOptions& window,
-                     std::int64_t groups, const Value& bias) {
-  return ops::written("conv_transpose", {x, weights, bias}, [&] {
-    const Image image = image_for(weights, 0, x, window.axes, groups);
-    const Value kernel = kernel_first(weights);
+Value conv_transpose(const Value& x, const Value& weight, const Value& bias,
+                     const WindowOptions& window, std::int64_t groups) {
+  return ops::written("conv_transpose", {x, weight, bias}, [&] {
+    ops::expect_type_of({weight, bias}, x);
+    const Image image = image_for(weight, 0, x, window.axes, groups);
+    const Value kernel = kernel_first(weight);
     const auto [pads, attributes] = describe_window(image.value, window, {{"groups", groups}});
-    const std::size_t rank = weights.rank() - 2;
+    const std::size_t rank = weight.rank() - 2;
     const Ints& strides = attributes.integers("strides");
     const Ints& dilations = attributes.integers("dilations");
     for (const Ints& steps : {strides, dilations}) {
       if (steps.size() != rank || std::ranges::min(steps) < 1)
         fail("it needs {} strides and dilations, each at least 1", rank);
     }
-    const Size& channels = weights.size(0);
+    const Size& channels = weight.size(0);
     if (groups < 1 || surely_differ(channels / groups * groups, channels) ||
         surely_differ(channels, image.value.size(1))) {
-      fail("the weights {} do not fit {} in {} groups", weights.type(), x.type(), groups);
+      fail("the weights {} do not fit {} in {} groups", weight.type(), x.type(), groups);
     }
     Sizes space;
     for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -311,18 +314,18 @@ Value conv_transpose(const Value& x, const Value& weights, const WindowOptions& 
     }
     const Value y = convolve_backward(ops::channels_last(image.value), kernel, ops::bare(bias),
                                       attributes, pads, space);
-    return image.restored(ops::channels_first(y), ops::name_of(weights, 1));
+    return image.restored(ops::channels_first(y), ops::name_of(weight, 1));
   });
 }
 
-Value max_pool(const Value& x, const Ints& kernel, const WindowOptions& window) {
-  return ops::written("max_pool", {x}, [&] { return pool(x, kernel, window, "max"); });
+Value max_pool(const Value& x, const Ints& kernel_size, const WindowOptions& window) {
+  return ops::written("max_pool", {x}, [&] { return pool(x, kernel_size, window, "max"); });
 }
 
-Value average_pool(const Value& x, const Ints& kernel, const WindowOptions& window,
-                   bool count_padding) {
-  return ops::written("average_pool", {x}, [&] {
-    return pool(x, kernel, window, count_padding ? "average" : "average_inside");
+Value avg_pool(const Value& x, const Ints& kernel_size, const WindowOptions& window,
+               bool count_include_pad) {
+  return ops::written("avg_pool", {x}, [&] {
+    return pool(x, kernel_size, window, count_include_pad ? "average" : "average_inside");
   });
 }
 

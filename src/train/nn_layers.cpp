@@ -16,10 +16,16 @@ Names weight_axes(Names out, const Names& in) {
   return out;
 }
 
-WindowOptions pool_window(const Extents& kernel, const PoolOptions& options) {
-  return {.strides = options.stride.value_or(kernel),
+WindowOptions pool_window(const PoolOptions& options) {
+  return {.stride = options.stride ? Ints(*options.stride) : Ints(),
           .padding = {options.padding.begin(), options.padding.end()},
           .axes = options.axes};
+}
+
+/// A norm's weight. If it has none, ones tell the operation its axes.
+Value or_ones(const Value& weight, const Features& shape, const Value& x) {
+  return weight ? weight
+                : with_axes(ones(Type::of(x.dtype(), shape.shape).axes, x.dtype()), shape.names);
 }
 
 }  // namespace
@@ -41,13 +47,19 @@ std::int64_t Features::size() const {
   return shape[0];
 }
 
-Linear::Linear(Module* owner, std::string name, const Features& in, const Features& out,
-               bool with_bias)
-    : Module(owner, std::move(name)), out_(out.names) {
-  if (std::ranges::count(in.names, "") == 0) over_ = in.names;
-  const double bound = inverse_root(element_count(in.shape));
-  weight.reset(uniform(append(out.shape, in.shape), bound), weight_axes(out.names, in.names));
-  if (with_bias) bias.reset(uniform(out.shape, bound), out.names);
+Padding::Padding(const char* word) : is_same(std::string_view(word) == "same") {
+  if (!is_same && std::string_view(word) != "valid")
+    fail("padding must be numbers, 'same' or 'valid', not {}", quote(word));
+}
+
+Linear::Linear(Module* owner, std::string name, const Features& in_features,
+               const Features& out_features, bool bias)
+    : Module(owner, std::move(name)), out_(out_features.names) {
+  if (std::ranges::count(in_features.names, "") == 0) over_ = in_features.names;
+  const double bound = inverse_root(element_count(in_features.shape));
+  weight.reset(uniform(append(out_features.shape, in_features.shape), bound),
+               weight_axes(out_, in_features.names));
+  if (bias) this->bias.reset(uniform(out_features.shape, bound), out_);
 }
 
 Value Linear::forward(const Value& x) const {
@@ -57,27 +69,45 @@ Value Linear::forward(const Value& x) const {
   return with_axes(y, names);
 }
 
-Embedding::Embedding(Module* owner, std::string name, const Features& rows, const Features& out)
+Embedding::Embedding(Module* owner, std::string name, const Features& num_embeddings,
+                     const Features& embedding_dim)
     : Module(owner, std::move(name)) {
-  Names axes = out.names;
-  axes.insert(axes.begin(), rows.name());
-  weight.reset(normal(append({rows.size()}, out.shape)), axes);
+  Names axes = embedding_dim.names;
+  axes.insert(axes.begin(), num_embeddings.name());
+  weight.reset(normal(append({num_embeddings.size()}, embedding_dim.shape)), axes);
 }
 
 Value Embedding::forward(const Value& x) const { return take(weight, x, 0); }
 
 Convolution::Convolution(Module* owner, std::string name, const Features& in, const Features& out,
-                         const Extents& kernel, ConvOptions options, std::size_t rank,
+                         const Extents& kernel, const ConvOptions& options, std::size_t rank,
                          bool is_transposed)
-    : Module(owner, std::move(name)), options_(std::move(options)), is_transposed_(is_transposed) {
-  const std::int64_t groups = options_.groups;
+    : Module(owner, std::move(name)),
+      window_{.stride = options.stride,
+              .padding = {options.padding.each.begin(), options.padding.each.end()},
+              .dilation = options.dilation},
+      groups_(options.groups),
+      is_transposed_(is_transposed) {
+  const std::int64_t groups = options.groups;
   if (groups < 1 || in.size() % groups != 0 || out.size() % groups != 0) {
     fail("{}: {} and {} channels do not divide into {} groups", describe("Conv", path()), in.size(),
          out.size(), groups);
   }
-  Names space = options_.axes.empty() ? Names(rank) : options_.axes;
-  if ((kernel.size() != 1 && kernel.size() != rank) || space.size() != rank)
+  Names space = options.axes.empty() ? Names(rank) : options.axes;
+  const auto fits = [&](const Ints& each) { return each.size() == 1 || each.size() == rank; };
+  if (!fits(kernel) || !fits(options.dilation) || space.size() != rank)
     fail("{}: it has {} spatial axes", describe("Conv", path()), rank);
+  if (options.padding.is_same) {
+    if (is_transposed || std::ranges::any_of(options.stride, [](auto step) { return step != 1; }))
+      fail("{}: padding 'same' needs a stride of 1, and no transposition",
+           describe("Conv", path()));
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const Size total =
+          Size(kernel[axis % kernel.size()] - 1) * options.dilation[axis % options.dilation.size()];
+      window_.pad_before.push_back(total / 2);
+      window_.pad_after.push_back(total - total / 2);
+    }
+  }
   Names axes = weight_axes({out.name()}, {in.name()});
   if (is_transposed) std::swap(axes[0], axes[1]);
   axes.insert(axes.end(), space.begin(), space.end());
@@ -86,57 +116,63 @@ Convolution::Convolution(Module* owner, std::string name, const Features& in, co
   for (std::size_t axis = 0; axis < rank; ++axis) filter.push_back(kernel[axis % kernel.size()]);
   const double bound = inverse_root(element_count(filter));
   weight.reset(uniform(append({(is_transposed ? in : out).size()}, filter), bound), axes);
-  if (options_.bias) bias.reset(uniform({out.size()}, bound), out.names);
+  if (options.bias) bias.reset(uniform({out.size()}, bound), out.names);
 }
 
 Value Convolution::forward(const Value& x) const {
-  const WindowOptions window{.strides = options_.stride,
-                             .dilations = options_.dilation,
-                             .padding = {options_.padding.begin(), options_.padding.end()}};
-  return (is_transposed_ ? conv_transpose : conv)(x, weight, window, options_.groups, bias);
+  return (is_transposed_ ? conv_transpose : conv)(x, weight, bias, window_, groups_);
 }
 
-MaxPool::MaxPool(Module* owner, std::string name, const Extents& kernel, const PoolOptions& options)
-    : Module(owner, std::move(name)), kernel_(kernel), window_(pool_window(kernel, options)) {}
+MaxPool::MaxPool(Module* owner, std::string name, const Extents& kernel_size,
+                 const PoolOptions& options)
+    : Module(owner, std::move(name)), kernel_(kernel_size), window_(pool_window(options)) {}
 
 Value MaxPool::forward(const Value& x) const { return max_pool(x, kernel_, window_); }
 
-AvgPool::AvgPool(Module* owner, std::string name, const Extents& kernel, const PoolOptions& options)
-    : Module(owner, std::move(name)), kernel_(kernel), window_(pool_window(kernel, options)) {}
+AvgPool::AvgPool(Module* owner, std::string name, const Extents& kernel_size,
+                 const PoolOptions& options)
+    : Module(owner, std::move(name)), kernel_(kernel_size), window_(pool_window(options)) {}
 
-Value AvgPool::forward(const Value& x) const { return average_pool(x, kernel_, window_); }
+Value AvgPool::forward(const Value& x) const { return avg_pool(x, kernel_, window_); }
 
-BatchNorm::BatchNorm(Module* owner, std::string name, const Features& channels, double eps,
-                     double momentum)
+BatchNorm::BatchNorm(Module* owner, std::string name, const Features& num_features, double eps,
+                     double momentum, bool affine)
     : Module(owner, std::move(name)),
-      weight(this, "weight", repeated({channels.size()}, 1), channels.names),
-      bias(this, "bias", repeated(channels.shape, 0), channels.names),
-      running_mean(this, "running_mean", repeated(channels.shape, 0), channels.names),
-      running_var(this, "running_var", repeated(channels.shape, 1), channels.names),
-      options_{.epsilon = eps, .momentum = momentum} {}
+      running_mean(this, "running_mean", repeated({num_features.size()}, 0), num_features.names),
+      running_var(this, "running_var", repeated(num_features.shape, 1), num_features.names),
+      options_{.momentum = momentum, .eps = eps} {
+  if (!affine) return;
+  weight.reset(repeated(num_features.shape, 1), num_features.names);
+  bias.reset(repeated(num_features.shape, 0), num_features.names);
+}
 
 Value BatchNorm::forward(const Value& x) const {
   BatchNormOptions options = options_;
   options.training = training();
-  return batch_norm(x, weight, bias, running_mean, running_var, options);
+  return batch_norm(x, running_mean, running_var, weight, bias, options);
 }
 
-LayerNorm::LayerNorm(Module* owner, std::string name, const Features& over, double eps,
-                     bool with_bias)
-    : Module(owner, std::move(name)),
-      weight(this, "weight", repeated(over.shape, 1), over.names),
-      eps_(eps) {
-  if (with_bias) bias.reset(repeated(over.shape, 0), over.names);
+LayerNorm::LayerNorm(Module* owner, std::string name, const Features& normalized_shape, double eps,
+                     bool elementwise_affine, bool bias)
+    : Module(owner, std::move(name)), shape_(normalized_shape), eps_(eps) {
+  if (!elementwise_affine) return;
+  weight.reset(repeated(normalized_shape.shape, 1), normalized_shape.names);
+  if (bias) this->bias.reset(repeated(normalized_shape.shape, 0), normalized_shape.names);
 }
 
-Value LayerNorm::forward(const Value& x) const { return layer_norm(x, weight, bias, eps_); }
+Value LayerNorm::forward(const Value& x) const {
+  return layer_norm(x, or_ones(weight, shape_, x), bias, eps_);
+}
 
-RMSNorm::RMSNorm(Module* owner, std::string name, const Features& over, double eps)
-    : Module(owner, std::move(name)),
-      weight(this, "weight", repeated(over.shape, 1), over.names),
-      eps_(eps) {}
+RMSNorm::RMSNorm(Module* owner, std::string name, const Features& normalized_shape,
+                 std::optional<double> eps, bool elementwise_affine)
+    : Module(owner, std::move(name)), shape_(normalized_shape), eps_(eps) {
+  if (elementwise_affine) weight.reset(repeated(normalized_shape.shape, 1), normalized_shape.names);
+}
 
-Value RMSNorm::forward(const Value& x) const { return rms_norm(x, weight, eps_); }
+Value RMSNorm::forward(const Value& x) const {
+  return rms_norm(x, or_ones(weight, shape_, x), eps_);
+}
 
 Dropout::Dropout(Module* owner, std::string name, double p)
     : Module(owner, std::move(name)), p_(p) {}

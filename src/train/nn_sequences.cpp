@@ -1,6 +1,7 @@
 #include <spool/nn/sequences.hpp>
 
 #include "core/text.hpp"
+#include "ops/linear.hpp"
 #include "train/nn_weights.hpp"
 
 namespace spool::nn {
@@ -134,10 +135,16 @@ Value Attention::decode(const Value& x, PagedCache& cache, const Size& start) co
 Value Attention::attend(const Value& x, const Value& mask, PagedCache* cache,
                         const Size& start) const {
   const Scope scope(this);
-  const bool by_name = !features_.empty();
   const std::int64_t shared = options_.kv_heads;
-  Value all = split(linear(x, in_proj_weight, in_proj_bias), -1,
-                    {{by_name ? "head" : "", heads_ + 2 * shared}, {features_, width_}});
+  const Value projected = linear(x, in_proj_weight, in_proj_bias);
+  const bool by_name = !features_.empty() && (ops::has_axis(x, options_.axis) || x.rank() < 2 ||
+                                              !ops::name_of(projected, -2).empty());
+  if (by_name && !ops::has_axis(x, options_.axis)) {
+    fail("{}: {} has no axis {}; name axes with `with_axes` or `rename`",
+         describe("Attention", path()), ops::mention(x), quote(options_.axis));
+  }
+  Value all = split(projected, -1,
+                    {{features_.empty() ? "" : "head", heads_ + 2 * shared}, {features_, width_}});
   all = moveaxis(all, by_name ? AxisRef(options_.axis) : -3, -2);  // [..., head, position, feature]
   Value q = slice(all, -3, 0, heads_);
   Value k = slice(all, -3, heads_, heads_ + shared);
@@ -168,8 +175,8 @@ TransformerBlock::TransformerBlock(Module* owner, std::string name, const Featur
               options.attention.bias),
       linear2(this, "linear2", hidden_features(features, options), features,
               options.attention.bias),
-      norm1(this, "norm1", features, 1e-5, options.attention.bias),
-      norm2(this, "norm2", features, 1e-5, options.attention.bias),
+      norm1(this, "norm1", features, 1e-5, true, options.attention.bias),
+      norm2(this, "norm2", features, 1e-5, true, options.attention.bias),
       dropout(this, "dropout", options.dropout) {}
 
 Value TransformerBlock::operator()(const Value& x, const Value& mask) const {
@@ -182,7 +189,11 @@ Value TransformerBlock::decode(const Value& x, PagedCache& cache, const Size& st
 
 Value TransformerBlock::finish(const Value& x, const Value& attended) const {
   const Scope scope(this);
-  const Value y = x + dropout(attended);
+  // The attention has named the features, which x may have had only by position.
+  Names names = ops::names_of(x);
+  const std::string& features = ops::name_of(attended, -1);
+  if (!features.empty() && !ops::has_axis(x, features)) names.back() = features;
+  const Value y = with_axes(x, names) + dropout(attended);
   return y + dropout(linear2(gelu(linear1(norm2(y)))));
 }
 

@@ -3,7 +3,7 @@
 
 #include "compiler/passes.hpp"
 #include "core/text.hpp"
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
@@ -49,7 +49,7 @@ Value heads(const Value& x) {
 }
 
 Value normed(const Value& x) {
-  return batch_norm(x, w("scale", {4}), w("bias", {4}), w("mean", {4}), abs(w("variance", {4})));
+  return batch_norm(x, w("mean", {4}), abs(w("variance", {4})), w("scale", {4}), w("bias", {4}));
 }
 
 #define OF(...) [](const Values& x) -> Values { return {__VA_ARGS__}; }
@@ -94,7 +94,7 @@ const Row kRows[] = {
    OF(cast(ops::matmul_integer(x[0], random_weight("a", {4, 3}, DType::kI8)), DType::kF32) * 2),
    "map{i16(x0)} matmul_integer{mul(f32(x0), 2)}"},
   {"patches_stay_last", {"f32[n, 3, 4, 4]", "f32[n, 4, 5]"},
-   OF(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
+   OF(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {}, {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
   {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, OF(matmul(softmax(matmul(x[0], x[1])), x[1])),
    "matmul softmax matmul"},
   {"batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),
@@ -106,7 +106,7 @@ const Row kRows[] = {
    OF(ops::channels_last(take(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
   {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {
      const Value y = conv(x[0], w("k", {4, 4, 1, 1}));
-     return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}), Ints{2, 3})};
+     return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}, {.stride = {1}}), Ints{2, 3})};
    }, "packed conv map{relu(x0)} concat pool reduce{x0} map{div(x0, 25)}"},
 };
 // clang-format on

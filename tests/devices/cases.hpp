@@ -7,8 +7,8 @@
 #include "graph/node.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/movement.hpp"
-#include "ops/quantized.hpp"
 #include "ops/random.hpp"
 #include "ops/reduce.hpp"
 #include "ops/softmax.hpp"
@@ -60,7 +60,7 @@ inline Value in_blocks(const Values& x, std::int64_t bits, const Value& zero_poi
 }
 
 inline WindowOptions window(std::int64_t stride, std::int64_t padding, std::int64_t dilation = 1) {
-  return {{stride, stride}, {dilation, dilation}, {padding, padding}, {padding, padding}};
+  return {.stride = {stride}, .padding = {padding}, .dilation = {dilation}};
 }
 
 inline Value biased(const Value& image, const Value& bias) {
@@ -202,34 +202,34 @@ inline const std::vector<Case> kCases = {
   {"matmul_not_finite", {"f32[5, 9]"}, OF(relu(matmul(spoiled(x[0]), fixed(x[0], {9, 17}))))},
 
   // Windows.
-  {"conv", {"float[2, 5, 9, 8]", "float[7, 5, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
-  {"conv_stem", {"float[1, 3, 21, 20]"}, OF(relu(biased(conv(x[0], fixed(x[0], {20, 3, 7, 7}), window(2, 3)), fixed(x[0], {20}))))},
-  {"conv_pointwise", {"float[n, 6, 7, 6]", "float[4, 6, 1, 1]"}, OF(conv(x[0], x[1], window(2, 0)))},
-  {"conv_overpadded", {"float[1, 2, 4, 5]", "float[3, 2, 2, 1]"}, OF(conv(x[0], x[1], {{2, 1}, {}, {3, 1}, {0, 2}}))},
-  {"conv_dilated", {"float[1, 3, 11, 12]", "float[2, 3, 3, 2]"}, OF(conv(x[0], x[1], window(3, 2, 2)))},
-  {"conv_free", {"float[1, 2, h, w]", "float[3, 2, 3, 3]"}, OF(conv(x[0], x[1], window(2, 1)))},
-  {"conv_groups", {"float[2, 6, 5, 5]", "float[9, 2, 3, 3]"}, OF(sigmoid(conv(x[0], x[1], window(1, 1), 3)))},
-  {"conv_packed_groups", {"float[1, 4, 5, 5]"}, OF(biased(conv(x[0], fixed(x[0], {32, 2, 3, 3}), {}, 2), fixed(x[0], {32})))},
-  {"conv_1d", {"float[2, 3, 17]", "float[4, 3, 5]"}, OF(conv(x[0], x[1], {{2}, {}, {1}, {2}}))},
-  {"conv_3d", {"float[1, 2, 4, 5, 6]", "float[3, 2, 2, 3, 2]"}, OF(conv(x[0], x[1], {{1, 2, 1}, {}, {0, 1, 1}, {1, 0, 1}}))},
-  {"conv_doubles", {"f64[2, 4, 9, 8]", "f64[6, 2, 3, 2]"}, OF(relu(conv(x[0], x[1], window(1, 1), 2))), 1e-14},
-  {"conv_many_pixels", {"float[3, 2, 16, 15]", "float[18, 2, 3, 3]"}, OF(conv(x[0], x[1], window(1, 1)))},
-  {"winograd_small", {"f32[1, 32, 7, 8]"}, OF(relu(conv(x[0], fixed(x[0], {48, 32, 3, 3}), window(1, 1)))), 1e-5},
+  {"conv", {"float[2, 5, 9, 8]", "float[7, 5, 3, 3]"}, OF(conv(x[0], x[1], {}, window(1, 1)))},
+  {"conv_stem", {"float[1, 3, 21, 20]"}, OF(relu(biased(conv(x[0], fixed(x[0], {20, 3, 7, 7}), {}, window(2, 3)), fixed(x[0], {20}))))},
+  {"conv_pointwise", {"float[n, 6, 7, 6]", "float[4, 6, 1, 1]"}, OF(conv(x[0], x[1], {}, window(2, 0)))},
+  {"conv_overpadded", {"float[1, 2, 4, 5]", "float[3, 2, 2, 1]"}, OF(conv(x[0], x[1], {}, {.stride = {2, 1}, .pad_before = {3, 1}, .pad_after = {0, 2}}))},
+  {"conv_dilated", {"float[1, 3, 11, 12]", "float[2, 3, 3, 2]"}, OF(conv(x[0], x[1], {}, window(3, 2, 2)))},
+  {"conv_free", {"float[1, 2, h, w]", "float[3, 2, 3, 3]"}, OF(conv(x[0], x[1], {}, window(2, 1)))},
+  {"conv_groups", {"float[2, 6, 5, 5]", "float[9, 2, 3, 3]"}, OF(sigmoid(conv(x[0], x[1], {}, window(1, 1), 3)))},
+  {"conv_packed_groups", {"float[1, 4, 5, 5]"}, OF(biased(conv(x[0], fixed(x[0], {32, 2, 3, 3}), {}, {}, 2), fixed(x[0], {32})))},
+  {"conv_1d", {"float[2, 3, 17]", "float[4, 3, 5]"}, OF(conv(x[0], x[1], {}, {.stride = {2}, .pad_before = {1}, .pad_after = {2}}))},
+  {"conv_3d", {"float[1, 2, 4, 5, 6]", "float[3, 2, 2, 3, 2]"}, OF(conv(x[0], x[1], {}, {.stride = {1, 2, 1}, .pad_before = {0, 1, 1}, .pad_after = {1, 0, 1}}))},
+  {"conv_doubles", {"f64[2, 4, 9, 8]", "f64[6, 2, 3, 2]"}, OF(relu(conv(x[0], x[1], {}, window(1, 1), 2))), 1e-14},
+  {"conv_many_pixels", {"float[3, 2, 16, 15]", "float[18, 2, 3, 3]"}, OF(conv(x[0], x[1], {}, window(1, 1)))},
+  {"winograd_small", {"f32[1, 32, 7, 8]"}, OF(relu(conv(x[0], fixed(x[0], {48, 32, 3, 3}), {}, window(1, 1)))), 1e-5},
   {"winograd_staged", {"f32[2, 48, 13, 14]"}, OF(sigmoid(conv(x[0], fixed(x[0], {32, 48, 3, 3})) * 0.125)), 2e-5},
   {"winograd_fused", {"f32[2, 32, 31, 30]"},
-   OF(relu(biased(conv(x[0], fixed(x[0], {32, 32, 3, 3}), window(1, 1)), fixed(x[0], {32})) + relu(x[0]))), 2e-5},
+   OF(relu(biased(conv(x[0], fixed(x[0], {32, 32, 3, 3}), {}, window(1, 1)), fixed(x[0], {32})) + relu(x[0]))), 2e-5},
   {"depthwise", {"float[1, 19, 9, 23]", "float[19, 1, 3, 3]", "float[19]"},
-   OF(clip(biased(conv(x[0], x[1], window(1, 1), 19), x[2]), 0, 1))},
-  {"depthwise_strided", {"float[2, 8, 7, 33]", "float[8, 1, 3, 3]"}, OF(tanh(conv(x[0], x[1], window(2, 1), 8)))},
-  {"depthwise_dilated", {"float[1, 5, 9, 8]", "float[5, 1, 5, 5]"}, OF(conv(x[0], x[1], window(1, 4, 2), 5) + x[0])},
-  {"depthwise_long", {"f32[2, 9, 601]", "f32[9, 1, 3]"}, OF(tanh(conv(x[0], x[1], {{2}, {}, {1}, {2}}, 9)))},
-  {"average_pool_long", {"f32[1, 20, 777]"}, OF(average_pool(x[0], {4}, {{}, {2}, {3}, {3}}, false))},
+   OF(clip(biased(conv(x[0], x[1], {}, window(1, 1), 19), x[2]), 0, 1))},
+  {"depthwise_strided", {"float[2, 8, 7, 33]", "float[8, 1, 3, 3]"}, OF(tanh(conv(x[0], x[1], {}, window(2, 1), 8)))},
+  {"depthwise_dilated", {"float[1, 5, 9, 8]", "float[5, 1, 5, 5]"}, OF(conv(x[0], x[1], {}, window(1, 4, 2), 5) + x[0])},
+  {"depthwise_long", {"f32[2, 9, 601]", "f32[9, 1, 3]"}, OF(tanh(conv(x[0], x[1], {}, {.stride = {2}, .pad_before = {1}, .pad_after = {2}}, 9)))},
+  {"average_pool_long", {"f32[1, 20, 777]"}, OF(avg_pool(x[0], {4}, {.stride = {1}, .dilation = {2}, .pad_before = {3}, .pad_after = {3}}, false))},
   {"max_pool", {"float[3, 19, 21, 20]"}, OF(max_pool(x[0], {3, 3}, window(2, 1)))},
   {"max_pool_dilated", {"float[1, 3, 9, 8]"}, OF(max_pool(x[0], {2, 3}, window(1, 1, 2)))},
   {"max_pool_not_finite", {"f32[1, 2, 6, 6]"}, OF(max_pool(spoiled(x[0]), {2, 2}, window(2, 0)))},
   {"max_pool_ties", {"float[1, 9, 4, 4]"}, OF(max_pool(relu(x[0]), {2, 2}, window(2, 0)))},
-  {"average_pool", {"float[2, 9, 7, 6]"}, OF(average_pool(x[0], {3, 2}, window(2, 1)))},
-  {"average_pool_inside", {"float[1, 3, 4, 5, 6]"}, OF(average_pool(x[0], {2, 3, 3}, {{}, {}, {1, 1, 1}, {0, 1, 2}}, false))},
+  {"average_pool", {"float[2, 9, 7, 6]"}, OF(avg_pool(x[0], {3, 2}, window(2, 1)))},
+  {"average_pool_inside", {"float[1, 3, 4, 5, 6]"}, OF(avg_pool(x[0], {2, 3, 3}, {.stride = {1}, .pad_before = {1, 1, 1}, .pad_after = {0, 1, 2}}, false))},
 
   // Rows.
   {"softmax", {"float[70, 131]"}, OF(softmax(x[0] * 5))},
@@ -237,9 +237,9 @@ inline const std::vector<Case> kCases = {
   {"softmax_not_finite", {"f32[5, 9]"}, OF(softmax(spoiled(x[0])))},
   {"layer_norm", {"float[150, 45]", "float[45]", "float[45]"}, OF(layer_norm(x[0], x[1], x[2]))},
   {"layer_norm_large_mean", {"f32[4, 250]", "f32[250]"}, OF(layer_norm(x[0] + 40000, x[1], x[1]))},
-  {"batch_norm", {"float[3, 5, 4]", "float[5]", "float[5]"}, OF(batch_norm(x[0], x[1], x[2], x[1], positive(x[2])))},
+  {"batch_norm", {"float[3, 5, 4]", "float[5]", "float[5]"}, OF(batch_norm(x[0], x[1], positive(x[2]), x[1], x[2]))},
   {"batch_norm_training", {"float[n, 9, 4, 5]", "float[9]", "float[9]"},
-   OF(batch_norm(x[0], x[1], x[2], fixed(x[0], {9}), fixed(x[0], {9}), {.training = true}))},
+   OF(batch_norm(x[0], fixed(x[0], {9}), fixed(x[0], {9}), x[1], x[2], {.training = true}))},
   {"attention", {"float[2, 3, 29, 9]", "float[2, 3, 19, 9]", "float[2, 3, 19, 5]", "float[2, 1, 1, 19]"},
    OF(attention(x[0], x[1], x[2], x[3], {.scale = 0.7}))},
   {"attention_one_head", {"float[1, 1, 60, 16]", "float[60, 60]"}, OF(attention(x[0], x[0], x[0], transpose(x[1], {1, 0}), {.scale = 0.25}))},

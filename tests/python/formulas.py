@@ -24,7 +24,7 @@ def standardized(x, axes=-1, epsilon=1e-5):
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
 
 
-def rms_norm(x, axes=-1, epsilon=1e-5):
+def rms_norm(x, axes=-1, epsilon=2**-23):
     return x / np.sqrt((x * x).mean(axes, keepdims=True) + epsilon)
 
 

@@ -56,7 +56,7 @@ RULES = {
         lambda x, w: f.standardized(x, (0, 1)) * w + w,
     ),
     "batch_norm_of_one": (
-        lambda x, w: spool.batch_norm(x, w, w, w, w * w, epsilon=0),
+        lambda x, w: spool.batch_norm(x, w, w * w, w, w, eps=0),
         [named("c", 1), SCALE],
         "c",
         lambda x, w: (x - w) * np.sign(w) + w,
@@ -74,13 +74,13 @@ RULES = {
         lambda x: np.stack([f.conv(each, W.numpy()) for each in x]),
     ),
     "conv_transpose": (
-        lambda x: spool.conv_transpose(x, W, strides=2, bias=SCALE),
+        lambda x: spool.conv_transpose(x, W, stride=2, bias=SCALE),
         [named("b o y x")],
         "b c y x",
         lambda x: f.conv_transpose(x, W.numpy(), SCALE.numpy(), 2, 0),
     ),
     "max_pool": (
-        lambda x: spool.max_pool(x, (2, 3), axes=("y", "x")),
+        lambda x: spool.max_pool(x, (2, 3), 1, axes=("y", "x")),
         [named("b c y x")],
         "b c y x",
         lambda x: f.windows(x, (2, 3)).max((4, 5)),
@@ -172,6 +172,19 @@ def test_partly_named_tensors_go_by_position():
     assert float(spool.cross_entropy(x, labels)) == float(spool.cross_entropy(x, labels.numpy()))
 
 
+def test_last_axes_without_names_stand_in_for_those_that_a_weight_names():
+    x, w, b = normal(2, 3, 4, 4), named("o y c", y=4), named("y c", y=4)
+    whole = spool.tensor(x, ("b", "g", "y", "c"))
+    for axes in [None, ("b", None, None, None), (None, "g", "y", None)]:
+        part = spool.tensor(x, axes)
+        y = spool.linear(part, w, over=("y", "c"))
+        assert y.axes == (*part.axes[:2], "o")
+        assert_close([y.numpy()], [spool.linear(whole, w).numpy()])
+        y = spool.layer_norm(part, w[0], b.T)
+        assert y.axes == part.axes
+        assert_close([y.numpy()], [spool.layer_norm(whole, w[0], b).numpy()])
+
+
 def test_dropout_keeps_the_mean_and_draws_anew_without_a_key():
     x = spool.ones({"row": 100, "column": 100})
     y = spool.dropout(x, 0.25, key=3)
@@ -193,7 +206,7 @@ REFUSALS = [
         lambda: spool.linear(named("b c"), named("o c", c=3)),
         "linear: axis 'c' of f32[b=2, c=4] (size 4) must equal axis 'c' of f32[o=6, c=3] (size 3)",
     ),
-    (lambda: spool.linear(named("b y"), named("o c")), "has no axis 'c'; it has 'b', 'y'"),
+    (lambda: spool.linear(named("b y"), named("o c")), "has no axis 'c', nor one of size 4"),
     (lambda: spool.linear(named("o c"), named("o c"), over="c"), "has an axis 'o' already"),
     (
         lambda: spool.linear(normal(2, 4), normal(3, 4), normal(1)),

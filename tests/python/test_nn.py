@@ -76,13 +76,13 @@ LAYERS = {
     "max_pool": (
         IMAGE,
         lambda: nn.MaxPool(2),
-        lambda: nn.MaxPool(y=2, x=2),
+        lambda: nn.MaxPool({"y": 2, "x": 2}),
         lambda x, w: f.windows(x, (2, 2), 2).max((4, 5)),
     ),
     "avg_pool": (
         IMAGE,
         lambda: nn.AvgPool(3, 1, 1),
-        lambda: nn.AvgPool(y=3, x=3, stride=1, padding=1),
+        lambda: nn.AvgPool({"y": 3, "x": 3}, stride=1, padding=1),
         lambda x, w: f.windows(x, (3, 3), 1, 1).mean((4, 5)),
     ),
     "batch_norm": (
@@ -104,7 +104,7 @@ LAYERS = {
         TEXT,
         lambda: nn.RMSNorm(16),
         lambda: nn.RMSNorm(c=16),
-        lambda x, w: f.rms_norm(x, epsilon=2**-23) * w["weight"],
+        lambda x, w: f.rms_norm(x) * w["weight"],
     ),
     "lstm": (
         STEPS,
@@ -194,6 +194,65 @@ def test_a_module_lists_and_prints_its_weights():
     layers = nn.Sequential(nn.Linear(3, 4), spool.relu, nn.Linear(4, 2, bias=False))
     assert list(layers.state_dict()) == ["0.weight", "0.bias", "2.weight"]
     assert (len(layers), layers[1], layers(normal(5, 3)).shape) == (3, spool.relu, (5, 2))
+
+
+@pytest.mark.parametrize("row", ["linear", "layer_norm", "rms_norm", "attention", "block", "lstm"])
+def test_a_named_layer_reads_the_last_axes_of_a_plain_array(row):
+    sizes, _, make, _ = LAYERS[row]
+    names = [name for name in sizes if row != "lstm" or name != "batch"]
+    layer, x = make(), normal(*(sizes[name] for name in names))
+    expected = output(layer(spool.tensor(x, names))).transpose(*names).numpy()
+    for given in (x, spool.tensor(x, [names[0], *[None] * (x.ndim - 1)])):
+        results = [output(run(given)) for run in (layer, spool.jit(layer))]
+        assert_close([y.numpy() for y in results], [expected] * 2, 2e-5)
+
+
+def test_a_named_model_trains_on_plain_arrays():
+    model, (x, labels) = Classifier(), pixels()
+    model.drop.eval()
+    assert model(x.numpy()).axes == (None, "label")
+    slopes = spool.grad(lambda model, x, labels: spool.cross_entropy(model(x), labels))
+    expected = slopes(model, x, labels).hidden.weight
+    for run in (slopes, spool.jit(slopes)):
+        found = run(model, x.numpy(), labels.numpy()).hidden.weight
+        assert found.axes == expected.axes
+        assert_close([found.numpy()], [expected.numpy()], 2e-5)
+    trainer = spool.Trainer(model, optimizer=spool.SGD(lr=0.1))
+    first, second = (trainer.step({"x": x.numpy()}, target=labels.numpy()) for _ in range(2))
+    assert second < first
+
+    embed, head = nn.Embedding(token=9, to={"c": 16}), nn.Linear(c=16, to={"token": 9})
+    text = nn.Sequential(embed, LAYERS["block"][2](), nn.RMSNorm(c=16), head)
+    ids = np.arange(10).reshape(2, 5) % 9
+    both = ids, spool.tensor(ids, ("batch", "time"))
+    plain, named = (float(spool.cross_entropy(text(each), each)) for each in both)
+    assert plain == pytest.approx(named)
+
+
+@pytest.mark.parametrize(
+    ("layer", "formula"),
+    [
+        (nn.BatchNorm(3, affine=False), lambda x: f.standardized(x, (0, 2))),
+        (nn.LayerNorm((3, 4), elementwise_affine=False), lambda x: f.standardized(x, (1, 2))),
+        (nn.RMSNorm(c=4, elementwise_affine=False), f.rms_norm),
+        (nn.Sequential(nn.GELU(), nn.Flatten()), lambda x: f.gelu(x).reshape(2, 12)),
+        (nn.ReLU(), lambda x: np.maximum(x, 0)),
+    ],
+)
+def test_layers_without_weights(layer, formula):
+    x = normal(2, 3, 4) / 1000
+    assert not layer.parameters()
+    assert_close([run(x).numpy() for run in (layer, spool.jit(layer))], [formula(x)] * 2, 2e-5)
+
+
+def test_padding_by_a_word():
+    x = normal(2, 3, 6, 5)
+    for word, pads in [("same", [(2, 3), (1, 1)]), ("valid", [(0, 0)] * 2)]:
+        layer = nn.Conv2d(3, 4, (6, 3), padding=word)
+        padded = np.pad(x, [(0, 0), (0, 0), *pads])
+        expected = f.conv(padded, layer.weight.numpy(), layer.bias.numpy())
+        assert_close([layer(x).numpy()], [expected], 2e-5)
+    assert nn.Conv2d(3, 4, (2, 3), padding="same", dilation=3)(x).shape == (2, 4, 6, 5)
 
 
 def test_embedding_and_initial_distributions():
@@ -289,9 +348,27 @@ def test_decoding_through_a_paged_cache_equals_the_full_pass(names, device):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: nn.Linear(pixel=3), "Linear: give what it makes once"),
+        (lambda: nn.Linear(pixel=3), "Linear: give what it makes, by size or by name"),
         (lambda: nn.Linear(3, -1), "as sizes that are not negative, not -1"),
-        (lambda: nn.Linear(a=3, to={"b": 2})(spool.zeros({"c": 3})), "has no axis 'a'; it has 'c'"),
+        (lambda: nn.Linear(a=3, to={"b": 2})(spool.zeros({"c": 3})), "name axes with `with_axes`"),
+        (lambda: nn.Linear(a=3, to={"b": 2})(normal(3, 2)), "no axis 'a', nor one of size 3"),
+        (lambda: nn.BatchNorm(c=3)(normal(3, 3, 3)), "name axes with `with_axes`"),
+        (lambda: nn.GRU(c=3, to={"c": 3})(normal(3, 3, 3)), "no axis 'time'; its axes have no"),
+        (lambda: nn.Attention(c=4)(spool.zeros({"step": 2, "c": 4})), "no axis 'time'; name axes"),
+        (lambda: nn.Linear(3, 2)(np.ones(3)), "linear: the input holds f64, not the f32 of"),
+        (lambda: nn.Conv1d(1, 1, 1)(np.ones((1, 1), np.uint8)), "the input holds u8, not the f32"),
+        (lambda: nn.LayerNorm(3)(np.ones(3)), "layer_norm: the input holds f64"),
+        (lambda: nn.RMSNorm(3)(np.ones(3)), "rms_norm: the input holds f64"),
+        (lambda: nn.BatchNorm(3)(np.ones((2, 3))), "batch_norm: the input holds f64"),
+        (lambda: nn.LSTM(3, 2)(np.ones((2, 3))), "lstm: the input holds f64"),
+        (lambda: nn.LSTM(3, 4, dropout=0.1), "LSTM: unknown argument 'dropout'"),
+        (lambda: nn.Embedding(3, 2, padding_idx=0), "unknown argument 'padding_idx'"),
+        (lambda: nn.Embedding(a=3, to={"b": 2}, padding_idx=0), "'padding_idx') an unknown arg"),
+        (lambda: nn.Linear(a=3, to={"b": 2}, bais=False), "unknown argument 'bais'"),
+        (lambda: nn.Conv2d(3, 4, 3, padding_mode="zeros"), "unknown argument 'padding_mode'"),
+        (lambda: nn.Conv2d(3, 4, 3, 2, "same"), "padding 'same' needs a stride of 1"),
+        (lambda: nn.Conv2d(3, 4, 3, padding="full"), "'same' or 'valid', not 'full'"),
+        (lambda: nn.MaxPool2d(2, padding="same"), "a number for each spatial axis, not 'same'"),
         (lambda: nn.Conv2d(4, 6, 3, groups=4), "4 and 6 channels must divide into 4 groups"),
         (lambda: nn.BatchNorm(a=2, b=3), "takes one axis, not 2"),
         (lambda: nn.Attention(10, 4), "10 features do not divide into 4 heads"),
@@ -301,3 +378,8 @@ def test_decoding_through_a_paged_cache_equals_the_full_pass(names, device):
 def test_refusals(make, message):
     with pytest.raises(spool.Error, match=re.escape(message)):
         make()
+
+
+def test_a_pooling_takes_no_axes_as_keywords():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'kernel'"):
+        nn.MaxPool2d(kernel=2)

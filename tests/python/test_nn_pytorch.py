@@ -27,6 +27,7 @@ LAYERS = {
     "embedding": (None, lambda: same("Embedding", 7, 3)),
     "conv1d": ((2, 4, 9), lambda: same("Conv1d", 4, 6, 3, padding=2, dilation=2, groups=2)),
     "conv2d": ((2, 4, 7, 6), lambda: same("Conv2d", 4, 5, (3, 2), (2, 1), (1, 0), bias=False)),
+    "conv_same": ((2, 4, 7, 6), lambda: same("Conv2d", 4, 5, (3, 5), 1, "same", dilation=2)),
     "conv3d": ((1, 2, 4, 4, 4), lambda: same("Conv3d", 2, 3, 2)),
     "conv_transpose": ((2, 4, 3, 5), lambda: same("ConvTranspose2d", 4, 6, 3, 2, 1, groups=2)),
     "max_pool": ((2, 3, 7, 6), lambda: same("MaxPool2d", 3, 2, 1)),
@@ -34,6 +35,7 @@ LAYERS = {
     "avg_pool": ((2, 3, 9), lambda: same("AvgPool1d", 2, padding=1)),
     "batch_norm": ((4, 3, 5, 2), lambda: same("BatchNorm2d", 3, momentum=0.3)),
     "batch_norm_frozen": ((4, 3), lambda: [each.eval() for each in same("BatchNorm1d", 3)]),
+    "batch_norm_bare": ((4, 3), lambda: same("BatchNorm1d", 3, 0.01, 0.3, False)),
     "layer_norm": ((2, 5, 8), lambda: same("LayerNorm", (5, 8))),
     "rms_norm": ((2, 5, 8), lambda: same("RMSNorm", 8)),
     "lstm": ((2, 5, 8), lambda: same("LSTM", 8, 3, 2, batch_first=True, bidirectional=True)),
@@ -93,3 +95,22 @@ def test_values_gradients_and_statistics(row, device):
     assert_close(arrays(flat(ours(x))), arrays(results))
     state = ours.state_dict()
     assert_close(arrays(state.values()), arrays(theirs.state_dict()[path] for path in state))
+
+
+IMAGE, VECTOR = normal(2, 4, 7, 6), normal(4, seed=1)
+FUNCTIONS = [
+    (spool.conv, "conv2d", (IMAGE, normal(4, 4, 3, 2), VECTOR, 2, 1, 3)),
+    (spool.conv_transpose, "conv_transpose2d", (IMAGE, normal(4, 4, 3, 2), VECTOR, 2, 1)),
+    (spool.max_pool, "max_pool2d", (IMAGE, 2)),
+    (spool.max_pool, "max_pool2d", (IMAGE, 3, 2, 1, 2)),
+    (spool.avg_pool, "avg_pool2d", (IMAGE, (3, 2))),
+    (spool.batch_norm, "batch_norm", (IMAGE, VECTOR, VECTOR**2)),
+    (spool.batch_norm, "batch_norm", (IMAGE, VECTOR, VECTOR**2, -VECTOR, None, False, 0.1, 0.5)),
+]
+
+
+@pytest.mark.parametrize(("ours", "theirs", "arguments"), FUNCTIONS)
+def test_operations_take_the_same_arguments(ours, theirs, arguments):
+    given = [torch.tensor(each) if isinstance(each, np.ndarray) else each for each in arguments]
+    expected = getattr(torch.nn.functional, theirs)(*given)
+    assert_close(arrays([ours(*arguments)]), arrays([expected]), 2e-5)

@@ -90,6 +90,36 @@ TEST(Layers, DecodeThroughAPagedCacheAsInOnePass) {
   EXPECT_LT(distance(difference), 1e-5);
 }
 
+TEST(Layers, ReadTheLastAxesOfAnInputWithoutTheirNames) {
+  const nn::TransformerBlock block(nullptr, "block", {"c", 16}, 4, kDecoder);
+  const Value x = constant(nn::normal({2, 7, 16}));
+  const Value expected = without_axes(block(with_axes(x, {"batch", "time", "c"})));
+  EXPECT_LT(distance([&] { return without_axes(block(x)) - expected; }), 1e-5);
+  EXPECT_REFUSED(block(with_axes(x, {"batch", "step", ""})), "no axis 'time'; name axes with");
+  EXPECT_REFUSED(block.linear1(transpose(x)), "nor one of size 16 without a name at its end");
+  EXPECT_REFUSED(block.linear1(cast(x, DType::kF64)), "the input holds f64, not the f32 of");
+}
+
+TEST(Layers, TakeTheOptionsOfPyTorch) {
+  const Value x = constant(nn::normal({2, 3, 6, 5}));
+  const nn::Conv2d same(nullptr, "same", 3, 4, {4, 3}, {.padding = "same", .dilation = {1, 2}});
+  const Value padded = pad(x, {0, 0, 1, 2}, {0, 0, 2, 2});
+  const Value expected = conv(padded, same.weight, same.bias, {.dilation = {1, 2}});
+  EXPECT_LT(distance([&] { return same(x) - expected; }), 1e-5);
+  EXPECT_REFUSED(nn::Conv2d(nullptr, "", 3, 4, 3, {.stride = 2, .padding = "same"}), "stride of 1");
+  EXPECT_REFUSED(nn::Padding("full"), "not 'full'");
+
+  nn::Sequential model;
+  model.add<nn::BatchNorm>(3, 1e-5, 0.1, false).add<nn::GELU>().add<nn::Flatten>();
+  model.add<nn::LayerNorm>(90, 1e-5, false)
+      .add<nn::ReLU>()
+      .add<nn::RMSNorm>(90, std::nullopt, false);
+  const Value normal = batch_norm(x, zeros({3}), ones({3}), {}, {}, {.training = true});
+  const Value y = rms_norm(relu(layer_norm(flatten(gelu(normal), 1))));
+  EXPECT_EQ(model.weights().size(), 2U);  // The running statistics.
+  EXPECT_LT(distance([&] { return model(x) - y; }), 1e-5);
+}
+
 struct Model : nn::Module {
   nn::Parameter gain{this, "gain", nn::normal({3}), {"c"}};
   nn::List<nn::Linear> layers{this, "layers", 2, nn::Features("c", 3), nn::Features("c", 3), false};

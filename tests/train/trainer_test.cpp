@@ -20,7 +20,7 @@ struct Network : nn::Module {
   nn::Linear out{this, "out", 16, 3};
 
   Value forward(const Value& x) const override {
-    return out(flatten(nn::max_pool2d(relu(norm(conv(x))), 2), 1));
+    return out(flatten(max_pool(relu(norm(conv(x))), {2, 2}), 1));
   }
 };
 
@@ -153,8 +153,8 @@ TEST(Trainer, KeepsTheMomentsOfNarrowWeightsInF32) {
 TEST(Trainer, TrainsAScalarOnlyByItsNameAndNeverAStatistic) {
   const Value x = input("x", "f32[batch, 3]");
   const Value statistic = cast(random_weight("running", {3}, DType::kF16), DType::kF32);
-  const Value y = batch_norm(x * random_weight("gain", {}), random_weight("w", {3}),
-                             random_weight("b", {3}), statistic, statistic);
+  const Value y = batch_norm(x * random_weight("gain", {}), statistic, statistic,
+                             random_weight("w", {3}), random_weight("b", {3}));
   EXPECT_THAT(names_of(Trainer({{x}, {{"y", y}}}).parameters()), ElementsAre("w", "b"));
   EXPECT_THAT(names_of(Trainer({{x}, {{"y", y}}}, {.trainable = {"gain"}}).parameters()),
               ElementsAre("gain"));

@@ -41,9 +41,9 @@ class SPOOL_API Recurrent : public Module {
 
 class SPOOL_API LSTM : public Recurrent {
  public:
-  LSTM(Module* owner, std::string name, const Features& in, const Features& hidden,
+  LSTM(Module* owner, std::string name, const Features& input_size, const Features& hidden_size,
        const RecurrentLayerOptions& options = {})
-      : Recurrent(owner, std::move(name), in, hidden, options, 4) {}
+      : Recurrent(owner, std::move(name), input_size, hidden_size, options, 4) {}
 
   LstmResult operator()(const Value& x, const Value& hidden = {}, const Value& cell = {}) const;
 
@@ -53,9 +53,9 @@ class SPOOL_API LSTM : public Recurrent {
 
 class SPOOL_API GRU : public Recurrent {
  public:
-  GRU(Module* owner, std::string name, const Features& in, const Features& hidden,
+  GRU(Module* owner, std::string name, const Features& input_size, const Features& hidden_size,
       const RecurrentLayerOptions& options = {})
-      : Recurrent(owner, std::move(name), in, hidden, options, 3) {}
+      : Recurrent(owner, std::move(name), input_size, hidden_size, options, 3) {}
 
   GruResult operator()(const Value& x, const Value& hidden = {}) const;
 
@@ -81,7 +81,7 @@ struct AttentionLayerOptions {
 
 /// Self-attention, with the weights of PyTorch's MultiheadAttention. By position, x is [...,
 /// position, feature]. A mask is that of `attention`; by name, its axes are among "head", "key" and
-/// those of x.
+/// those of x. If x lacks `axis`, the positions are its last other axis, which must have no name.
 class SPOOL_API Attention : public Module {
  public:
   Attention(Module* owner, std::string name, const Features& features, std::int64_t heads,

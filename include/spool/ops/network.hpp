@@ -1,7 +1,8 @@
 // Networks.
 //
 // Weights have PyTorch's layouts, and their names say which axes of x they apply to. Without names
-// everything goes by position, as in PyTorch.
+// everything goes by position, as in PyTorch. In `linear`, the norms and the recurrent layers, the
+// last axes of x stand in for names that it lacks, if they have none and are of the right sizes.
 #pragma once
 
 #include <spool/arguments.hpp>
@@ -18,39 +19,41 @@ SPOOL_API Value log_softmax(const Value& x, const AxisRef& axis = -1);
 SPOOL_API Value linear(const Value& x, const Value& weight, const Value& bias = {},
                        const AxisRefs& over = {});
 
-/// (x - mean) / sqrt(variance + epsilon) × scale + bias. By default it is over the axes that
-/// `scale` names, or else over as many of the last as `scale` has, or else over the last.
-SPOOL_API Value layer_norm(const Value& x, const Value& scale = {}, const Value& bias = {},
-                           double epsilon = 1e-5, const AxisRefs& axis = {});
-/// x / sqrt(mean(x²) + epsilon) × scale, over the axes of `layer_norm`.
-SPOOL_API Value rms_norm(const Value& x, const Value& scale = {}, double epsilon = 1e-5,
+/// (x - mean) / sqrt(variance + eps) × weight + bias. By default it is over the axes that `weight`
+/// names, or else over as many of the last as `weight` has, or else over the last.
+SPOOL_API Value layer_norm(const Value& x, const Value& weight = {}, const Value& bias = {},
+                           double eps = 1e-5, const AxisRefs& axis = {});
+/// x / sqrt(mean(x²) + eps) × weight, over the axes of `layer_norm`. By default `eps` is 2^-23, or
+/// 2^-52 for f64.
+SPOOL_API Value rms_norm(const Value& x, const Value& weight = {}, std::optional<double> eps = {},
                          const AxisRefs& axis = {});
 
 struct BatchNormOptions {
   /// Use the batch's statistics. A training tape then also updates the running ones at each step,
   /// and its "predict" uses those.
   bool training = false;
-  double epsilon = 1e-5;
   double momentum = 0.1;  ///< The batch's share of the new running statistics.
-  bool unbiased = true;   ///< Whether the running variance has Bessel's correction.
+  double eps = 1e-5;
+  bool unbiased = true;  ///< Whether the running variance has Bessel's correction.
 };
 
 /// A batch norm's result, and what its running statistics become.
 struct Normalized {
   Value output;
   Value running_mean;
-  Value running_variance;
+  Value running_var;
 };
 
 /// Normalises each channel over all the other axes. The four vectors have an element for each
-/// channel, which is the axis of x that they name, or else axis 1.
-SPOOL_API Value batch_norm(const Value& x, const Value& scale, const Value& bias,
-                           const Value& running_mean, const Value& running_variance,
+/// channel, which is the axis of x that they name, or else axis 1. An x of more than two axes must
+/// have that name.
+SPOOL_API Value batch_norm(const Value& x, const Value& running_mean, const Value& running_var,
+                           const Value& weight = {}, const Value& bias = {},
                            const BatchNormOptions& options = {});
 /// `batch_norm`, for a caller who keeps the running statistics.
-SPOOL_API Normalized batch_norm_with_statistics(const Value& x, const Value& scale,
-                                                const Value& bias, const Value& running_mean,
-                                                const Value& running_variance,
+SPOOL_API Normalized batch_norm_with_statistics(const Value& x, const Value& running_mean,
+                                                const Value& running_var, const Value& weight = {},
+                                                const Value& bias = {},
                                                 const BatchNormOptions& options = {});
 
 /// Sets each element to 0 with chance p, and divides the others by 1 - p. Without a key, each call
@@ -59,30 +62,29 @@ SPOOL_API Value dropout(const Value& x, double p = 0.5, const std::optional<Oper
 
 /// How a window moves. A list has a number for each spatial axis, or one for them all.
 struct WindowOptions {
-  Ints strides{};      ///< By default 1.
-  Ints dilations{};    ///< By default 1.
+  Ints stride{};       ///< By default 1 for a convolution, and the kernel's size for a pooling.
+  Sizes padding{};     ///< On both sides.
+  Ints dilation{};     ///< By default 1.
+  AxisRefs axes{};     ///< The 1 to 3 spatial axes. By default x is [batch, channel, space...].
   Sizes pad_before{};  ///< In addition to `padding`.
   Sizes pad_after{};   ///< In addition to `padding`.
-  Sizes padding{};     ///< On both sides.
-  AxisRefs axes{};     ///< The 1 to 3 spatial axes. By default x is [batch, channel, space...].
 };
 
-/// `weights` are [out, channel / groups, space...]. Where their channel or spatial axes have names,
+/// `weight` is [out, channel / groups, space...]. Where its channel or spatial axes have names,
 /// those of x are found by them, in any order. The result has the axes of x, and its channels take
 /// the name of `out` if that has one.
-SPOOL_API Value conv(const Value& x, const Value& weights, const WindowOptions& window = {},
-                     std::int64_t groups = 1, const Value& bias = {});
+SPOOL_API Value conv(const Value& x, const Value& weight, const Value& bias = {},
+                     const WindowOptions& window = {}, std::int64_t groups = 1);
 /// What takes the gradient of a `conv`'s result to that of its image, with the same rule for names.
-/// `weights` are [channel, out / groups, space...]. The padding is cut off the result, and a
-/// negative `pad_after` makes it longer.
-SPOOL_API Value conv_transpose(const Value& x, const Value& weights,
-                               const WindowOptions& window = {}, std::int64_t groups = 1,
-                               const Value& bias = {});
+/// `weight` is [channel, out / groups, space...]. The padding is cut off the result, and a negative
+/// `pad_after` makes it longer.
+SPOOL_API Value conv_transpose(const Value& x, const Value& weight, const Value& bias = {},
+                               const WindowOptions& window = {}, std::int64_t groups = 1);
 /// The greatest element of each window, which is never padding. The result has the axes of x.
-SPOOL_API Value max_pool(const Value& x, const Ints& kernel, const WindowOptions& window = {});
+SPOOL_API Value max_pool(const Value& x, const Ints& kernel_size, const WindowOptions& window = {});
 /// The mean of each window. The result has the axes of x.
-SPOOL_API Value average_pool(const Value& x, const Ints& kernel, const WindowOptions& window = {},
-                             bool count_padding = true);
+SPOOL_API Value avg_pool(const Value& x, const Ints& kernel_size, const WindowOptions& window = {},
+                         bool count_include_pad = true);
 
 struct RotaryOptions {
   AxisRef axis = -2;         ///< The positions.

@@ -21,11 +21,12 @@ from spool.nn._images import (
     MaxPool1d,
     MaxPool2d,
 )
-from spool.nn._layers import Dropout, Embedding, LayerNorm, Linear, RMSNorm
+from spool.nn._layers import GELU, Dropout, Embedding, Flatten, LayerNorm, Linear, ReLU, RMSNorm
 from spool.nn._module import Module, Sequential, normal, uniform
 from spool.nn._sequences import GRU, LSTM, Attention, PagedCache, TransformerBlock
 
 __all__ = [
+    "GELU",
     "GRU",
     "LSTM",
     "Attention",
@@ -42,6 +43,7 @@ __all__ = [
     "ConvTranspose2d",
     "Dropout",
     "Embedding",
+    "Flatten",
     "LayerNorm",
     "Linear",
     "MaxPool",
@@ -50,6 +52,7 @@ __all__ = [
     "Module",
     "PagedCache",
     "RMSNorm",
+    "ReLU",
     "Sequential",
     "TransformerBlock",
     "manual_seed",

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 
 from spool import _ops
-from spool._arguments import TensorLike
+from spool._arguments import AxisLike, TensorLike
 from spool._core import Tensor
+from spool._tensor import tensor
 from spool.nn._module import (
     Features,
     FeaturesLike,
@@ -32,7 +33,7 @@ class Linear(Module):
         to: Mapping[str, int] | None = None,
         **axes: int,
     ) -> None:
-        read = Features.of(self, "what it reads", in_features, axes)
+        read = Features.read_by(self, "what it reads", in_features, axes)
         made = Features.of(self, "what it makes", out_features, to)
         bound = inverse_root(math.prod(read.shape))
         self.weight = uniform(made.shape + read.shape, bound, made.then(read))
@@ -60,7 +61,7 @@ class Embedding(Module):
         to: Mapping[str, int] | None = None,
         **axes: int,
     ) -> None:
-        name, rows = Features.of(self, "its rows", num_embeddings, axes).only()
+        name, rows = Features.read_by(self, "its rows", num_embeddings, axes).only(self)
         made = Features.of(self, "what it makes", embedding_dim, to)
         self.weight = normal((rows, *made.shape), (name, *made.names))
 
@@ -68,38 +69,57 @@ class Embedding(Module):
         return _ops.take(self.weight, x, 0)
 
 
-class LayerNorm(Module):
+class Norm(Module):
+    """What `LayerNorm` and `RMSNorm` share."""
+
+    def __init__(
+        self, shape: FeaturesLike | None, is_affine: bool, axes: Mapping[str, int]
+    ) -> None:
+        self._names, self._shape = Features.read_by(self, "its axes", shape, axes)
+        self.weight = repeated(self._shape, 1, self._names) if is_affine else None
+
+    def _weight_for(self, x: TensorLike) -> Tensor:
+        """If there is no weight, ones tell the operation its axes."""
+        if self.weight is not None:
+            return self.weight
+        dtype = (x if isinstance(x, Tensor) else tensor(x)).dtype
+        return repeated(self._shape, 1, self._names).cast(dtype)
+
+
+class LayerNorm(Norm):
     """`LayerNorm(embed=64)`, or `LayerNorm(64)` over the last axis."""
 
     def __init__(
         self,
         normalized_shape: FeaturesLike | None = None,
         eps: float = 1e-5,
-        *,
+        elementwise_affine: bool = True,
         bias: bool = True,
         **axes: int,
     ) -> None:
-        over = Features.of(self, "its axes", normalized_shape, axes)
-        self.weight = repeated(over.shape, 1, over.names)
-        self.bias = repeated(over.shape, 0, over.names) if bias else None
+        super().__init__(normalized_shape, elementwise_affine, axes)
+        self.bias = repeated(self._shape, 0, self._names) if elementwise_affine and bias else None
         self.eps = eps
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.layer_norm(x, self.weight, self.bias, self.eps)
+        return _ops.layer_norm(x, self._weight_for(x), self.bias, self.eps)
 
 
-class RMSNorm(Module):
-    """`RMSNorm(embed=64)`, or `RMSNorm(64)` over the last axis."""
+class RMSNorm(Norm):
+    """`RMSNorm(embed=64)`, or `RMSNorm(64)` over the last axis. `eps` is that of `rms_norm`."""
 
     def __init__(
-        self, normalized_shape: FeaturesLike | None = None, eps: float = 2**-23, **axes: int
+        self,
+        normalized_shape: FeaturesLike | None = None,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        **axes: int,
     ) -> None:
-        over = Features.of(self, "its axes", normalized_shape, axes)
-        self.weight = repeated(over.shape, 1, over.names)
+        super().__init__(normalized_shape, elementwise_affine, axes)
         self.eps = eps
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.rms_norm(x, self.weight, self.eps)
+        return _ops.rms_norm(x, self._weight_for(x), self.eps)
 
 
 class Dropout(Module):
@@ -110,3 +130,23 @@ class Dropout(Module):
 
     def forward(self, x: TensorLike, key: TensorLike | None = None) -> Tensor:
         return _ops.dropout(x, self.p if self.training else 0, key)
+
+
+class ReLU(Module):
+    def forward(self, x: TensorLike) -> Tensor:
+        return _ops.relu(x)
+
+
+class GELU(Module):
+    def forward(self, x: TensorLike) -> Tensor:
+        return _ops.gelu(x)
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` on into one, without a name."""
+
+    def __init__(self, start_dim: AxisLike = 1) -> None:
+        self.start_dim = start_dim
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return _ops.flatten(x, self.start_dim)

@@ -58,7 +58,7 @@ class Module(Container):
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the weights and running statistics, by their paths."""
-        return {leaf.path: tensor(leaf.value) for leaf in flatten(self).leaves}
+        return {leaf.path: tensor(leaf.value) for leaf in flatten(self, ties=False).leaves}
 
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> None:
         """Overwrites weights with arrays of their shapes, or refuses and changes nothing.
@@ -67,7 +67,7 @@ class Module(Container):
             state: From `state_dict`, PyTorch's or `Trainer.parameters`.
             strict: Whether there must be one for each weight, and no others.
         """
-        weights = {leaf.path: leaf.value for leaf in flatten(self).leaves}
+        weights = {leaf.path: leaf.value for leaf in flatten(self, ties=False).leaves}
         # PyTorch's batch norm counts its batches.
         given = {path for path in state if not path.endswith("num_batches_tracked")}
         if strict and (odd := sorted(given ^ weights.keys())):
@@ -132,27 +132,44 @@ class Features(NamedTuple):
 
     @classmethod
     def of(
-        cls, layer: Module, what: str, given: FeaturesLike | None, named: Mapping[str, int] | None
+        cls, layer: Module, what: str, given: FeaturesLike | None, to: FeaturesLike | None = None
     ) -> Self:
         """From whichever of the two ways to say it was used."""
         context = f"{type(layer).__name__}: give {what}"
-        if (given is None) == (not named):
-            raise Error(f"{context} once, by size or by name, not as {given!r} and {named!r}")
-        either: Any = named or given
+        either: Any = to if given is None else given
+        if either is None:
+            raise Error(f"{context}, by size or by name")
+        if given is not None and to is not None:
+            raise Error(f"{context} once, not as {given!r} and {to!r}")
         sizes = list(either.values()) if isinstance(either, Mapping) else np.ravel(either).tolist()
-        if not sizes or not all(hasattr(size, "__index__") and size >= 0 for size in sizes):
+        if not sizes or not all(_is_int(size) and size >= 0 for size in sizes):
             raise Error(f"{context} as sizes that are not negative, not {either!r}")
         names = tuple(either) if isinstance(either, Mapping) else (None,) * len(sizes)
         return cls(names, tuple(map(operator.index, sizes)))
 
-    def only(self) -> tuple[str | None, int]:
+    @classmethod
+    def read_by(
+        cls, layer: Module, what: str, given: FeaturesLike | None, keywords: Mapping[str, int]
+    ) -> Self:
+        """Likewise, from the keywords that a layer does not know, if those can be axes."""
+        for key, value in keywords.items():
+            if given is not None or not _is_int(value):
+                raise Error(f"{type(layer).__name__}: unknown argument {key!r}")
+        return cls.of(layer, what, given, keywords or None)
+
+    def only(self, layer: Module) -> tuple[str | None, int]:
         if len(self.names) != 1:
-            raise Error(f"this layer takes one axis, not {len(self.names)}: {self.names}")
+            doubt = f"; is one of {self.names} an unknown argument?" if all(self.names) else ""
+            raise Error(f"{type(layer).__name__}: it takes one axis, not {len(self.names)}{doubt}")
         return self.names[0], self.shape[0]
 
     def then(self, read: "Features") -> tuple[str | None, ...]:
         """The names of a weight's axes. One of these that is also read goes without."""
         return (*(None if name in read.names else name for name in self.names), *read.names)
+
+
+def _is_int(value: object) -> bool:
+    return hasattr(value, "__index__") and not isinstance(value, bool | np.bool_)
 
 
 def _modules_in(value: object) -> Iterator[Module]:

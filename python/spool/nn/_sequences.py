@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from spool import _ops
 from spool._arguments import SizeLike, TensorLike
 from spool._core import Error, Tensor
+from spool._tensor import tensor
 from spool._trees import Container
 from spool.nn._layers import Dropout, LayerNorm, Linear
 from spool.nn._module import Features, FeaturesLike, Module, inverse_root, repeated, uniform
@@ -35,8 +36,8 @@ class Recurrent(Module):
         to: Mapping[str, int] | None = None,
         **axes: int,
     ) -> None:
-        name, size = Features.of(self, "what it reads", input_size, axes).only()
-        self._hidden, hidden = Features.of(self, "what it makes", hidden_size, to).only()
+        name, size = Features.read_by(self, "what it reads", input_size, axes).only(self)
+        self._hidden, hidden = Features.of(self, "what it makes", hidden_size, to).only(self)
         if num_layers < 1 or (name is None) != (self._hidden is None):
             raise Error(
                 f"{type(self).__name__}: it needs a layer, and names for both axes or neither"
@@ -110,7 +111,8 @@ class Attention(Module):
 
     `Attention(64, 4)` takes [..., position, feature]; `Attention(embed=64, heads=4, axis="time")`
     takes any order. A mask is that of `attention`; by name, its axes are among "head", "key" and
-    those of x. `kv_heads` is how many heads the keys and values have, if fewer.
+    those of x. If x lacks `axis`, the positions are its last other axis, which must have no name.
+    `kv_heads` is how many heads the keys and values have, if fewer.
     """
 
     def __init__(
@@ -125,7 +127,7 @@ class Attention(Module):
         axis: str = "time",
         **axes: int,
     ) -> None:
-        name, size = Features.of(self, "its features", features, axes).only()
+        name, size = Features.read_by(self, "its features", features, axes).only(self)
         shared = heads if kv_heads is None else kv_heads
         if min(heads, shared) < 1 or size % heads or heads % shared:
             raise Error(
@@ -166,15 +168,21 @@ class Attention(Module):
         """q, k and v, as [..., head, position, feature]."""
         shape = (self.heads + 2 * self.kv_heads, self._width)
         into = dict(zip(("head", self._features), shape, strict=True)) if self.axis else shape
-        every = _ops.linear(x, self.in_proj_weight, self.in_proj_bias).split(-1, into)
-        every = every.moveaxis(self.axis or -3, -2)
+        every = _ops.linear(x, self.in_proj_weight, self.in_proj_bias)
+        steps: int | str = -3
+        if self.axis and self.axis in every.axes:
+            steps = self.axis
+        elif self.axis and every.axes[-2:-1] != (None,):
+            advice = "name axes with `with_axes` or `rename`"
+            raise Error(f"Attention: the input has no axis {self.axis!r}; {advice}")
+        every = every.split(-1, into).moveaxis(steps, -2)
         q = every.slice(-3, 0, self.heads)
         k = every.slice(-3, self.heads, self.heads + self.kv_heads)
         v = every.slice(-3, self.heads + self.kv_heads)
         return (_ops.rotary(q, start), _ops.rotary(k, start), v) if self.rotary else (q, k, v)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: TensorLike | None) -> Tensor:
-        if self.axis:
+        if self.axis and self.axis in k.axes:
             k, v = k.rename({self.axis: "key"}), v.rename({self.axis: "key"})
         y = _ops.attention(q, k, v, mask, causal=self.causal)
         return self.out_proj(y.swapaxes(-3, -2).merge((-2, -1), self._features))
@@ -202,7 +210,7 @@ class TransformerBlock(Module):
         axis: str = "time",
         **axes: int,
     ) -> None:
-        name, size = Features.of(self, "its features", features, axes).only()
+        name, size = Features.read_by(self, "its features", features, axes).only(self)
         wide = feedforward or 4 * size
         own, hidden = ({name: size}, {"feedforward": wide}) if name else (size, wide)
         self.self_attn = Attention(
@@ -223,5 +231,9 @@ class TransformerBlock(Module):
         return self._finish(x, attended), cache
 
     def _finish(self, x: TensorLike, attended: Tensor) -> Tensor:
+        # The attention has named the features, which x may have had only by position.
+        x, features = x if isinstance(x, Tensor) else tensor(x), attended.axes[-1]
+        if features and features not in x.axes:
+            x = x.with_axes((*x.axes[:-1], features))
         x = _ops.add(x, self.dropout(attended))
         return _ops.add(x, self.dropout(self.linear2(_ops.gelu(self.linear1(self.norm2(x))))))

@@ -129,10 +129,11 @@ Replacement convert_causal_conv(Call& c) {
                         ? concatenate({of_sizes(c[3], {x.size(0), x.size(1), remembered}), x}, 2)
                         : pad(x, {0, 0, remembered}, {0, 0, 0});
   Value y =
-      ops::channels_last(conv(ops::widened(all), ops::widened(c[1]), {}, c[1].size(0).value()));
+      ops::channels_last(conv(ops::widened(all), ops::widened(c[1]), {}, {}, c[1].size(0).value()));
   if (c.has_input(2)) y = y + ops::widened(of_sizes(c[2], {y.size(2)}));
   if (c.choice("activation", {"none", "silu", "swish"}) != "none") y = y * sigmoid(y);
-  return Values{ops::channels_first(cast(y, x.dtype())), ops::narrow(all, 2, x.size(2), remembered)};
+  return Values{ops::channels_first(cast(y, x.dtype())),
+                ops::narrow(all, 2, x.size(2), remembered)};
 }
 
 constexpr Operator kOperators[] = {

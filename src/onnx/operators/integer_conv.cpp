@@ -6,7 +6,7 @@
 #include "onnx/operators/operands.hpp"
 #include "onnx/operators/windows.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx {
@@ -29,7 +29,7 @@ bool all_are(const std::vector<T>& items, std::int64_t number) {
 /// elements in the same order.
 Value patches(const Value& pixels, const Value& padding, const Window& window) {
   const WindowOptions& options = window.options;
-  if (all_are(window.kernel, 1) && all_are(options.strides, 1) && all_are(options.pad_before, 0) &&
+  if (all_are(window.kernel, 1) && all_are(options.stride, 1) && all_are(options.pad_before, 0) &&
       all_are(options.pad_after, 0)) {
     return pixels;
   }
@@ -52,9 +52,9 @@ Value integer_conv(Call& c, const Value& x, const Value& weights, const Value& x
 
   // Depthwise and first layers have too few channels to be gathered quickly. With groups or
   // strides they are also safe from Winograd's method, which is not exact.
-  if (surely_at_most(depth, kExactDepth) && (groups > 1 || !all_are(window.options.strides, 1))) {
+  if (surely_at_most(depth, kExactDepth) && (groups > 1 || !all_are(window.options.stride, 1))) {
     const Value real = ops::move_axis(centred(ops::move_axis(weights, 0, -1), zeros), -1, 0);
-    return cast(conv(centred(x, zero), real, window.options, groups), DType::kI32);
+    return cast(conv(centred(x, zero), real, {}, window.options, groups), DType::kI32);
   }
 
   const Value image =

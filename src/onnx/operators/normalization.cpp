@@ -37,8 +37,10 @@ Replacement convert_batch_normalization(Call& c) {
   for (std::size_t input = 1; input < 5; ++input)
     inputs.push_back(cast(per_position ? flatten(c[input]) : c[input], dtype));
   // ONNX's momentum is the old statistics' share, and its running variance is the biased one.
-  Values results = ops::batch_norm_results(
-      inputs, {training, c.real("epsilon", 1e-5F), 1 - c.real("momentum", 0.9F), false});
+  Values results = ops::batch_norm_results(inputs, {.training = training,
+                                                    .momentum = 1 - c.real("momentum", 0.9F),
+                                                    .eps = c.real("epsilon", 1e-5F),
+                                                    .unbiased = false});
   if (training && c.output_count() > 3) {
     const ops::Moments batch(ops::channels_last(inputs[0]), ops::all_axes(inputs[0].rank() - 1), 0);
     results.insert(results.end(), {batch.average, batch.variance});
@@ -69,8 +71,8 @@ Replacement convert_rms_normalization(Call& c) {
 /// have `parameters` elements: one for each channel, or one for each group.
 Value normalize_groups(Call& c, const Size& groups, const Size& parameters) {
   const Value x = ops::widened(c[0]);
-  const Size batch = x.size(0);
-  const Size channels = x.size(1);
+  const Size& batch = x.size(0);
+  const Size& channels = x.size(1);
   // From [rows, count] to [rows, channels, 1...].
   const auto per_channel = [&](const Value& values, const Size& rows, const Size& count) {
     const Size members = count == channels ? 1 : channels / count;
@@ -99,7 +101,7 @@ Replacement convert_instance_normalization(Call& c) {
 Replacement convert_group_normalization(Call& c) {
   c.ignore("stash_type");
   const std::int64_t groups = positive(c, "num_groups");
-  const Size channels = c[0].size(1);
+  const Size& channels = c[0].size(1);
   if (surely_differ(channels / groups * groups, channels))
     fail("{} channels do not make {} groups", channels, groups);
   return normalize_groups(c, groups, c.opset < 21 ? groups : channels);

@@ -91,7 +91,9 @@ Replacement convert_affine_grid(Call& c) {
   column_sizes.front() = c[0].size(0);
   column_sizes.back() = rank;
 
-  const auto column = [&](std::int64_t i) { return reshape(ops::narrow(theta, 2, i, 1), column_sizes); };
+  const auto column = [&](std::int64_t i) {
+    return reshape(ops::narrow(theta, 2, i, 1), column_sizes);
+  };
   Value grid = column(rank);
   Sizes along{1};
   for (std::int64_t i = 0; i < rank; ++i) {
@@ -140,7 +142,7 @@ Replacement convert_deform_conv(Call& c) {
   if (c.has_input(4)) samples = samples * per_sample(c[4], 1);
   const Value rows = ops::channels_first(reshape(samples, {batch, positions, kernel, channels}));
   const Value weights = expand_dims(flatten(ops::widened(c[1]), 2), {2});
-  Value y = ops::channels_last(conv(rows, weights, {}, c.integer("group", 1)));
+  Value y = ops::channels_last(conv(rows, weights, {}, {}, c.integer("group", 1)));
   if (c.has_input(3)) y = y + ops::widened(of_sizes(c[3], {y.size(-1)}));
   Sizes sizes = window.positions();
   sizes.insert(sizes.begin(), batch);

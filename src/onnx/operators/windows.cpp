@@ -41,13 +41,13 @@ Replacement convert_conv_transpose(Call& c) {
     const Size whole = window.end_of(axis, window.image[axis] - 1) + extra[axis];
     if (given || window.is_same()) {
       const Size wanted = given ? Size((*given)[given->size() - rank + axis])
-                                : min(window.image[axis] * options.strides[axis], whole);
+                                : min(window.image[axis] * options.stride[axis], whole);
       window.share_padding(axis, max(whole - wanted, 0));
       options.pad_after[axis] = whole - wanted - options.pad_before[axis];
     }
     options.pad_after[axis] = options.pad_after[axis] - extra[axis];
   }
-  return conv_transpose(c[0], c[1], options, c.integer("group", 1), c.optional(2));
+  return conv_transpose(c[0], c[1], c.optional(2), options, c.integer("group", 1));
 }
 
 /// Sums the columns where their windows were taken from.
@@ -134,7 +134,7 @@ Value lp_norm(Call& c, Sum add_up) {
 Replacement convert_lp_pool(Call& c) {
   const Pool pool(c, c[0]);
   return lp_norm(c, [&](const Value& powers) {
-    return average_pool(powers, pool.kernel_shape, pool.options) *
+    return avg_pool(powers, pool.kernel_shape, pool.options) *
            to_value(product(pool.kernel), powers.dtype());
   });
 }
@@ -163,7 +163,7 @@ Value average(Call& c, const Value& x) {
   Pool pool(c, x);
   const bool count_padding = c.flag("count_include_pad");
   if (!count_padding || !pool.is_rounded_up)
-    return average_pool(x, pool.kernel_shape, pool.options, count_padding);
+    return avg_pool(x, pool.kernel_shape, pool.options, count_padding);
 
   // The given padding counts and the overhang does not, so the former becomes part of the image.
   Sizes before{0, 0};
@@ -174,7 +174,7 @@ Value average(Call& c, const Value& x) {
     after.push_back(min(pool.given.pad_after[axis], wanted));
     wanted = wanted - after.back();
   }
-  return average_pool(pad(x, before, after), pool.kernel_shape, pool.options, false);
+  return avg_pool(pad(x, before, after), pool.kernel_shape, pool.options, false);
 }
 
 const Family kWindowsFamily{"Convolution and pooling", kOperators};
@@ -188,22 +188,24 @@ Window::Window(Call& c, Sizes space, Sizes kernel_sizes)
     fail("a kernel of {} axes does not fit an image of {}", kernel.size(), rank);
   const Ints pads = settings(c, "pads", 2 * rank, 0);
   const auto middle = pads.begin() + std::ssize(image);
-  options = {settings(c, "strides", rank, 1), settings(c, "dilations", rank, 1),
-             Sizes(pads.begin(), middle), Sizes(middle, pads.end())};
+  options = {.stride = settings(c, "strides", rank, 1),
+             .dilation = settings(c, "dilations", rank, 1),
+             .pad_before = Sizes(pads.begin(), middle),
+             .pad_after = Sizes(middle, pads.end())};
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if (surely_less(kernel[axis], 1)) fail("the kernel is empty");
-    const Size last = (image[axis] - 1) / options.strides[axis];
+    const Size last = (image[axis] - 1) / options.stride[axis];
     if (is_same()) share_padding(axis, max(end_of(axis, last) - image[axis], 0));
   }
 }
 
 Size Window::end_of(std::size_t axis, const Size& position) const {
-  return position * options.strides[axis] + (kernel[axis] - 1) * options.dilations[axis] + 1;
+  return position * options.stride[axis] + (kernel[axis] - 1) * options.dilation[axis] + 1;
 }
 
 void Window::round_up() {
   for (std::size_t axis = 0; axis < image.size(); ++axis) {
-    const std::int64_t stride = options.strides[axis];
+    const std::int64_t stride = options.stride[axis];
     const Size start_limit = options.pad_before[axis] + image[axis];
     const Size padded = start_limit + options.pad_after[axis];
     const Size last =
@@ -221,15 +223,14 @@ Sizes Window::positions() const {
   Sizes counts;
   for (std::size_t axis = 0; axis < image.size(); ++axis) {
     const Size padded = options.pad_before[axis] + image[axis] + options.pad_after[axis];
-    counts.push_back((padded - end_of(axis, 0)) / options.strides[axis] + 1);
+    counts.push_back((padded - end_of(axis, 0)) / options.stride[axis] + 1);
   }
   return counts;
 }
 
 Value Window::coordinates(std::size_t axis) const {
-  return expand_dims(flat_iota(kernel, axis), {1}) * options.dilations[axis] +
-         (flat_iota(positions(), axis) * options.strides[axis] -
-          to_value(options.pad_before[axis]));
+  return expand_dims(flat_iota(kernel, axis), {1}) * options.dilation[axis] +
+         (flat_iota(positions(), axis) * options.stride[axis] - to_value(options.pad_before[axis]));
 }
 
 Value Window::places() const {
@@ -258,7 +259,7 @@ Sizes image_sizes(const Size& batch, const Size& channels, Sizes space) {
 Value convolve(Call& c, const Value& x, const Value& weights, const Value& bias) {
   c.ignore("kernel_shape");  // The weights say the same.
   const Window window(c, spatial_sizes(x), spatial_sizes(weights));
-  const Value y = conv(x, weights, window.options, c.integer("group", 1));
+  const Value y = conv(x, weights, {}, window.options, c.integer("group", 1));
   return bias ? ops::channels_first(ops::channels_last(y) + of_sizes(bias, {y.size(1)})) : y;
 }
 

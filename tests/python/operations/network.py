@@ -13,11 +13,11 @@ def r(*shape):
     return rng.standard_normal(shape, np.float32)
 
 
-def batch_norm(x, scale, bias, mean, variance):
+def batch_norm(x, mean, variance, scale, bias):
     return (x - mean[:, None]) / np.sqrt(variance[:, None] + 1e-5) * scale[:, None] + bias[:, None]
 
 
-def batch_training(x, scale, bias, mean, variance):
+def batch_training(x, mean, variance, scale, bias):
     return (
         f.standardized(x, (0, 2)) * scale[:, None] + bias[:, None],
         0.9 * mean + 0.1 * x.mean((0, 2)),
@@ -39,7 +39,7 @@ def backward_gru(x, w_ih, w_hh):
 
 
 IMAGE = r(2, 4, 7, 6)
-NORM = r(5, 3, 4), r(3), r(3), r(3), abs(r(3))
+NORM = r(5, 3, 4), r(3), abs(r(3)), r(3), r(3)
 Q, K, V = r(2, 4, 3, 8), r(2, 2, 5, 8), r(2, 2, 5, 6)
 SEEN = np.tri(3, 5, -1, bool)  # The first query sees nothing.
 B1, B2 = r(12), r(12)
@@ -69,43 +69,48 @@ CASES = [
         lambda x: np.float16(f.rms_norm(np.float32(x))),
         2e-3,
     ),
+    close("rms_norm", (r(3, 7) / 1e4,), {}, f.rms_norm),
+    close("rms_norm", (np.float64(r(3, 7)) / 1e8,), {}, partial(f.rms_norm, epsilon=2**-52)),
+    close("rms_norm", (r(3, 7),), {"eps": 0.5}, partial(f.rms_norm, epsilon=0.5)),
     close("batch_norm", NORM, {}, batch_norm),
+    close("batch_norm", NORM[:3], {}, lambda *all: batch_norm(*all, *np.float32([[1], [0]]))),
     close("batch_norm_with_statistics", NORM, {"training": True}, batch_training),
-    close("batch_norm_with_statistics", NORM, {}, lambda *all: (batch_norm(*all), *all[3:])),
+    close("batch_norm_with_statistics", NORM, {}, lambda *all: (batch_norm(*all), *all[1:3])),
     Case("dropout", (r(3, 4), 0.0), {}, lambda x, p: x),
     close("dropout", (r(3, 4), 1.0), {"key": 7}, lambda x, p: 0 * x),
     close(
         "conv",
         (IMAGE, r(5, 4, 3, 2)),
-        {"strides": 2, "padding": 1},
+        {"stride": 2, "padding": 1},
         partial(f.conv, stride=2, padding=1),
     ),
     close(
         "conv",
         (IMAGE, r(12, 2, 2, 2)),
-        {"dilations": 2, "groups": 2, "bias": B1},
+        {"dilation": 2, "groups": 2, "bias": B1},
         partial(f.conv, bias=B1, groups=2, dilation=2),
     ),
     close("conv", (r(3, 9), r(2, 3, 4)), {}, lambda x, w: f.conv(x[None], w)[0]),
     close(
         "conv_transpose",
         (IMAGE, r(4, 12, 3, 3)),
-        {"strides": 2, "padding": 1, "bias": B1},
+        {"stride": 2, "padding": 1, "bias": B1},
         partial(f.conv_transpose, bias=B1, stride=2, padding=1),
     ),
     Case(
         "max_pool",
         (IMAGE, 3),
-        {"strides": 2, "padding": 1},
+        {"stride": 2, "padding": 1},
         lambda x, _: f.windows(x, (3, 3), 2, 1, fill=-np.inf).max((4, 5)),
     ),
-    Case("max_pool", (r(9), 2), {"axes": 0}, lambda x, _: np.maximum(x[1:], x[:-1])),
+    Case("max_pool", (r(9), 2), {"axes": 0}, lambda x, _: np.maximum(x[1::2], x[:-1:2])),
     close(
-        "average_pool",
+        "avg_pool",
         (IMAGE, (3, 2)),
-        {"padding": 1},
+        {"stride": 1, "padding": 1},
         lambda x, k: f.windows(x, k, 1, 1).mean((4, 5)),
     ),
+    close("avg_pool", (IMAGE, 2), {}, lambda x, _: f.windows(x, (2, 2), 2).mean((4, 5))),
     close("rotary", (Q,), {}, lambda x: f.rotary(x, np.arange(3))),
     close(
         "rotary",
