@@ -95,8 +95,8 @@ class SPOOL_API Trainer {
   NamedTensors parameters();
   NamedTensors predict(const NamedTensors& inputs);
 
-  /// Steps through the examples, which lie along the first axis of each tensor. A loss that is not
-  /// finite stops the run with an error.
+  /// Steps through the examples, which lie along the axis that a port calls "batch", or else the
+  /// first. A loss that is not finite stops the run with an error.
   std::vector<Epoch> fit(const NamedTensors& inputs, const Tensor& target,
                          const FitOptions& options = {});
 

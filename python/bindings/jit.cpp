@@ -1,4 +1,5 @@
-// The repeat call of a jitted function, in which no Python runs. ../spool/_jit.py does the rest.
+// The repeat call of a jitted function, in which no Python runs but its arithmetic on floats.
+// ../spool/_jit.py does the rest.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -8,6 +9,7 @@
 
 #include "arguments.hpp"
 #include "arrays.hpp"
+#include "core/scalar.hpp"
 #include "devices/registry.hpp"
 #include "ops/axes.hpp"
 #include "ops/control.hpp"
@@ -40,17 +42,23 @@ Tensor scalar(T number) {
   return {kDTypeOf<T>, {}, std::make_shared<T>(number)};
 }
 
+Tensor scalar(double number, DType dtype) {
+  return dtype == DType::kF32 ? scalar(static_cast<float>(number)) : convert(scalar(number), dtype);
+}
+
 /// The inputs of a call, and then its results.
 struct Call {
   std::vector<DeviceTensor> values;
   std::vector<nb::object> objects;  ///< With `tensors`, what keeps the inputs' memory alive.
   std::vector<Tensor> tensors;
+  std::vector<double> numbers;  ///< The floats among the arguments, then those computed of them.
   std::int64_t elements = 0;
 
   void clear() {
     values.clear();
     objects.clear();
     tensors.clear();
+    numbers.clear();
     elements = 0;
   }
 };
@@ -61,16 +69,20 @@ using Symbol = std::tuple<std::string, std::size_t, std::optional<std::size_t>>;
 /// One tape of a function, which serves every call that fits its signature and its guards.
 class Variant {
  public:
-  /// `held` has the structures of the arguments, the keywords and the result, and the imports.
-  Variant(Tape compiled, nb::tuple held, Guards guards, std::vector<Symbol> symbols,
-          const SessionOptions& where)
+  /// `held` has the structures of the arguments, the keywords and the result, the imports, and
+  /// `Numbers.compute` or None. `numbers` says which of a call's numbers are the further inputs.
+  Variant(Tape compiled, nb::tuple held, const Tracer& tracer, std::vector<Symbol> symbols,
+          std::vector<std::size_t> numbers, const SessionOptions& where)
       : tape(std::move(compiled)),
         objects(std::move(held)),
         arguments_(objects[0]),
         keywords_(objects[1]),
         result_(objects[2]),
-        guards_(std::move(guards)),
+        compute_(objects[4]),
+        guards_(tracer.guards),
+        watched_(tracer.watched),
         symbols_(std::move(symbols)),
+        numbers_(std::move(numbers)),
         machine_(tape.handle()->module, open_device(where.device, where.threads)) {
     const tape::Function& function = machine_.module().program().functions[0];
     std::map<std::string, Place> firsts;
@@ -87,10 +99,6 @@ class Variant {
       const nb::object bound = objects[3].attr("get")(import.name);
       if (!bound.is_none()) machine_.bind(import.name, to_import(bound, import.outputs));
     }
-    if (machine_.module().assigns_globals(0)) {  // Or else all would draw the same random numbers.
-      static std::int64_t drawing = 0;
-      machine_.set_global(ops::kRandomCalls, Tensor::scalar(++drawing << 40));
-    }
     is_steady_ = std::ranges::none_of(function.code, [](const tape::Instruction& instruction) {
       using enum tape::Opcode;
       const tape::Opcode code = instruction.opcode;
@@ -105,10 +113,18 @@ class Variant {
     call.clear();
     const auto take = [&](nb::handle leaf, nb::handle type) { return add(leaf, type, call); };
     return arguments_.match(arguments, take) && keywords_.match_dict(keywords, take) &&
-           (guards_.empty() || guards_.admit(sizes_in(call)));
+           (guards_.empty() || guards_.admit(sizes_in(call))) &&
+           (compute_.is_none() || compute(call));
   }
 
   nb::object run(Call& call) {
+    for (const std::size_t number : numbers_) {
+      const DType dtype = inputs_[call.values.size()].type->dtype;
+      call.values.push_back(machine_.device().upload(scalar(call.numbers[number], dtype)));
+    }
+    if (call.values.size() < inputs_.size())
+      call.values.push_back(machine_.device().upload(scalar(ops::next_random_call())));
+
     if (call.elements <= quick_elements_) {
       machine_.call(0, call.values);
     } else {
@@ -121,8 +137,10 @@ class Variant {
     }
     std::size_t next = 0;
     return result_.fill([&](nb::handle type) {
+      if (PyLong_Check(type.ptr())) return nb::cast(call.numbers[nb::cast<std::size_t>(type)]);
       const std::size_t at = next++;
       Tensor elements = machine_.device().download(call.values[at]);
+      if (type.is(nb::handle(&PyBool_Type))) return nb::cast(elements.item<bool>());
       if (!type.is_none()) return nb::cast(elements.item<std::int64_t>());
       if (elements.storage().use_count() == 0) elements = elements.clone();  // An input's.
       return nb::cast(Held(std::move(elements), names_[at]));
@@ -151,6 +169,11 @@ class Variant {
 
   /// Appends a leaf, if it fits the next input. `type` is int, float, or None for a tensor.
   bool add(nb::handle leaf, nb::handle type, Call& call) const {
+    if (type.is(nb::handle(&PyFloat_Type))) {
+      if (!PyFloat_CheckExact(leaf.ptr())) return false;
+      call.numbers.push_back(PyFloat_AS_DOUBLE(leaf.ptr()));
+      return true;
+    }
     const Input& input = inputs_[call.values.size()];
     const auto push = [&](const Tensor& tensor, bool is_immutable = false) {
       call.values.push_back(is_immutable ? machine_.device().upload(tensor)
@@ -164,11 +187,6 @@ class Variant {
 
     if (!type.is_none()) {
       if (!leaf.type().is(type)) return false;
-      if (PyFloat_CheckExact(leaf.ptr())) {
-        const double number = PyFloat_AS_DOUBLE(leaf.ptr());
-        return keep(input.type->dtype == DType::kF64 ? scalar(number)
-                                                     : scalar(static_cast<float>(number)));
-      }
       std::int32_t number = 0;
       return nb::try_cast(leaf, number) && keep(scalar<std::int64_t>(number));
     }
@@ -184,6 +202,15 @@ class Variant {
       return held->known() != nullptr && held->names() == input.names && push(*held->known(), true);
     }
     return input.names.empty() && is_tensor(leaf) && keep(to_tensor(leaf, nullptr));
+  }
+
+  /// Does the function's own arithmetic on numbers, and says whether that passes its guards.
+  bool compute(Call& call) const {
+    const Ints sizes = watched_.empty() ? Ints() : values_of(watched_, sizes_in(call));
+    const nb::object computed = compute_(call.numbers, sizes);
+    if (computed.is_none()) return false;
+    for (const nb::handle number : computed) call.numbers.push_back(nb::cast<double>(number));
+    return true;
   }
 
   /// Of the last of the values.
@@ -212,8 +239,11 @@ class Variant {
   Structure arguments_;
   Structure keywords_;
   Structure result_;
+  nb::handle compute_;
   Guards guards_;
+  Sizes watched_;
   std::vector<Symbol> symbols_;
+  std::vector<std::size_t> numbers_;
   SessionOptions ambient_ = current_device();
   vm::Machine machine_;
   std::vector<Input> inputs_;
@@ -225,7 +255,7 @@ class Variant {
   std::int64_t quick_elements_ = -1;
 };
 
-/// The latest variants of a function. Its subclass has `function`, and `_prepare` to add one.
+/// The latest variants of a function. Its subclass has `_prepare` to add one, and `_inline`.
 struct Dispatcher {
   static constexpr std::size_t kKept = 64;
 
@@ -255,8 +285,8 @@ struct Dispatcher {
 
 nb::object call(nb::handle self, nb::handle arguments, nb::handle keywords) {
   const auto all_keywords = [&] { return keywords ? nb::borrow(keywords) : nb::dict(); };
-  if (is_tracing() || !nb::inst_ready(self))
-    return self.attr("function")(*arguments, **all_keywords());
+  if (!nb::inst_ready(self)) return self.attr("function")(*arguments, **all_keywords());
+  if (is_tracing()) return self.attr("_inline")(arguments, all_keywords());
 
   Dispatcher& dispatcher = *nb::inst_ptr<Dispatcher>(self);
   Call call = std::move(dispatcher.spare);
@@ -318,8 +348,9 @@ void bind_jit(nb::module_& module) {
       .def(nb::init<>())
       .def("_add",
            [](Dispatcher& self, const Tape& tape, const nb::tuple& objects, const Tracer& tracer,
-              const std::vector<Symbol>& symbols, const std::string& device, std::int64_t threads) {
-             self.put_first(std::make_shared<Variant>(tape, objects, tracer.guards, symbols,
+              const std::vector<Symbol>& symbols, const std::vector<std::size_t>& numbers,
+              const std::string& device, std::int64_t threads) {
+             self.put_first(std::make_shared<Variant>(tape, objects, tracer, symbols, numbers,
                                                       session_options(device, threads)));
            })
       .def("_find", [](Dispatcher& self, const nb::tuple& arguments, const nb::dict& keywords) {

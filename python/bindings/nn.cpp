@@ -8,7 +8,8 @@ namespace spool::python {
 
 void bind_nn(nb::module_& module) {
   module.def("manual_seed", &nn::manual_seed, nb::arg("seed"),
-             "Seeds the initial weights that this thread makes from now on. The seed starts at 0.");
+             "Seeds the initial weights that this thread makes from now on, and what dropout drops "
+             "outside a Trainer or a Session. The seed starts at 0.");
   module.def("initial_uniform", [](const Ints& shape, double bound) {
     return Held(nn::uniform(Shape(shape), bound), {});
   });

@@ -9,6 +9,8 @@
 #include <spool/trace.hpp>
 #include <spool/trees.hpp>
 
+#include <unordered_set>
+
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "compiler/evaluate.hpp"
@@ -16,7 +18,7 @@
 #include "core/text.hpp"
 #include "core/unknown_size.hpp"
 #include "graph/trace.hpp"
-#include "ops/axes.hpp"
+#include "ops/control.hpp"
 
 namespace spool::python {
 namespace {
@@ -24,6 +26,21 @@ namespace {
 using namespace nb::literals;
 
 thread_local Tracer* tracer = nullptr;
+/// What the functions that are running were given by `grad`.
+thread_local Values differentiated;
+
+/// In the call that is being traced.
+std::int64_t present_value(const Size& size) {
+  if (tracer == nullptr) fail("the size {} has escaped from the function that was traced", size);
+  const Size value = substitute(size, tracer->values);
+  if (!value.is_constant()) {
+    fail(
+        "Python needs the value of the size {}, which is known only when the tape runs; fix it in "
+        "`inputs` or `dims`, or use `cond`, `while_loop` or `scan`",
+        size);
+  }
+  return value.value();
+}
 
 /// A text is the name of a free size.
 Size to_size(nb::handle given) {
@@ -84,6 +101,7 @@ Graph run(Tracer& self, const nb::dict& specs, const nb::callable& body) {
       outputs.push_back({to_name(name), from_python<Value>(result)});
     return outputs;
   });
+  std::ranges::copy(self.added, std::back_inserter(graph.inputs));
   for (const Node* node : in_order(graph)) {
     if (!node->is(kInput) || std::ranges::count(graph.inputs, node->result()) > 0) continue;
     fail("{} has escaped from the function that was traced with it; have that return it instead",
@@ -98,6 +116,32 @@ std::pair<Size, std::string> measure(Tracer& self, const Held& integer, std::int
   const std::string name = size.symbol_name().value_or("");
   self.values[name] = value;
   return {size, name};
+}
+
+/// A further input, of rank 0.
+Held new_input(Tracer& self, const std::string& name, nb::handle dtype) {
+  return Held(self.added.emplace_back(late_input(name, {from_python<DType>(dtype), {}})));
+}
+
+/// With the count of random calls as its last input, if it reads that. It then has no state.
+Graph without_state(const Graph& graph) {
+  Value calls;
+  Graph result = rewrite(graph, [&](const Node& node) -> Replacement {
+    if (!node.is(kGlobal) || node.names[0] != ops::kRandomCalls) return {};
+    return calls ? calls : calls = input(node.names[0], node.types[0]);
+  });
+  if (calls) result.inputs.push_back(calls);
+  result.assignments.clear();
+  return result;
+}
+
+nb::object differentiating(nb::handle xs, const nb::callable& function) {
+  struct Scope {
+    Values outer;
+    ~Scope() { differentiated = std::move(outer); }
+  } const scope{differentiated};
+  std::ranges::copy(to_values(xs), std::back_inserter(differentiated));
+  return function();
 }
 
 void note_unknown_size(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -121,7 +165,7 @@ void add_weights(const Graph& graph, std::set<std::string>& names) {
 std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) {
   std::map<std::string, vm::Import> imports;
   for (const auto [name, function] : functions) imports[to_name(name)] = to_import(function);
-  const SessionOptions where = current_device();
+  SessionOptions where = current_device();  // A host call may change it.
   std::vector<Held> results;
   for (const Tensor& elements :
        without_gil([&] { return evaluate(graph, where.device, where.threads, imports); })) {
@@ -171,6 +215,7 @@ nb::dict collect(const Names& names, const ByName<Held>& tensors, const std::str
 /// Each takes and gives flat lists of tensors, and must be called inside a trace.
 void bind_control(nb::module_& module) {
   module.def("identity", [](nb::handle x) { return Held(ops::identity(from_python<Value>(x))); });
+  module.def("differentiating", &differentiating);
   module.def("grad", [](nb::handle y, nb::handle xs) {
     return to_tensors(grad(from_python<Value>(y), to_values(xs)));
   });
@@ -212,22 +257,33 @@ bool Guards::admit(const SizeValues& values) const {
 
 bool is_tracing() { return tracer != nullptr; }
 
+Ints values_of(const Sizes& sizes, const SizeValues& values) {
+  Ints all;
+  for (const Size& size : sizes) all.push_back(substitute(size, values).value());
+  return all;
+}
+
+bool carries_gradient(const Value& value) {
+  std::unordered_set<Value> seen;
+  for (Values pending{value}; !pending.empty() && !differentiated.empty();) {
+    const Value next = std::move(pending.back());
+    pending.pop_back();
+    const bool passes = is_float(next.dtype()) && next.node().op->name != "stop_gradient";
+    if (passes && seen.insert(next).second)
+      std::ranges::copy(next.node().inputs, std::back_inserter(pending));
+  }
+  return std::ranges::any_of(differentiated, [&](const Value& x) { return seen.contains(x); });
+}
+
 std::int64_t specialize(const Size& size) {
   if (size.is_constant()) return size.value();
-  if (tracer == nullptr) fail("the size {} has escaped from the function that was traced", size);
-  const std::pair guard{size, substitute(size, tracer->values)};
-  if (!guard.second.is_constant()) {
-    fail(
-        "Python needs the value of the size {}, which is known only when the tape runs; fix it in "
-        "`inputs` or `dims`, or use `cond`, `while_loop` or `scan`",
-        size);
-  }
+  const std::pair<Size, Size> guard{size, present_value(size)};
   if (std::ranges::count(tracer->guards, guard) == 0) tracer->guards.push_back(guard);
   return guard.second.value();
 }
 
 bool is_tensor(nb::handle value) {
-  if (nb::isinstance<Size>(value)) return false;
+  if (nb::isinstance<Size>(value) || nb::isinstance<Deferred>(value)) return false;
   return nb::hasattr(value.type(), "__array__") || nb::hasattr(value.type(), "__dlpack__");
 }
 
@@ -266,16 +322,30 @@ Session::Import to_session_import(nb::handle function, const Tape& tape, const s
 
 void bind_trace(nb::module_& module) {
   nb::register_exception_translator(note_unknown_size);
-  nb::class_<Graph>(module, "Graph").def_prop_ro("weights", [](const Graph& self) {
-    std::set<std::string> names;
-    add_weights(self, names);
-    return names;
-  });
+  const nb::class_<Deferred> deferred(module, "Deferred");
+  nb::class_<Graph>(module, "Graph")
+      .def("without_state", &without_state)
+      .def_prop_ro("weights", [](const Graph& self) {
+        std::set<std::string> names;
+        add_weights(self, names);
+        return names;
+      });
   nb::class_<Tracer>(module, "Tracer")
       .def("__init__",
            [](Tracer* self, const nb::dict& sizes) { new (self) Tracer{to_sizes(sizes)}; })
       .def("run", &run)
       .def("measure", &measure)
+      .def("new_input", &new_input)
+      .def("watch",
+           [](Tracer& self, const Size& size) {
+             const std::int64_t value = present_value(size);
+             self.watched.push_back(size);
+             return value;
+           })
+      .def("watched",
+           [](const Tracer& self, const nb::dict& sizes) {
+             return values_of(self.watched, to_sizes(sizes));
+           })
       .def("admits", [](const Tracer& self,
                         const nb::dict& sizes) { return self.guards.admit(to_sizes(sizes)); })
       .def_prop_ro("guarded",

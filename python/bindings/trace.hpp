@@ -12,6 +12,8 @@ namespace spool::python {
 /// What each free size is in one call.
 using SizeValues = std::map<std::string, Size>;
 
+Ints values_of(const Sizes& sizes, const SizeValues& values);
+
 /// What a trace has taken for granted: expressions of its free sizes, each with its value.
 struct Guards : std::vector<std::pair<Size, Size>> {
   bool admit(const SizeValues& values) const;
@@ -20,7 +22,9 @@ struct Guards : std::vector<std::pair<Size, Size>> {
 /// Watches one call of a Python function.
 struct Tracer {
   SizeValues values;
+  Values added{};  ///< The inputs that it turned out to need.
   Guards guards{};
+  Sizes watched{};                 ///< Those that the host is to compute with, at each call.
   std::set<std::string> needed{};  ///< The free sizes that an operation could not do without.
 };
 

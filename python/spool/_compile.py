@@ -1,12 +1,14 @@
 import os
 from collections.abc import Mapping
+from types import MethodType
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 from spool import _core
 from spool._tracing import Declared, Function, with_weights
-from spool._trees import Container
+from spool._trees import Container, map_tensors
+from spool.nn import Module
 
 T = TypeVar("T")
 
@@ -57,8 +59,9 @@ def compile(
     """Compiles a model or functions to a tape. A model that is a tape already is loaded.
 
     Args:
-        model: A function or a module, which becomes "predict", or several by name. Or ONNX: a path,
-            bytes or an `onnx.ModelProto`. External data needs a path.
+        model: A function or a module, which becomes "predict", or several by name. A module or
+            its method is compiled as after `eval()`. Or ONNX: a path, bytes or an
+            `onnx.ModelProto`. External data needs a path.
         dims: Fixes free sizes by name, as in `{"batch": 1}`.
         constants: Fixes an ONNX model's inputs, or replaces initialisers. The tape takes neither.
         inputs: Declares inputs, as in `{"x": "f32[batch, 3]"}`. For functions, these are their
@@ -92,11 +95,18 @@ def compile_functions(
         if not isinstance(name, str) or not callable(function):
             raise _core.Error(f"functions must map names to functions: {name!r}, {function!r}")
         if isinstance(function, Container):
-            function = with_weights(function)
+            function = for_inference(with_weights(function))
+        elif isinstance(function, MethodType) and isinstance(function.__self__, Container):
+            function = MethodType(function.__func__, for_inference(function.__self__))
         graphs.append((name, declared.trace(name, function, declared.arguments(name, function))[0]))
     declared.check_inputs_are_read()
     declared.check_dims_are_read()
     return _core.compile_graphs(graphs, {}, optimize)
+
+
+def for_inference(module: Any) -> Any:
+    """A copy that has left training mode."""
+    return map_tensors(lambda x: x, module).eval() if isinstance(module, Module) else module
 
 
 def tape_of(model: Model | _core.Tape) -> _core.Tape:

@@ -9,8 +9,9 @@ import numpy as np
 
 from spool import _core, _ops
 from spool._core import Error, Tensor
+from spool._numbers import settled
 from spool._tracing import Function, Imports, Spec, Tracer, as_tensor, is_size, run_or_trace, unused
-from spool._trees import Structure, Tree, flatten, is_number
+from spool._trees import Structure, Tree, flatten, is_number, path_of
 
 
 def leaves_like(model: Tree, value: Any, refusal: str) -> list[Any]:
@@ -25,6 +26,28 @@ def leaves_like(model: Tree, value: Any, refusal: str) -> list[Any]:
     ]
 
 
+def leaves_of_same(model: Tree, value: Any, refusal: str) -> list[Any]:
+    """As `leaves_like`. All else must be equal too, since only tensors can differ as it runs."""
+    leaves = leaves_like(model, value, refusal)
+    first, second = (
+        {keys: part for keys, part in tree.structure.parts() if part.kind in ("setting", "tied")}
+        for tree in (model, flatten(value, is_number))
+    )
+    for keys in first | second:
+        a, b = first.get(keys), second.get(keys)
+        if a is None or b is None or not is_same(a, b):
+            place = f" at {path_of(keys)!r}" if keys else ""
+            difference = refusal.format(f"{a or 'nothing'}{place}", b or "nothing")
+            raise Error(f"{difference}; what is to differ must be a tensor")
+    return leaves
+
+
+def is_same(a: Structure, b: Structure) -> bool:
+    x, y = a.setting, b.setting
+    is_nan = isinstance(x, float) and isinstance(y, float) and x != x and y != y
+    return a.kind == b.kind and (x is y or is_nan or bool(x == y))
+
+
 def as_tensors(value: Any) -> Tree:
     tree = flatten(value, is_number)
     return tree._replace(leaves=[x._replace(value=as_tensor(x.value)) for x in tree.leaves])
@@ -33,7 +56,8 @@ def as_tensors(value: Any) -> Tree:
 def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> Any:
     """`true_fun(*operands)` if `pred`, which has one element, is not zero, or else `false_fun`'s.
 
-    Both are traced and one runs. Their results must agree in structure, types, ranks and names.
+    Both are traced and one runs. Their results must agree in structure, types, ranks and names,
+    and in all that is no tensor.
     """
     first: list[Tree] = []
 
@@ -42,10 +66,11 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
         if not first:
             first.append(as_tensors(result))
             return first[0].values
-        return leaves_like(first[0], result, "cond: one branch gives {}, and the other {}")
+        return leaves_of_same(first[0], result, "cond: one branch gives {}, and the other {}")
 
     def write() -> Any:
-        results = _core.cond(as_tensor(pred), lambda: branch(true_fun), lambda: branch(false_fun))
+        chosen = as_tensor(+pred if is_size(pred) else pred)  # As a size, it need not be read back.
+        results = _core.cond(chosen, lambda: branch(true_fun), lambda: branch(false_fun))
         return first[0].rebuild(results)
 
     return run_or_trace(write)
@@ -59,7 +84,7 @@ def while_loop(cond_fun: Function, body_fun: Function, init_val: Any) -> Any:
 
         def body(carried: list[Tensor]) -> list[Any]:
             result = body_fun(state.rebuild(carried))
-            return leaves_like(state, result, "while_loop: it carries {}, but the body gives {}")
+            return leaves_of_same(state, result, "while_loop: it carries {}, but the body gives {}")
 
         def condition(carried: list[Tensor]) -> Tensor:
             return as_tensor(cond_fun(state.rebuild(carried)))
@@ -96,7 +121,7 @@ def scan(
                 raise Error("scan: the body must give a pair (carry, y), where y may be None")
             ys = flatten(result[1], is_number)
             refusal = "scan: it carries {}, but the body gives {}"
-            return leaves_like(state, result[0], refusal), ys.values
+            return leaves_of_same(state, result[0], refusal), ys.values
 
         lengths = [] if length is None else [length]
         last, stacked = _core.scan(body, state.values, sequences.values, axis, lengths, reverse)
@@ -127,14 +152,27 @@ def host_call(target: str | Function, results: Any, *args: Any) -> Any:
             s._replace(shape=tuple(sizes.get(n, n) if isinstance(n, str) else n for n in s.shape))
             for s in specs
         ]
-        name = target
-        if not isinstance(name, str):
+        name, tracer = target, Tracer.current()
+        if isinstance(name, str) and name in tracer.offered:
+            name = import_name(tracer.offered[name], name, tracer.imports)
+        elif not isinstance(name, str):
             signature = [(s.dtype, len(s.shape)) for s in (*specs, *map(Spec.of, tensors))]
-            host = Host(name, given.structure, wanted.structure, signature)
-            name = host.name_in(Tracer.current().imports)
+            host = Host(name, settled(given.structure), wanted.structure, signature)
+            name = import_name(host, getattr(name, "__name__", "host"), tracer.imports)
         return wanted.rebuild(_core.host_call(name, specs, tensors))
 
     return run_or_trace(write)
+
+
+def import_name(function: Function, wanted: str, imports: Imports) -> str:
+    """Adds it, under another name if that one is taken. A loop's body may be traced twice."""
+    is_host = isinstance(function, Host)
+    known = [
+        name for name, other in imports.items() if other == function and (is_host or name == wanted)
+    ]
+    name = known[0] if known else unused(wanted, imports)
+    imports[name] = function
+    return name
 
 
 @dataclass
@@ -146,13 +184,6 @@ class Host:
     results: Structure
     signature: list[tuple[Any, int]]
     """The element type and rank of each result, and then of each argument."""
-
-    def name_in(self, imports: Imports) -> str:
-        """The function's own, unless another import has that. A loop's body may be traced twice."""
-        known = next((name for name, other in imports.items() if other == self), None)
-        name = known or unused(getattr(self.function, "__name__", "host"), imports)
-        imports[name] = self
-        return name
 
     def __call__(self, *arrays: Any) -> tuple[Any, ...]:
         given = self.function(*self.arguments.fill(iter(arrays)))

@@ -2,7 +2,8 @@
 
 A call's *slots* are the size of each axis of its tensors, and each of its numbers. A trace leaves
 them free, except those that it *pins*. A trace serves every call with the same pins that passes its
-guards, and is compiled again for each new pattern of ones and equal sizes.
+guards, and is compiled again for each new pattern of ones and equal sizes. An int is a free size,
+and a float is a `Number`.
 """
 
 import functools
@@ -10,13 +11,15 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from inspect import Parameter
 from types import MethodType
 from typing import Any, overload
 
 import numpy as np
 
-from spool import _core
+from spool import _core, _ops
 from spool._core import Error, Tensor
+from spool._numbers import Number, Numbers, plain, settled
 from spool._tracing import (
     Function,
     Imports,
@@ -27,7 +30,7 @@ from spool._tracing import (
     parameters_of,
     unused,
 )
-from spool._trees import Container, Leaf, Structure, Tree, flatten
+from spool._trees import LEAF, Container, Leaf, Structure, Tree, flatten, is_stand_in
 
 Slot = tuple[int, int | None]
 """A leaf of the arguments, and one of its axes or else the number that it is."""
@@ -50,7 +53,6 @@ class Arguments:
         kinds = [type(x) if type(x) in (int, float) else None for x in self.tree.values]
         self.structure = with_leaves(self.tree.structure, (Structure("leaf", k) for k in kinds))
         self.specs = [Spec.of(0 if type(x) is int else x) for x in self.tree.values]
-        tensors = [spec for spec, kind in zip(self.specs, kinds, strict=True) if kind is None]
         self.key = self.structure, [(spec.dtype, spec.axes) for spec in self.specs]
 
         self.slots: dict[Slot, Any] = {}
@@ -59,19 +61,18 @@ class Arguments:
             if isinstance(value, int | float | np.generic):
                 self.slots[i, None] = value
 
-        # A float stands for a number of whatever type it meets, so that must not be in doubt.
-        floats = {spec.dtype.name for spec in tensors if "float" in spec.dtype.name}
-        for i, kind in enumerate(kinds):
-            if kind is float and floats == {"float64"}:
-                self.specs[i] = Spec(np.float64, (), ())
         self.always_pinned = {
             (i, axis)
             for (i, axis), value in self.slots.items()
             if leaves[i].in_module
             or leaves[i].keys[1] in static
             or (kinds[i] is int and not -(2**31) <= value < 2**31)
-            or (kinds[i] is float and floats not in (set(), {"float32"}, {"float64"}))
         }
+
+    def floats(self, pinned: Iterable[Slot]) -> list[int]:
+        """The leaves that get a `Number`."""
+        free = self.slots.keys() - pinned
+        return [i for i, x in enumerate(self.tree.values) if type(x) is float and (i, None) in free]
 
     def fallbacks(self) -> list[set[Slot]]:
         """What to pin, in turn, when tracing fails: the floats, all numbers, and everything."""
@@ -118,12 +119,31 @@ def with_leaves(structure: Structure, leaves: Iterator[Structure]) -> Structure:
     return structure._replace(children=tuple(with_leaves(c, leaves) for c in structure.children))
 
 
+def result_leaf(value: Any) -> Structure:
+    """Its type tells bindings/jit.cpp what to make. A float's is its position among the numbers."""
+    if type(value) is Number:
+        return Structure("leaf", value._at)
+    return Structure("leaf", {_core.Size: int, _core.Truth: bool}.get(type(value)))
+
+
+def made_static(argument: Any) -> Any:
+    """With the numbers and sizes that it has in the call that is being traced."""
+
+    def fixed(x: Any) -> Any:
+        if isinstance(x, Tensor) and any(map(is_size, x.shape)):
+            return _core.make_tensor(_ops.reshape(x, list(map(int, x.shape))), x.axes, None, "")
+        return plain(x)
+
+    tree = flatten(argument, is_stand_in)
+    return tree.rebuild(map(fixed, tree.values)) if tree.leaves else argument
+
+
 @dataclass(eq=False)
 class Trace:
     key: object
     pins: dict[Slot, Any]
     symbols: dict[Slot, str]
-    tracer: Tracer
+    tracer: Numbers
     graph: _core.Graph
     result: Structure
 
@@ -137,7 +157,10 @@ class Trace:
             return False
         sizes = self.sizes(call)
         shares = all(call.slots[slot] == sizes[name] for slot, name in self.symbols.items())
-        return shares and self.tracer.admits(sizes)
+        if not shares or not self.tracer.admits(sizes):
+            return False
+        floats = [call.slots[i, None] for i in call.floats(self.pins)]
+        return self.tracer.compute(floats, self.tracer.watched(sizes)) is not None
 
     def pattern(self, call: Arguments) -> dict[str, int | str]:
         """What the compiler may take each size for, so that it need not allow for broadcasting."""
@@ -185,6 +208,18 @@ class Jitted(_core.Dispatcher):
         """The tape that a call with these arguments runs."""
         return self._prepare(args, kwargs)
 
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call inside another trace becomes part of that."""
+        args = tuple(made_static(x) if i in self._static else x for i, x in enumerate(args))
+        kwargs = {name: made_static(x) if name in self._static else x for name, x in kwargs.items()}
+        tracer = Tracer.current()
+        outer = tracer.offered
+        tracer.offered = outer | self._imports
+        try:
+            return self.function(*args, **kwargs)
+        finally:
+            tracer.offered = outer
+
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _core.Tape:
         with self._lock:
             if tape := self._find(args, kwargs):  # Another thread may have been first.
@@ -223,31 +258,42 @@ class Jitted(_core.Dispatcher):
         """If it fails for want of some sizes, those are added to `needed`."""
         symbols = call.symbols(pinned)
         values = call.tree.values
-        inputs = [i for i in range(len(values)) if (i, None) not in pinned]
-        tracer = Tracer({name: call.slots[slot] for slot, name in symbols.items()})
+        floats = call.floats(pinned)
+        inputs = [i for i in range(len(values)) if (i, None) not in pinned and i not in floats]
 
         def spec(i: int) -> Spec:
             sizes = enumerate(call.specs[i].shape)
             return call.specs[i]._replace(shape=tuple(symbols.get((i, a), n) for a, n in sizes))
 
+        specs = by_unique_names((call.names[i], spec(i)) for i in inputs)
+        tracer = Numbers(
+            {name: call.slots[slot] for slot, name in symbols.items()},
+            by_unique_names((call.names[i], values[i]) for i in floats),
+            set(specs),
+        )
+        for i, number in zip(floats, tracer.arguments, strict=True):
+            values[i] = number
+        tracer.offered = self._imports
+        result = LEAF
+
         def body(tensors: list[Tensor]) -> Tree:
+            nonlocal result
             for i, tensor in zip(inputs, tensors, strict=True):
                 if type(values[i]) is int:
                     values[i], symbols[i, None] = tracer.measure(tensor, values[i])
                 else:
                     values[i] = tensor
             args, kwargs = call.tree.rebuild(values)
-            return flatten(self.function(*args, **kwargs), is_size)
+            tree = flatten(self.function(*args, **kwargs), tracer.owns)
+            result = with_leaves(settled(tree.structure), map(result_leaf, tree.values))
+            return tree._replace(leaves=[x for x in tree.leaves if type(x.value) is not Number])
 
         try:
-            graph, results = tracer.trace(
-                by_unique_names((call.names[i], spec(i)) for i in inputs), body
-            )
+            graph, _ = tracer.trace(specs, body)
         finally:
             needed |= {slot for slot, name in symbols.items() if name in tracer.needed}
-        leaves = (Structure("leaf", int if is_size(x) else None) for x in results.values)
         pins = {slot: call.slots[slot] for slot in pinned}
-        return Trace(call.key, pins, symbols, tracer, graph, with_leaves(results.structure, leaves))
+        return Trace(call.key, pins, symbols, tracer, graph.without_state(), result)
 
     def _compile(self, trace: Trace, call: Arguments) -> _core.Tape:
         tape = _core.compile_graphs([("predict", trace.graph)], trace.pattern(call), True)
@@ -256,18 +302,26 @@ class Jitted(_core.Dispatcher):
         for i, value in enumerate(call.tree.values):
             if (i, None) in trace.pins:
                 leaves.append(Structure("setting", type(value), setting=value))
+            elif type(value) is float:
+                leaves.append(Structure("leaf", float))
             else:
                 inputs[i] = len(inputs)
-                leaves.append(
-                    Structure("leaf", type(value) if type(value) in (int, float) else None)
-                )
+                leaves.append(Structure("leaf", int if type(value) is int else None))
         args, kwargs = with_leaves(call.structure, iter(leaves)).children
         (device, threads), ambient = self._where, _core.current_device()
+        tracer = trace.tracer
         self._add(
             tape,
-            (args, kwargs, trace.result, self._imports | trace.tracer.imports),
-            trace.tracer,
+            (
+                args,
+                kwargs,
+                trace.result,
+                tracer.imports,
+                tracer.compute if tracer.computes else None,
+            ),
+            tracer,
             [(name, inputs[i], axis) for (i, axis), name in trace.symbols.items()],
+            [at for at, _ in tracer.inputs],
             ambient[0] if device is None else device,
             ambient[1] if threads is None else threads,
         )
@@ -280,6 +334,16 @@ class Bound(functools.partial[Any]):
     def tape(self, *args: Any, **kwargs: Any) -> _core.Tape:
         assert isinstance(self.func, Jitted)
         return self.func.tape(*self.args, *args, **kwargs)
+
+
+def check_static(parameters: list[Parameter], numbers: list[int], names: list[str]) -> None:
+    kinds = {p.kind for p in parameters}
+    count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    known = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    strays = [] if Parameter.VAR_POSITIONAL in kinds else [n for n in numbers if n >= count]
+    unknown = [] if Parameter.VAR_KEYWORD in kinds else [n for n in names if n not in known]
+    for stray in (*strays, *unknown):
+        raise Error(f"jit: there is no parameter {stray!r} to make static; there are {known}")
 
 
 @overload
@@ -320,6 +384,7 @@ def jit(  # type: ignore[misc]
         if not callable(given):
             raise Error(f"jit takes a function, not {type(given).__name__}")
         by_position = [p.name for p in parameters_of(given) if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        check_static(parameters_of(given), numbers, names)
         if isinstance(given, Container):
             given = MethodType(type(given).__call__, given)
         is_bound = isinstance(given, MethodType) and isinstance(given.__self__, Container)

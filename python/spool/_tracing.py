@@ -27,6 +27,10 @@ class Spec(NamedTuple):
         return given if isinstance(given, cls) else cls(*_core.spec_of(given))
 
 
+def is_float(dtype: Any) -> bool:
+    return "float" in dtype.name  # NumPy has no kind for those of ml_dtypes.
+
+
 def unused(name: str, taken: Container[str]) -> str:
     """The name, with a number after it if it is taken."""
     candidates = (f"{name}_{number}" if number > 1 else name for number in count(1))
@@ -55,9 +59,10 @@ def parameters_of(function: Function) -> list[inspect.Parameter]:
     if isinstance(function, _trees.Container):
         function = getattr(function, "forward", function)
     try:
-        return list(inspect.signature(function).parameters.values())
+        signature = inspect.signature(function)
     except (TypeError, ValueError):  # Some functions of extensions do not say.
-        return []
+        signature = inspect.signature(lambda *args, **kwargs: None)
+    return list(signature.parameters.values())
 
 
 class Tracer(_core.Tracer):
@@ -69,6 +74,13 @@ class Tracer(_core.Tracer):
         super().__init__(dict(sizes))
         self.imports = {} if imports is None else imports
         """The Python functions that `host_call` was given, by the names of their imports."""
+        self.offered: Imports = {}
+        """The `imports` of the jitted functions that are being traced."""
+        self.is_running = False
+
+    @classmethod
+    def innermost(cls) -> "Tracer | None":
+        return getattr(cls._running, "tracer", None)
 
     @classmethod
     def current(cls) -> "Tracer":
@@ -85,12 +97,12 @@ class Tracer(_core.Tracer):
             results = body(given)
             return outputs_of(results)
 
-        outer = getattr(self._running, "tracer", None)
-        self._running.tracer = self
+        outer = self.innermost()
+        self._running.tracer, self.is_running = self, True
         try:
             return self.run(inputs, flat_body), results
         finally:
-            self._running.tracer = outer
+            self._running.tracer, self.is_running = outer, False
 
 
 def run_or_trace(write: Callable[[], Any]) -> Any:
@@ -100,7 +112,7 @@ def run_or_trace(write: Callable[[], Any]) -> Any:
     tracer = Tracer({})
     graph, results = tracer.trace({}, lambda _: flatten(write(), is_size))
     computed = zip(results.values, _core.evaluate(graph, tracer.imports), strict=True)
-    return results.rebuild(int(new) if is_size(old) else new for old, new in computed)
+    return results.rebuild(new.item() if is_size(old) else new for old, new in computed)
 
 
 def is_size(value: object) -> bool:
@@ -108,13 +120,9 @@ def is_size(value: object) -> bool:
 
 
 def with_weights(module: Any) -> Any:
-    """A copy whose tensors are weights, called by their paths. One that it has twice is one."""
+    """A copy whose tensors are weights, called by their paths."""
     tree = flatten(module)
-    weights: dict[int, Tensor] = {}
-    for leaf in tree.leaves:
-        if id(leaf.value) not in weights:
-            weights[id(leaf.value)] = _core.weight(leaf.path, as_tensor(leaf.value))
-    return tree.rebuild(weights[id(value)] for value in tree.values)
+    return tree.rebuild(_core.weight(leaf.path, as_tensor(leaf.value)) for leaf in tree.leaves)
 
 
 def as_tensor(value: object) -> Tensor:

@@ -15,6 +15,7 @@ from spool._tracing import (
     Function,
     Imports,
     Spec,
+    is_float,
     parameters_of,
     required,
     unused,
@@ -29,7 +30,8 @@ Arrays = dict[str, NDArray[Any]]
 class Trainer:
     """Trains a model, whose gradients and optimiser are compiled into one tape.
 
-    The `inputs` of a method map names to arrays; a model's only input may be given bare.
+    The `inputs` of a method map names to arrays; a model's only input may be given bare, or under
+    any name.
 
     Args:
         model: A module of `spool.nn`, which stays as it is. Or ONNX: a path, bytes or a
@@ -106,10 +108,12 @@ class Trainer:
 
     def step(self, inputs: Any, target: Any) -> float:
         """Makes one update, and gives the loss from before it."""
+        inputs = self._lone(inputs)
         return self._ready(inputs, target).step(inputs, target)
 
     def gradients(self, inputs: Any, target: Any) -> Arrays:
         """The gradient of each trainable weight, in the model's layout. Updates nothing."""
+        inputs = self._lone(inputs)
         return self._ready(inputs, target).gradients(inputs, target)
 
     def parameters(self) -> Arrays:
@@ -120,6 +124,7 @@ class Trainer:
 
     def predict(self, inputs: Any) -> list[NDArray[Any]]:
         """The model's outputs, with the present weights."""
+        inputs = self._lone(inputs)
         return self._ready(inputs).predict(inputs)
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> list[NDArray[Any]]:
@@ -136,9 +141,10 @@ class Trainer:
         progress: bool = True,
         on_step: Callable[[float], object] | None = None,
     ) -> list[_core.Epoch]:
-        """Steps through (inputs, target), whose examples lie along the first axis."""
+        """Steps through (inputs, target), along the axis called "batch", or else the first."""
         if not isinstance(data, tuple) or len(data) != 2:
             raise Error("the data must be a tuple (inputs, target)")
+        data = self._lone(data[0]), data[1]
         return self._ready(*data).fit(data, epochs, batch_size, shuffle, progress, on_step)
 
     def module(self, like: Container | None = None) -> Any:
@@ -178,6 +184,7 @@ class Trainer:
         self._where = device, threads
         self._imports = entries(imports, "imports")
         self._trainer: _core.Trainer | None = None
+        self._ports: list[str] = []
         self._source = None
         self._has_had_target = False
         self._rate = None
@@ -189,6 +196,16 @@ class Trainer:
         if self._rate is not None:
             trainer.learning_rate = self._rate
         self._trainer = trainer
+        self._ports = [port.name for port in tape.function("step").inputs[:-1]]
+
+    def _lone(self, inputs: Any) -> Any:
+        """A model's only input is taken out of a mapping, unless its name there means another."""
+        if not hasattr(inputs, "keys") or len(inputs) != 1 or len(self._ports) > 1:
+            return inputs
+        [name] = inputs.keys()
+        parameters = parameters_of(self._source.module) if self._source else []
+        means_another = any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters)
+        return inputs if means_another or len(required(parameters)) > 1 else inputs[name]
 
     def _ready(self, inputs: Any = None, target: Any = None) -> _core.Trainer:
         """A module's tape waits for the types of its inputs, and for the names of its target."""
@@ -247,7 +264,7 @@ class Source:
             self._trace(self._given)
 
     def trace_like(self, batch: Any) -> None:
-        """The first axis of each input is free, and so is any that is called "batch"."""
+        """The axis of each input that is called "batch" is free, or else its first."""
         if not hasattr(batch, "keys"):
             batch = {p.name: batch for p in parameters_of(self.module)[:1]}
         symbols: dict[tuple[str, int], str] = {}
@@ -255,24 +272,14 @@ class Source:
         def declare(example: Any) -> Spec:
             spec = Spec.of(example)
             shape = list(spec.shape)
-            for axis, name in enumerate(spec.axes):
-                if axis == 0 or name == "batch":
-                    group = name or "batch", shape[axis]
-                    shape[axis] = symbols.setdefault(group, unused(group[0], symbols.values()))
+            if shape:
+                axis = spec.axes.index("batch") if "batch" in spec.axes else 0
+                group = spec.axes[axis] or "batch", shape[axis]
+                shape[axis] = symbols.setdefault(group, unused(group[0], symbols.values()))
             return spec._replace(shape=tuple(shape))
 
         given = {name: declare(batch[name]) for name in batch if batch[name] is not None}
-        try:
-            self._trace(given | self._given)
-        except Error as refusal:
-            named = {name: self._named_by_size(spec) for name, spec in given.items()}
-            if named == given:
-                raise
-            try:
-                self._trace(named | self._given)
-            except Error:
-                refusal.add_note("To name the axes of plain arrays, give the trainer `inputs`.")
-                raise refusal from None
+        self._trace(given | self._given)
 
     def class_axis(self, target: Any) -> int:
         names = set(target.axes) - {None} if isinstance(target, Tensor) else set()
@@ -288,24 +295,13 @@ class Source:
         return names
 
     def parameters(self, patterns: list[str]) -> Arrays:
-        firsts = {id(leaf.value): leaf for leaf in reversed(self._tree.leaves)}
         return {
             leaf.path: np.array(leaf.value)
             for leaf in self._tree.leaves
-            if leaf is firsts[id(leaf.value)]
-            and not leaf.is_buffer
-            and "float" in Spec.of(leaf.value).dtype.name
+            if not leaf.is_buffer
+            and is_float(Spec.of(leaf.value).dtype)
             and any(fnmatchcase(leaf.path, pattern) for pattern in patterns or "*")
         }
-
-    def _named_by_size(self, spec: Spec) -> Spec:
-        """Of a plain array: "batch", and then the one name that the weights have for each size."""
-        if any(spec.axes) or not spec.axes:
-            return spec
-        weights = [Spec.of(value) for value in self._tree.values]
-        known = {axis for w in weights for axis in zip(w.shape, w.axes, strict=True) if axis[1]}
-        names = [[name for size, name in known if size == wanted] for wanted in spec.shape[1:]]
-        return spec._replace(axes=("batch", *(n[0] if len(n) == 1 else None for n in names)))
 
     def _copy(self) -> Any:
         """A function may assign to the attributes of the module that it is given."""
@@ -320,10 +316,8 @@ class Source:
 
 
 def copy_of(module: Tree, replaced: Arrays) -> Any:
-    """With other elements at some paths. A tensor that it has twice stays one."""
-    copies: dict[int, Tensor] = {}
-    for leaf in module.leaves:
-        if id(leaf.value) not in copies:
-            elements, axes = replaced.get(leaf.path, leaf.value), Spec.of(leaf.value).axes
-            copies[id(leaf.value)] = _core.make_tensor(elements, axes, None, "")
-    return module.rebuild(copies[id(value)] for value in module.values)
+    """With other elements at some paths."""
+    return module.rebuild(
+        _core.make_tensor(replaced.get(leaf.path, leaf.value), Spec.of(leaf.value).axes, None, "")
+        for leaf in module.leaves
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from spool import _core, _ops
 from spool._core import Error
-from spool._tracing import Function, run_or_trace
+from spool._tracing import Function, Spec, is_float, run_or_trace
 from spool._trees import Leaf, flatten
 
 
@@ -22,14 +22,15 @@ def value_and_grad(
         if any(not -len(args) <= at < len(args) for at in positions):
             raise Error(f"grad: argnums is {argnums}, but {len(args)} arguments are by position")
         chosen = {at % len(args): args[at] for at in positions}
-        tree = flatten(chosen, lambda x: type(x) is float)
+        tree = flatten(chosen, lambda x: isinstance(x, float))
         varying = {i: _core.identity(x.value) for i, x in enumerate(tree.leaves) if varies(x)}
         for at in chosen.keys() - {tree.leaves[i].keys[0] for i in varying}:
             raise Error(f"grad: argument {at} has no floats to differentiate")
-        for at, given in tree.rebuild(varying.get(*x) for x in enumerate(tree.values)).items():
+        copies = {i: x.copy() for i, x in varying.items()}  # The function may assign to them.
+        for at, given in tree.rebuild(copies.get(*x) for x in enumerate(tree.values)).items():
             args[at] = given
 
-        result = function(*args, **kwargs)
+        result = _core.differentiating(list(varying.values()), lambda: function(*args, **kwargs))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise Error("grad: with has_aux, the function must give a pair (value, aux)")
         value = result[0] if has_aux else result
@@ -56,7 +57,8 @@ def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = F
     """The gradient of a function that gives a float of rank 0.
 
     It has the structure and the axes of its argument, with zeros for integers and for a module's
-    buffers. Outside `jit`, each call traces the function again.
+    buffers. Outside `jit`, each call traces the function again. Python cannot read a float that
+    depends on the argument, except through `stop_gradient`.
 
     Args:
         argnums: The position of the argument. Several give a tuple of gradients.
@@ -76,4 +78,4 @@ def grad(function: Function, argnums: int | Sequence[int] = 0, has_aux: bool = F
 
 
 def varies(leaf: Leaf) -> bool:
-    return not leaf.is_buffer and "float" in _core.spec_of(leaf.value)[0].name
+    return not leaf.is_buffer and is_float(Spec.of(leaf.value).dtype)

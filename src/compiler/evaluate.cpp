@@ -1,6 +1,5 @@
 #include "compiler/evaluate.hpp"
 
-#include <atomic>
 #include <list>
 
 #include "compiler/passes.hpp"
@@ -17,14 +16,13 @@ bool is_stored(const Node& node) { return node.is_literal() || node.is(kGlobal);
 
 /// What `with_stored_as_inputs` takes.
 std::vector<Tensor> stored_tensors(const Graph& graph) {
-  static std::atomic<std::int64_t> random_calls = 0;
   std::optional<Tensor> this_call;
   std::vector<Tensor> tensors;
   for (const Node* node : in_order(graph)) {
     if (node->is(kInput))
       fail("{} is from a trace that has ended, or from none", ops::mention(node->result()));
     if (node->is(kGlobal) && node->names[0] == ops::kRandomCalls) {
-      if (!this_call) this_call = Tensor::scalar(random_calls++);
+      if (!this_call) this_call = Tensor::scalar(ops::next_random_call());
       tensors.push_back(*this_call);
     } else if (is_stored(*node)) {
       tensors.push_back(node->tensor);

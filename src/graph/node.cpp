@@ -11,8 +11,10 @@ namespace {
 
 thread_local std::string current_source;
 
-Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor) {
+Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor,
+           std::uint64_t serial = Node::next_serial()) {
   auto node = std::make_shared<Node>();
+  node->serial = serial;
   node->op = &op;
   node->types = {std::move(type)};
   node->names = {std::move(name)};
@@ -87,6 +89,10 @@ Value input(std::string name, Type type) {
 
 Value parameter(std::string name, Type type) {
   return leaf(kInput, std::move(name), std::move(type), {});
+}
+
+Value late_input(std::string name, Type type) {
+  return leaf(kInput, std::move(name), std::move(type), {}, 0);
 }
 
 Value constant(const Tensor& tensor) { return stored_leaf(kConstant, "", tensor); }

@@ -109,6 +109,8 @@ Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
 
 /// An input of a body. Unlike a function's, it may be of any type.
 Value parameter(std::string name, Type type);
+/// An input of a function that is being traced already. It counts as older than any of its bodies.
+Value late_input(std::string name, Type type);
 
 /// `node` on other inputs.
 Value remake(const Node& node, Values inputs);

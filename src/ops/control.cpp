@@ -1,6 +1,8 @@
 #include "ops/control.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
 #include <unordered_set>
 
 #include "graph/trace.hpp"
@@ -11,6 +13,8 @@
 
 namespace spool::ops {
 namespace {
+
+std::atomic<std::int64_t> random_calls = 0;
 
 bool is_empty_list(const Value& value) {
   const Values* items = known_items(value);
@@ -216,6 +220,14 @@ Graph counting_random_calls(Graph function) {
   if (calls != nodes.end()) function.assignments.push_back({kRandomCalls, (*calls)->result() + 1});
   return function;
 }
+
+std::int64_t first_random_call(std::uint64_t seed) {
+  return static_cast<std::int64_t>(std::rotl(seed, 32));
+}
+
+std::int64_t next_random_call() { return random_calls++; }
+
+void seed_random_calls(std::uint64_t seed) { random_calls = first_random_call(seed); }
 
 Values branch(const Size& condition, const std::function<Values()>& then,
               const std::function<Values()>& otherwise) {

@@ -26,6 +26,11 @@ inline constexpr const char* kRandomCalls = "random.calls";
 Value next_random_counter();
 /// The function, which assigns `kRandomCalls` its next value if, and only if, it needs this one.
 [[nodiscard]] Graph counting_random_calls(Graph function);
+/// Where a seed starts that count: far from where any other does.
+std::int64_t first_random_call(std::uint64_t seed);
+/// The process's own count, for the calls that belong to no session. Each gets the next.
+std::int64_t next_random_call();
+void seed_random_calls(std::uint64_t seed);
 
 /// The refusal of branches that give one result different ranks.
 class RanksDiffer : public Error {

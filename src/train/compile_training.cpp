@@ -1,7 +1,6 @@
 #include <spool/train.hpp>
 
 #include <algorithm>
-#include <bit>
 
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
@@ -142,8 +141,7 @@ Tape compile_training(const Graph& model, const TrainOptions& options) {
   }
   tape::Program program = generate(functions);
   program.metadata = options.compile.metadata;
-  // Each seed starts the count of random draws far from where any other does.
-  const auto calls = static_cast<std::int64_t>(std::rotl(options.seed, 32));
+  const std::int64_t calls = ops::first_random_call(options.seed);
   for (tape::Stored& each : program.globals) {
     if (each.name == ops::kRandomCalls)
       each = tape::Stored::of(ops::kRandomCalls, Tensor::scalar(calls));

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <spool/tensor.hpp>
+#include <spool/runtime.hpp>
 
 #include <span>
 
 namespace spool::train {
 
-/// Inputs and their targets, which lie along the first axis of each tensor.
+/// Inputs and their targets, which lie along one axis of each tensor.
 struct Examples {
-  /// Refuses tensors that disagree on the number of examples, or have none.
-  Examples(NamedTensors all_inputs, Tensor all_targets);
+  /// Refuses tensors that disagree on the number of examples, or have none. The axis is the one
+  /// that a port calls "batch", or else the first. The target's port is the last.
+  Examples(NamedTensors all_inputs, Tensor all_targets, std::span<const Port> ports = {});
 
-  std::int64_t count() const { return target.shape()[0]; }
+  std::int64_t count() const { return target.shape()[axes.back()]; }
 
   /// 0, 1, 2 and so on, for all of them.
   std::vector<std::int64_t> in_sequence() const;
@@ -21,6 +22,7 @@ struct Examples {
 
   NamedTensors inputs;
   Tensor target;
+  std::vector<std::size_t> axes;  ///< Of each input, and then of the target.
 };
 
 /// Calls `visit(batch)` for each `size` examples of `order`. The last batch may be smaller.

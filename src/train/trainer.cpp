@@ -72,7 +72,7 @@ void Trainer::set_learning_rate(float rate) {
 std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target,
                                 const FitOptions& options) {
   if (options.epochs < 0) fail("the number of epochs cannot be {}", options.epochs);
-  const train::Examples examples(inputs, target);
+  const train::Examples examples(inputs, target, session_.tape().function("step").inputs);
   const auto seed = session_.global(train::kSeed).item<std::uint64_t>();
   const auto steps_taken = [&] { return session_.global(train::kStep).item<std::int64_t>(); };
 

@@ -17,6 +17,36 @@ std::size_t index_of(const std::vector<Named>& list, std::string_view name, std:
   return static_cast<std::size_t>(found - list.begin());
 }
 
+/// Holds a machine's lock, unless this thread is inside one of its imports and has it already.
+class Access {
+ public:
+  enum Kind : std::uint8_t { kReads, kWrites };
+
+  Access(std::shared_mutex& mutex, Kind kind) : mutex_(&mutex), kind_(kind) {
+    const Access* held = outer_;
+    while (held != nullptr && held->mutex_ != mutex_) held = held->outer_;
+    if (held == nullptr) {
+      if (kind == kWrites) alone_ = std::unique_lock(mutex);
+      if (kind == kReads) together_ = std::shared_lock(mutex);
+    } else if (kind == kWrites || held->kind_ == kWrites) {
+      fail("an import cannot use the session that called it, where either changes its state");
+    }
+    innermost = this;
+  }
+  Access(const Access&) = delete;
+  Access& operator=(const Access&) = delete;
+  ~Access() { innermost = outer_; }
+
+ private:
+  static inline thread_local const Access* innermost = nullptr;
+
+  const Access* outer_ = innermost;
+  const std::shared_mutex* mutex_;
+  Kind kind_;
+  std::unique_lock<std::shared_mutex> alone_;
+  std::shared_lock<std::shared_mutex> together_;
+};
+
 }  // namespace
 
 Machine::Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> device,
@@ -35,7 +65,7 @@ Machine::Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> d
 }
 
 void Machine::bind(std::string_view import, Import function) {
-  const std::unique_lock lock(state_mutex_);
+  const Access access(state_mutex_, Access::kWrites);
   state_.imports[index_of(module().program().imports, import, "import")] = std::move(function);
 }
 
@@ -57,9 +87,8 @@ void Machine::call(std::size_t function, std::vector<DeviceTensor>& values) {
   const tape::Program& program = module().program();
   check_ports(program.functions[function].signature.inputs, values, "input");
 
-  std::unique_lock alone(state_mutex_, std::defer_lock);
-  std::shared_lock together(state_mutex_, std::defer_lock);
-  module().assigns_globals(function) ? alone.lock() : together.lock();
+  const Access access(state_mutex_,
+                      module().assigns_globals(function) ? Access::kWrites : Access::kReads);
   for (std::size_t import = 0; import < state_.imports.size(); ++import) {
     if (!state_.imports[import])
       fail("import {} is not bound", quote(program.imports[import].name));
@@ -94,12 +123,12 @@ DeviceTensor& Machine::find_global(std::string_view name) {
 }
 
 Tensor Machine::global(std::string_view name) {
-  const std::shared_lock lock(state_mutex_);
+  const Access access(state_mutex_, Access::kReads);
   return state_.device->download(find_global(name)).clone();
 }
 
 void Machine::set_global(std::string_view name, const Tensor& value) {
-  const std::unique_lock lock(state_mutex_);
+  const Access access(state_mutex_, Access::kWrites);
   DeviceTensor& global = find_global(name);
   const tape::Port port{std::string(name), Type::of(global.dtype, global.shape)};
   check_ports({&port, 1}, {&value, 1}, "global");
@@ -109,7 +138,7 @@ void Machine::set_global(std::string_view name, const Tensor& value) {
 void Machine::save(const std::filesystem::path& path) {
   // Otherwise damage would be given a fresh checksum.
   with_context("cannot save the tape", [&] { module().file().verify_weights(); });
-  const std::shared_lock lock(state_mutex_);
+  const Access access(state_mutex_, Access::kReads);
   tape::Program program = module().program();
   for (std::size_t i = 0; i < program.globals.size(); ++i) {
     program.globals[i] =

@@ -9,7 +9,8 @@ namespace spool::vm {
 
 /// A tape on a device, with its globals: what the public interfaces call a session. Any number of
 /// threads may use it. Those that only read the globals run at once, each in an interpreter of its
-/// own; one that assigns them runs alone.
+/// own; one that assigns them runs alone. So an import may use the machine that called it only if
+/// neither assigns anything; otherwise that is refused.
 class Machine {
  public:
   Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> device,

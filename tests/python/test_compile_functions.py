@@ -127,12 +127,51 @@ def test_a_trainer_descends_as_grad_does(inputs, predicts_first):
     spool.map_tensors(lambda a, b: assert_allclose(a, b, atol=1e-6), trained, model)
 
 
-def test_a_trainer_names_the_axes_of_plain_arrays():
-    model = spool.nn.Linear(pixel=5, to={"label": 3})
+def test_a_module_is_compiled_for_inference():
+    model = spool.nn.Sequential(spool.nn.BatchNorm(5), spool.nn.Dropout(0.5))
+    tape = spool.compile({"predict": model, "again": model.forward}, inputs={"x": "f32[3, 5]"})
+    assert model.training
+    for name in ("predict", "again"):
+        [result] = spool.Session(tape).call(name, X.numpy())
+        assert_allclose(result, model.eval()(X.numpy()), atol=1e-6)
+
+
+def test_a_trainer_takes_plain_arrays_and_a_lone_input_under_any_name(folder):
+    model, x, labels = spool.nn.Linear(pixel=5, to={"label": 3}), X.numpy(), LABELS.numpy()
     trainer = spool.Trainer(model)
-    with pytest.raises(spool.Error, match=r"(?s)no axis 'pixel'.*give the trainer `inputs`"):
-        trainer.step(normal(3, 4), LABELS.numpy())
-    assert trainer.step(X.numpy(), LABELS.numpy()) == spool.Trainer(model).step(X, LABELS)
+    with pytest.raises(spool.Error, match=r"(?s)4.*5|5.*4"):
+        trainer.step(normal(3, 4), labels)
+    with pytest.raises(spool.Error, match="f64"):
+        trainer.step(x.astype(np.float64), labels)
+    assert trainer.step({"image": x}, target=labels) == spool.Trainer(model).step(X, LABELS)
+    trainer.save("run.tape")
+    assert_array_equal(spool.Trainer.load("run.tape").predict({"image": x}), trainer.predict(x))
+
+
+def test_fit_finds_the_examples_along_batch():
+    model, target = Classifier(), spool.tensor(normal(3, 3, seed=1), ("batch", "label"))
+    trainers = [spool.Trainer(model, loss="mse") for _ in range(3)]
+    for trainer, x in zip(trainers[:2], (X, X.T), strict=True):
+        trainer.fit((x, target), batch_size=2, shuffle=False, progress=False)
+    for part in (slice(2), slice(2, 3)):
+        trainers[2].step(X[part], target[part])
+    for trainer in trainers[:2]:
+        assert_allclose(trainer.module()(X), trainers[2].module()(X), atol=1e-6)
+
+
+def test_an_import_may_call_its_session_unless_that_changes():
+    def count(x):
+        return session.run(None, {"x": x - 1})[0] if x[0] > 0 else x
+
+    def f(x):
+        return spool.host_call("count", x, x) + 2
+
+    session = spool.Session(spool.compile(f, inputs={"x": "f32[1]"}), imports={"count": count})
+    assert session.run(None, {"x": [2.0]})[0] == 6
+    tape = spool.compile(lambda x: spool.dropout(f(x), 0.5), inputs={"x": "f32[1]"})
+    session = spool.Session(tape, imports={"count": count})
+    with pytest.raises(spool.Error, match="cannot use the session that called it"):
+        session.run(None, {"x": [2.0]})
 
 
 def test_functions_store_shared_weights_once(folder):

@@ -1,5 +1,7 @@
 """`grad`, and the branches, loops and calls to the host that it and `jit` see through."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -165,3 +167,85 @@ def test_an_exception_of_the_host_comes_through(staged):
 def test_refusals(attempt, message, staged):
     with pytest.raises(spool.Error, match=message):
         staged(attempt)(normal(2))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (np.exp(x) * x).sum(),
+        lambda x: float(x.sum()) * x.sum(),
+        lambda x: (2 * x).sum().item() * x.sum(),
+        lambda x: math.sin(x.sum()),
+        lambda x: spool.grad(lambda y: y * float(x.sum()))(1.0),
+    ],
+)
+@pytest.mark.parametrize("x", [1.0, normal(3)])
+def test_python_cannot_read_what_is_being_differentiated(f, x, staged):
+    with pytest.raises(spool.Error, match=r"`stop_gradient`|is traced"):
+        staged(spool.grad(f))(x)
+
+
+def test_python_may_read_what_has_no_gradient():
+    def f(x, other):
+        assert x[0] > 0
+        assert (x.argmax().item(), (x > 0).astype(float).sum().item()) == (1, 2)
+        return (x * np.square(spool.stop_gradient(x)) * float(other * 2)).sum()
+
+    assert spool.grad(f)(spool.tensor([1.0, 2.0]), spool.tensor(0.5)).tolist() == [1, 4]
+    assert spool.jit(lambda: float(spool.grad(lambda v: v * v)(3.0)))() == 6
+
+
+class Counter(spool.nn.Module):
+    def __init__(self, count):
+        self.count, self.w = count, spool.ones(1)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda p: spool.cond(p, lambda: (p, "a"), lambda: (p, "b")), "'a' at '1'.* 'b'"),
+        (lambda p: spool.cond(p, lambda: [p, None], lambda: [p]), "None at '1'.* nothing"),
+        (lambda p: spool.cond(p, lambda: Counter(1), lambda: Counter(2)), "1 at 'count'.* 2"),
+        (
+            lambda p: spool.scan(lambda m, _: (Counter(m.count + 1), None), Counter(0), length=2),
+            "scan: it carries 0 at 'count', but the body gives 1",
+        ),
+        (
+            lambda p: spool.while_loop(lambda s: s[0], lambda s: (~s[0], "b"), (p, "a")),
+            "while_loop: it carries 'a' at '1'",
+        ),
+    ],
+)
+def test_only_tensors_may_differ(attempt, message, staged):
+    with pytest.raises(spool.Error, match=message):
+        staged(attempt)(spool.tensor([1.0]).sum() > 0)
+
+
+class Tied(spool.nn.Module):
+    def __init__(self, a, b):
+        self.first, self.a, self.rest = spool.ones(1), a, {"b": b}
+
+    def loss(self):
+        return (self.a + 2 * self.rest["b"]).sum()
+
+
+def test_tied_weights_stay_one(staged):
+    @staged
+    def descend(model):
+        def step(m, _):
+            return spool.map_tensors(lambda w, dw: w - dw, m, spool.grad(Tied.loss)(m)), None
+
+        return spool.scan(step, step(model, None)[0], length=2)[0]
+
+    w, other = spool.zeros(1), spool.zeros(1)
+    for b, expected in [(w, (-9, -9, True)), (other, (-3, -6, False))] * 2:
+        model = descend(Tied(w, b))
+        assert (model.a.item(), model.rest["b"].item(), model.a is model.rest["b"]) == expected
+    assert list(Tied(w, w).state_dict()) == ["first", "a", "rest.b"]
+    assert len(Tied(w, w).parameters()) == 2
+    with pytest.raises(spool.Error, match=r"'rest\.b' is tied to 'a', but not in an extra"):
+        spool.map_tensors(spool.add, Tied(w, w), Tied(w, other))
+
+    # Outside a module, one tensor in two places is two arguments.
+    slopes = staged(spool.grad(lambda a, b: (a + 2 * b).sum(), (0, 1)))(w, w)
+    assert [slope.item() for slope in slopes] == [1, 2]

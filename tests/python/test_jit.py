@@ -278,3 +278,50 @@ def test_a_long_call_lets_other_threads_run():
         turns += 1
         time.sleep(0.001)
     assert turns > 5
+
+
+def test_inside_a_trace_it_keeps_its_imports_and_static_arguments():
+    def call(x):
+        return spool.host_call("f", "f32[2]", x)
+
+    double = spool.jit(call, imports={"f": lambda x: 2 * x})
+    treble = spool.jit(call, imports={"f": lambda x: 3 * x})
+    outer = spool.jit(lambda x: double(x) + treble(x) + call(x), imports={"f": lambda x: 10 * x})
+    assert outer(np.ones(2, np.float32)).tolist() == [15, 15]
+    assert spool.cond(True, double, treble, spool.ones(2)).tolist() == [2, 2]
+
+    @spool.jit(static_argnums=(0, 1), static_argnames="b")
+    def kinds(x, n, b):
+        return type(x.shape[0]), x.axes, type(n), type(b)
+
+    outer = spool.jit(lambda x, n, b: kinds(x, n, b=b))
+    assert outer(spool.tensor(normal(2), "row"), 2, 0.5) == (int, ("row",), int, float)
+
+
+@pytest.mark.parametrize("options", [{"static_argnums": 2}, {"static_argnames": ["n", "m"]}])
+def test_a_static_argument_must_exist(options):
+    with pytest.raises(spool.Error, match=r"no parameter (2|'m') .*\['x', 'n'\]"):
+        spool.jit(lambda x, n: x, **options)
+    spool.jit(lambda *args, **kwargs: None, **options)
+
+
+def test_the_seed_decides_what_dropout_drops():
+    def drop(x):
+        return spool.dropout(x, 0.5)
+
+    def draws(seed, functions):
+        spool.nn.manual_seed(seed)
+        return [tuple(f(spool.ones(64)).tolist()) for f in functions]
+
+    fast = spool.jit(drop)
+    first = draws(1, [drop, fast, fast, spool.jit(drop)])
+    assert first == draws(1, [fast, drop, fast, drop])
+    assert len({*first, *draws(2, [fast, drop])}) == 6
+
+
+def test_the_host_may_call_it_again():
+    def deeper(x):
+        return fast(x[1:]).numpy().sum() if len(x) > 1 else 0
+
+    fast = spool.jit(lambda x: spool.host_call(deeper, "f32[]", x) + spool.dropout(x, 1.0) + 1)
+    assert fast(normal(3)).tolist() == [5, 5, 5]

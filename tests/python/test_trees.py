@@ -114,3 +114,8 @@ def test_refusals():
     endless.append({"again": endless})
     with pytest.raises(spool.Error, match=r"the list at '0\.again' contains itself"):
         spool.map_tensors(abs, endless)
+    x = spool.ones(1)
+    with pytest.raises(spool.Error, match="the value has a tensor at 'b', but an extra has none"):
+        spool.map_tensors(spool.add, {"a": x, "b": x}, {"a": x, "c": x})
+    with pytest.raises(spool.Error, match="an extra has a tensor at '1', but the value has none"):
+        spool.map_tensors(spool.add, [x], [x, x])
