@@ -54,6 +54,17 @@ struct AxisRefs {
   std::optional<std::vector<AxisRef>> given;
 };
 
+/// Axes of two tensors that go together: those of two lists, or the last n of the first and the
+/// first n of the second.
+struct AxisPairs {
+  template <std::integral T>
+  AxisPairs(T n) : held(static_cast<std::int64_t>(n)) {}
+  AxisPairs(AxisRefs first, AxisRefs second)
+      : held(std::pair(std::move(first), std::move(second))) {}
+
+  std::variant<std::int64_t, std::pair<AxisRefs, AxisRefs>> held;
+};
+
 /// The axes of a tensor that is to be made: `{2, n}`, or `{{"batch", n}, {"dim", 64}}`.
 struct Dims : std::vector<Axis> {
   struct Item {

@@ -13,6 +13,7 @@ TYPES = {
     "double": "float",
     "std::int64_t": "int",
     "std::string": "str",
+    "AxisPairs": "int | Sequence[AxesLike]",
     "AxisRef": "AxisLike",
     "AxisRefs": "AxesLike",
     "ByName<std::string>": "Mapping[str, str]",
@@ -99,12 +100,14 @@ def signature(library: Library, operation: Operation) -> tuple[list[Formal], lis
     formals = [formal(library, parameter) for parameter in parameters]
     passed = [parameter.name for parameter in parameters]
     last = parameters[-1]
-    if last.name == "operands":
-        formals[-1] = Formal("*operands", "TensorLike")
+    if "operands" in passed:
+        formals[passed.index("operands")] = Formal("*operands", "TensorLike")
     elif last.type in SPREADS:
         more, named = SPREADS[last.type]
         if named:
-            formals[-1:] = [Formal("/"), Formal(last.name, f"{TYPES[last.type]} | None", "None")]
+            formals[-1] = Formal(last.name, f"{TYPES[last.type]} | None", "None")
+            if last.name != "shape":  # An axis may then be called as an earlier parameter is.
+                formals.insert(-1, Formal("/"))
         formals += [Formal("*more", more)] * bool(more) + [Formal("**named", named)] * bool(named)
         passed[-1] = f"gathered({last.name}, {'more' if more else '()'}{', named' * bool(named)})"
     return formals, passed

@@ -17,6 +17,7 @@ from spool._core import Size, Tensor, operate
 
 __all__ = [
     "Appended",
+    "Distinct",
     "Found",
     "GruResult",
     "LstmResult",
@@ -29,6 +30,7 @@ __all__ = [
     "add",
     "add_n",
     "all",
+    "allclose",
     "amax",
     "amin",
     "any",
@@ -45,6 +47,7 @@ __all__ = [
     "argmin",
     "argmin_merge",
     "argsort",
+    "array_equal",
     "array_split",
     "asin",
     "asinh",
@@ -54,9 +57,10 @@ __all__ = [
     "atan2",
     "atanh",
     "attention",
-    "average_pool",
+    "avg_pool",
     "batch_norm",
     "batch_norm_with_statistics",
+    "bincount",
     "bitcast",
     "bitwise_and",
     "bitwise_not",
@@ -80,6 +84,7 @@ __all__ = [
     "cumsum",
     "dequantize",
     "dequantize_mx",
+    "diag",
     "diagonal",
     "diff",
     "div",
@@ -112,6 +117,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "gru",
+    "hstack",
     "hypot",
     "index_add",
     "index_put",
@@ -141,13 +147,16 @@ __all__ = [
     "logsumexp",
     "lstm",
     "matmul",
+    "matrix_trace",
     "max",
     "max_pool",
     "max_with_index",
     "maximum",
     "mean",
+    "median",
     "merge",
     "merge_pairs",
+    "meshgrid",
     "min",
     "min_with_index",
     "minimum",
@@ -156,6 +165,7 @@ __all__ = [
     "mse",
     "mul",
     "multiply",
+    "nan_to_num",
     "neg",
     "negative",
     "nonzero",
@@ -196,6 +206,7 @@ __all__ = [
     "round",
     "rsqrt",
     "scatter",
+    "searchsorted",
     "set_item",
     "sigmoid",
     "sign",
@@ -224,6 +235,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "to_size",
     "to_value",
@@ -234,10 +246,13 @@ __all__ = [
     "triu",
     "trunc",
     "trunc_divide",
+    "unique",
+    "unique_all",
     "unpack_pairs",
     "unstack",
     "var",
     "view",
+    "vstack",
     "where",
     "with_axes",
     "without_axes",
@@ -247,10 +262,12 @@ __all__ = [
 
 Rounding: TypeAlias = int | Literal["default", "rint", "round", "floor", "ceil", "trunc", "odd"]
 Comparison: TypeAlias = int | Literal["eq", "ne", "lt", "le", "gt", "ge"]
+GridOrder: TypeAlias = int | Literal["xy", "ij"]
 Combine: TypeAlias = int | Literal["replace", "add", "multiply", "max", "min"]
 CacheLayout: TypeAlias = int | Literal["flat", "blocked", "pa_nz"]
 MxFormat: TypeAlias = int | Literal["e4m3", "e2m1"]
 ScaleRounding: TypeAlias = int | Literal["up", "down"]
+Side: TypeAlias = int | Literal["left", "right"]
 Field: TypeAlias = int | Literal["keys", "indices"]
 
 
@@ -259,6 +276,17 @@ class Appended(NamedTuple):
 
     cache: Tensor
     all: Tensor
+
+
+class Distinct(NamedTuple):
+    """What differs, where each first occurs, which of them each of the original is, and how
+    often each occurs.
+    """
+
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
 
 
 class Found(NamedTuple):
@@ -295,7 +323,7 @@ class Normalized(NamedTuple):
 
     output: Tensor
     running_mean: Tensor
-    running_variance: Tensor
+    running_var: Tensor
 
 
 def add(a: TensorLike, b: TensorLike) -> Tensor:
@@ -542,6 +570,18 @@ def isclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8
     return result
 
 
+def allclose(a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+    """Whether `isclose` holds everywhere."""
+    result: Tensor = operate("allclose", a, b, rtol, atol)
+    return result
+
+
+def array_equal(a: TensorLike, b: TensorLike) -> Tensor:
+    """Whether the sizes and all the elements are equal. Axes meet by name, and none stretches."""
+    result: Tensor = operate("array_equal", a, b)
+    return result
+
+
 def logical_and(a: TensorLike, b: TensorLike) -> Tensor:
     """Whether neither is zero. Their types may differ."""
     result: Tensor = operate("logical_and", a, b)
@@ -646,7 +686,9 @@ def linspace(
     dtype: DTypeLike = "f32",
     axis: str = "",
 ) -> Tensor:
-    """`num` evenly spaced numbers from `start` to `stop`, on an axis called `axis`."""
+    """`num` evenly spaced numbers from `start` to `stop`, on an axis called `axis`. They are
+    computed in f64.
+    """
     result: Tensor = operate("linspace", start, stop, num, dtype, axis)
     return result
 
@@ -672,6 +714,16 @@ def one_hot(
     up to `num_classes`.
     """
     result: Tensor = operate("one_hot", idx, num_classes, dtype, axis)
+    return result
+
+
+def meshgrid(*operands: TensorLike, indexing: GridOrder = "xy") -> list[Tensor]:
+    """Each vector, stretched over a grid to which each gives one axis and that axis's name.
+
+    `indexing` = `"xy"` (0): The first vector runs along axis 1, and the second along axis 0.
+    `indexing` = `"ij"` (1): Vector i runs along axis i.
+    """
+    result: list[Tensor] = operate("meshgrid", operands, indexing)
     return result
 
 
@@ -796,6 +848,14 @@ def nonzero(x: TensorLike) -> list[Tensor]:
     return result
 
 
+def bincount(x: TensorLike, weights: TensorLike | None = None, minlength: SizeLike = 0) -> Tensor:
+    """How often each of 0, 1, ..., amax(x) occurs in a vector, or the sum of its `weights`. The
+    result has no name, and at least `minlength` elements. A negative element is an error.
+    """
+    result: Tensor = operate("bincount", x, weights, minlength)
+    return result
+
+
 def get_item(x: TensorLike, key: object) -> Tensor:
     """`x[key]`, by NumPy's rules for integers, slices, new axes, index tensors and masks; or by
     name, as in `x[{"row": 2, "column": slice(1, 4)}]`.
@@ -812,7 +872,6 @@ def set_item(x: TensorLike, key: object, value: TensorLike) -> Tensor:
 
 def reshape(
     x: TensorLike,
-    /,
     shape: ShapeLike | None = None,
     *more: SizeLike,
     **named: SizeLike,
@@ -870,7 +929,6 @@ def squeeze(x: TensorLike, axis: AxesLike | None = None, *more: AxisLike) -> Ten
 
 def broadcast_to(
     x: TensorLike,
-    /,
     shape: ShapeLike | None = None,
     *more: SizeLike,
     **named: SizeLike,
@@ -961,6 +1019,18 @@ def stack(parts: Sequence[TensorLike], axis: AxisLike = 0) -> Tensor:
     return result
 
 
+def vstack(parts: Sequence[TensorLike]) -> Tensor:
+    """`concatenate` along axis 0, where a vector is a row."""
+    result: Tensor = operate("vstack", parts)
+    return result
+
+
+def hstack(parts: Sequence[TensorLike]) -> Tensor:
+    """`concatenate` along axis 1, or of vectors along their only one."""
+    result: Tensor = operate("hstack", parts)
+    return result
+
+
 def unstack(x: TensorLike, axis: AxisLike = 0) -> list[Tensor]:
     """The slices of x along an axis, without that axis."""
     result: list[Tensor] = operate("unstack", x, axis)
@@ -1030,6 +1100,25 @@ def diagonal(
     return result
 
 
+def diag(x: TensorLike, k: SizeLike = 0) -> Tensor:
+    """Diagonal k of a matrix, or the square matrix that has a vector there and is 0 elsewhere.
+    The result has no names.
+    """
+    result: Tensor = operate("diag", x, k)
+    return result
+
+
+def matrix_trace(
+    x: TensorLike,
+    offset: SizeLike = 0,
+    axis1: AxisLike = 0,
+    axis2: AxisLike = 1,
+) -> Tensor:
+    """The sum of `diagonal`, which is NumPy's `trace`. The other axes keep their names."""
+    result: Tensor = operate("matrix_trace", x, offset, axis1, axis2)
+    return result
+
+
 def with_axes(x: TensorLike, axes: NamesLike, *more: str | None) -> Tensor:
     """x with these names for its axes, in their order. An empty one leaves its axis without."""
     result: Tensor = operate("with_axes", x, gathered(axes, more))
@@ -1056,7 +1145,9 @@ def split(
     *more: SizeLike,
     **named: SizeLike,
 ) -> Tensor:
-    """One axis as several, the last varying fastest. One size may be -1, for the rest."""
+    """One axis as several, the last varying fastest. One size may be -1, for the rest. To cut x
+    into parts, as NumPy's `split` does, use `array_split`.
+    """
     result: Tensor = operate("split", x, axis, gathered(into, more, named))
     return result
 
@@ -1099,44 +1190,47 @@ def linear(
 
 def layer_norm(
     x: TensorLike,
-    scale: TensorLike | None = None,
+    weight: TensorLike | None = None,
     bias: TensorLike | None = None,
-    epsilon: float = 1e-5,
+    eps: float = 1e-5,
     axis: AxesLike | None = None,
     *more: AxisLike,
 ) -> Tensor:
-    """(x - mean) / sqrt(variance + epsilon) × scale + bias. By default it is over the axes that
-    `scale` names, or else over as many of the last as `scale` has, or else over the last.
+    """(x - mean) / sqrt(variance + eps) × weight + bias. By default it is over the axes that
+    `weight` names, or else over as many of the last as `weight` has, or else over the last.
     """
-    result: Tensor = operate("layer_norm", x, scale, bias, epsilon, gathered(axis, more))
+    result: Tensor = operate("layer_norm", x, weight, bias, eps, gathered(axis, more))
     return result
 
 
 def rms_norm(
     x: TensorLike,
-    scale: TensorLike | None = None,
-    epsilon: float = 1e-5,
+    weight: TensorLike | None = None,
+    eps: float | None = None,
     axis: AxesLike | None = None,
     *more: AxisLike,
 ) -> Tensor:
-    """x / sqrt(mean(x²) + epsilon) × scale, over the axes of `layer_norm`."""
-    result: Tensor = operate("rms_norm", x, scale, epsilon, gathered(axis, more))
+    """x / sqrt(mean(x²) + eps) × weight, over the axes of `layer_norm`. By default `eps` is
+    2^-23, or 2^-52 for f64.
+    """
+    result: Tensor = operate("rms_norm", x, weight, eps, gathered(axis, more))
     return result
 
 
 def batch_norm(
     x: TensorLike,
-    scale: TensorLike,
-    bias: TensorLike,
     running_mean: TensorLike,
-    running_variance: TensorLike,
+    running_var: TensorLike,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
     training: bool = False,
-    epsilon: float = 1e-5,
     momentum: float = 0.1,
+    eps: float = 1e-5,
     unbiased: bool = True,
 ) -> Tensor:
     """Normalises each channel over all the other axes. The four vectors have an element for
-    each channel, which is the axis of x that they name, or else axis 1.
+    each channel, which is the axis of x that they name, or else axis 1. An x of more than two
+    axes must have that name.
 
     `training`: Use the batch's statistics. A training tape then also updates the running ones at
         each step, and its "predict" uses those.
@@ -1146,13 +1240,13 @@ def batch_norm(
     result: Tensor = operate(
         "batch_norm",
         x,
-        scale,
-        bias,
         running_mean,
-        running_variance,
+        running_var,
+        weight,
+        bias,
         training,
-        epsilon,
         momentum,
+        eps,
         unbiased,
     )
     return result
@@ -1160,13 +1254,13 @@ def batch_norm(
 
 def batch_norm_with_statistics(
     x: TensorLike,
-    scale: TensorLike,
-    bias: TensorLike,
     running_mean: TensorLike,
-    running_variance: TensorLike,
+    running_var: TensorLike,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
     training: bool = False,
-    epsilon: float = 1e-5,
     momentum: float = 0.1,
+    eps: float = 1e-5,
     unbiased: bool = True,
 ) -> Normalized:
     """`batch_norm`, for a caller who keeps the running statistics.
@@ -1179,13 +1273,13 @@ def batch_norm_with_statistics(
     result = operate(
         "batch_norm_with_statistics",
         x,
-        scale,
-        bias,
         running_mean,
-        running_variance,
+        running_var,
+        weight,
+        bias,
         training,
-        epsilon,
         momentum,
+        eps,
         unbiased,
     )
     return Normalized(*result)
@@ -1201,148 +1295,147 @@ def dropout(x: TensorLike, p: float = 0.5, key: TensorLike | None = None) -> Ten
 
 def conv(
     x: TensorLike,
-    weights: TensorLike,
-    strides: int | Sequence[int] | None = None,
-    dilations: int | Sequence[int] | None = None,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: SizeLike | Sequence[SizeLike] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    axes: AxesLike | None = None,
     pad_before: SizeLike | Sequence[SizeLike] | None = None,
     pad_after: SizeLike | Sequence[SizeLike] | None = None,
-    padding: SizeLike | Sequence[SizeLike] | None = None,
-    axes: AxesLike | None = None,
     groups: int = 1,
-    bias: TensorLike | None = None,
 ) -> Tensor:
-    """`weights` are [out, channel / groups, space...]. Where their channel or spatial axes have
+    """`weight` is [out, channel / groups, space...]. Where its channel or spatial axes have
     names, those of x are found by them, in any order. The result has the axes of x, and its
     channels take the name of `out` if that has one.
 
-    `strides`: By default 1.
-    `dilations`: By default 1.
+    `stride`: By default 1 for a convolution, and the kernel's size for a pooling.
+    `padding`: On both sides.
+    `dilation`: By default 1.
+    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     `pad_before`: In addition to `padding`.
     `pad_after`: In addition to `padding`.
-    `padding`: On both sides.
-    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     """
     result: Tensor = operate(
         "conv",
         x,
-        weights,
-        strides,
-        dilations,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        axes,
         pad_before,
         pad_after,
-        padding,
-        axes,
         groups,
-        bias,
     )
     return result
 
 
 def conv_transpose(
     x: TensorLike,
-    weights: TensorLike,
-    strides: int | Sequence[int] | None = None,
-    dilations: int | Sequence[int] | None = None,
+    weight: TensorLike,
+    bias: TensorLike | None = None,
+    stride: int | Sequence[int] | None = None,
+    padding: SizeLike | Sequence[SizeLike] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    axes: AxesLike | None = None,
     pad_before: SizeLike | Sequence[SizeLike] | None = None,
     pad_after: SizeLike | Sequence[SizeLike] | None = None,
-    padding: SizeLike | Sequence[SizeLike] | None = None,
-    axes: AxesLike | None = None,
     groups: int = 1,
-    bias: TensorLike | None = None,
 ) -> Tensor:
     """What takes the gradient of a `conv`'s result to that of its image, with the same rule for
-    names. `weights` are [channel, out / groups, space...]. The padding is cut off the result,
-    and a negative `pad_after` makes it longer.
+    names. `weight` is [channel, out / groups, space...]. The padding is cut off the result, and
+    a negative `pad_after` makes it longer.
 
-    `strides`: By default 1.
-    `dilations`: By default 1.
+    `stride`: By default 1 for a convolution, and the kernel's size for a pooling.
+    `padding`: On both sides.
+    `dilation`: By default 1.
+    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     `pad_before`: In addition to `padding`.
     `pad_after`: In addition to `padding`.
-    `padding`: On both sides.
-    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     """
     result: Tensor = operate(
         "conv_transpose",
         x,
-        weights,
-        strides,
-        dilations,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        axes,
         pad_before,
         pad_after,
-        padding,
-        axes,
         groups,
-        bias,
     )
     return result
 
 
 def max_pool(
     x: TensorLike,
-    kernel: int | Sequence[int],
-    strides: int | Sequence[int] | None = None,
-    dilations: int | Sequence[int] | None = None,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: SizeLike | Sequence[SizeLike] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    axes: AxesLike | None = None,
     pad_before: SizeLike | Sequence[SizeLike] | None = None,
     pad_after: SizeLike | Sequence[SizeLike] | None = None,
-    padding: SizeLike | Sequence[SizeLike] | None = None,
-    axes: AxesLike | None = None,
-    *more: AxisLike,
 ) -> Tensor:
     """The greatest element of each window, which is never padding. The result has the axes of
     x.
 
-    `strides`: By default 1.
-    `dilations`: By default 1.
+    `stride`: By default 1 for a convolution, and the kernel's size for a pooling.
+    `padding`: On both sides.
+    `dilation`: By default 1.
+    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     `pad_before`: In addition to `padding`.
     `pad_after`: In addition to `padding`.
-    `padding`: On both sides.
-    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     """
     result: Tensor = operate(
         "max_pool",
         x,
-        kernel,
-        strides,
-        dilations,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        axes,
         pad_before,
         pad_after,
-        padding,
-        gathered(axes, more),
     )
     return result
 
 
-def average_pool(
+def avg_pool(
     x: TensorLike,
-    kernel: int | Sequence[int],
-    strides: int | Sequence[int] | None = None,
-    dilations: int | Sequence[int] | None = None,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: SizeLike | Sequence[SizeLike] | None = None,
+    dilation: int | Sequence[int] | None = None,
+    axes: AxesLike | None = None,
     pad_before: SizeLike | Sequence[SizeLike] | None = None,
     pad_after: SizeLike | Sequence[SizeLike] | None = None,
-    padding: SizeLike | Sequence[SizeLike] | None = None,
-    axes: AxesLike | None = None,
-    count_padding: bool = True,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window. The result has the axes of x.
 
-    `strides`: By default 1.
-    `dilations`: By default 1.
+    `stride`: By default 1 for a convolution, and the kernel's size for a pooling.
+    `padding`: On both sides.
+    `dilation`: By default 1.
+    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     `pad_before`: In addition to `padding`.
     `pad_after`: In addition to `padding`.
-    `padding`: On both sides.
-    `axes`: The 1 to 3 spatial axes. By default x is [batch, channel, space...].
     """
     result: Tensor = operate(
-        "average_pool",
+        "avg_pool",
         x,
-        kernel,
-        strides,
-        dilations,
+        kernel_size,
+        stride,
+        padding,
+        dilation,
+        axes,
         pad_before,
         pad_after,
-        padding,
-        axes,
-        count_padding,
+        count_include_pad,
     )
     return result
 
@@ -1476,9 +1569,9 @@ def mse(prediction: TensorLike, target: TensorLike) -> Tensor:
 
 def dot(a: TensorLike, b: TensorLike, over: AxesLike | None = None, *more: AxisLike) -> Tensor:
     """Sums the products over the axes that are named. Any other name that both have is a batch
-    axis. The result has the batch axes, then the rest of a's, then the rest of b's. Without
-    `over`, it is NumPy's `dot` of tensors that have no names. Beside names, only one of the two
-    may have further axes without.
+    axis, which does not stretch from size 1. The result has the batch axes, then the rest of
+    a's, then the rest of b's. Without `over`, it is NumPy's `dot` of tensors that have no
+    names. Beside names, only one of the two may have further axes without.
     """
     result: Tensor = operate("dot", a, b, gathered(over, more))
     return result
@@ -1492,6 +1585,15 @@ def matmul(a: TensorLike, b: TensorLike) -> Tensor:
     return result
 
 
+def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[AxesLike] = 2) -> Tensor:
+    """Sums the products over pairs of axes: the last n of a and the first n of b, or those of
+    two lists. The result has the rest of a's axes, then the rest of b's. Names are as in
+    `einsum`.
+    """
+    result: Tensor = operate("tensordot", a, b, axes)
+    return result
+
+
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """Each element of a times each of b, both flattened. Vectors keep their names."""
     result: Tensor = operate("outer", a, b)
@@ -1499,9 +1601,9 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def einsum(equation: str, *operands: TensorLike) -> Tensor:
-    """NumPy's, by position. The operands are contracted from left to right. An axis of the
-    result keeps the name that its letter has in the operands, unless it has two or another
-    would have it too.
+    """NumPy's, by position. The operands are contracted from left to right. A letter may not
+    stand for two different names. An axis of the result keeps the name of its letter, unless
+    another would have it too.
     """
     result: Tensor = operate("einsum", equation, operands)
     return result
@@ -1556,7 +1658,8 @@ def dequantize_mx(
     format: MxFormat = "e4m3",
     axis: AxisLike = -1,
 ) -> Tensor:
-    """The numbers, in f32, that `quantize_mx` has encoded.
+    """The numbers, in f32, that `quantize_mx` has encoded. With `e2m1` the last axis has an
+    even length, as a byte does not say whether its second half is used.
 
     `format` = `"e4m3"` (0): Eight bits, up to 448.
     `format` = `"e2m1"` (1): Four bits, up to 6. Two share a byte along the last axis, the first in
@@ -1574,8 +1677,8 @@ def random_uniform(
     rounds: int = 10,
     dtype: DTypeLike = "f32",
 ) -> Tensor:
-    """From 0 up to 1: the low bits of the word, as many as the type's mantissa has. `rounds` is
-    7 or 10.
+    """From 0 up to 1: the low bits of the word, as many as the type's mantissa has, so f64 has
+    only 32 random bits. `rounds` is 7 or 10.
     """
     result: Tensor = operate("random_uniform", shape, key, counter_lo, counter_hi, rounds, dtype)
     return result
@@ -1632,6 +1735,14 @@ def prod(x: TensorLike, axis: AxesLike | None = None, keepdims: bool = False) ->
 def mean(x: TensorLike, axis: AxesLike | None = None, keepdims: bool = False) -> Tensor:
     """The mean; f32 for integers."""
     result: Tensor = operate("mean", x, axis, keepdims)
+    return result
+
+
+def median(x: TensorLike, axis: AxesLike | None = None, keepdims: bool = False) -> Tensor:
+    """The middle element in sorted order, or the mean of the two; f32 for integers. NaN if
+    there is one, and of nothing.
+    """
+    result: Tensor = operate("median", x, axis, keepdims)
     return result
 
 
@@ -1777,6 +1888,32 @@ def topk(x: TensorLike, k: SizeLike, axis: AxisLike = -1, largest: bool = True) 
     return Found(*result)
 
 
+def searchsorted(a: TensorLike, v: TensorLike, side: Side = "left") -> Tensor:
+    """For each element of v, where it would go in the ascending vector a: on this side of any
+    that equal it. The result has the axes of v.
+
+    `side` is one of `"left"` (0), `"right"` (1).
+    """
+    result: Tensor = operate("searchsorted", a, v, side)
+    return result
+
+
+def unique(x: TensorLike, axis: AxisLike | None = None) -> Tensor:
+    """The different elements in ascending order, with at most one NaN, as a vector without a
+    name; or the different slices along an axis.
+    """
+    result: Tensor = operate("unique", x, axis)
+    return result
+
+
+def unique_all(x: TensorLike, axis: AxisLike | None = None) -> Distinct:
+    """As `unique`, but every NaN differs. `inverse_indices` has the axes of x, or the one that
+    is given.
+    """
+    result = operate("unique_all", x, axis)
+    return Distinct(*result)
+
+
 def sort_blocks(
     x: TensorLike,
     axis: AxisLike = -1,
@@ -1784,7 +1921,8 @@ def sort_blocks(
     index_base: SizeLike = 0,
 ) -> Tensor:
     """Makes a record of each element, with the index `index_base` + its position; pads to a
-    multiple of 32 with the key -∞; and sorts each 32 on its own.
+    multiple of 32 with the key -∞; and sorts each 32 on its own. The indices of the padding run
+    on, into those of the next tile.
     """
     result: Tensor = operate("sort_blocks", x, axis, descending, index_base)
     return result
@@ -1851,6 +1989,19 @@ def isnan(x: TensorLike) -> Tensor:
 def isinf(x: TensorLike) -> Tensor:
     """Whether x is infinite."""
     result: Tensor = operate("isinf", x)
+    return result
+
+
+def nan_to_num(
+    x: TensorLike,
+    nan: TensorLike = 0,
+    posinf: TensorLike | None = None,
+    neginf: TensorLike | None = None,
+) -> Tensor:
+    """x with numbers in the place of NaN and the infinities: for those, by default, the finite
+    ends of its type.
+    """
+    result: Tensor = operate("nan_to_num", x, nan, posinf, neginf)
     return result
 
 
@@ -2110,6 +2261,7 @@ class Methods:
     acosh = acosh
     add = add
     all = all
+    allclose = allclose
     amax = amax
     amin = amin
     any = any
@@ -2122,6 +2274,7 @@ class Methods:
     argmax = argmax
     argmin = argmin
     argsort = argsort
+    array_equal = array_equal
     array_split = array_split
     asin = asin
     asinh = asinh
@@ -2129,9 +2282,10 @@ class Methods:
     astype = astype
     atan = atan
     atanh = atanh
-    average_pool = average_pool
+    avg_pool = avg_pool
     batch_norm = batch_norm
     batch_norm_with_statistics = batch_norm_with_statistics
+    bincount = bincount
     bitcast = bitcast
     bitwise_and = bitwise_and
     bitwise_not = bitwise_not
@@ -2150,6 +2304,7 @@ class Methods:
     count_nonzero = count_nonzero
     cumprod = cumprod
     cumsum = cumsum
+    diag = diag
     diagonal = diagonal
     diff = diff
     div = div
@@ -2206,11 +2361,13 @@ class Methods:
     logsumexp = logsumexp
     lstm = lstm
     matmul = matmul
+    matrix_trace = matrix_trace
     max = max
     max_pool = max_pool
     max_with_index = max_with_index
     maximum = maximum
     mean = mean
+    median = median
     merge = merge
     min = min
     min_with_index = min_with_index
@@ -2219,6 +2376,7 @@ class Methods:
     moveaxis = moveaxis
     mul = mul
     multiply = multiply
+    nan_to_num = nan_to_num
     neg = neg
     negative = negative
     nonzero = nonzero
@@ -2250,6 +2408,7 @@ class Methods:
     round = round
     rsqrt = rsqrt
     scatter = scatter
+    searchsorted = searchsorted
     set_item = set_item
     sigmoid = sigmoid
     sign = sign
@@ -2277,6 +2436,7 @@ class Methods:
     take_along_axis = take_along_axis
     tan = tan
     tanh = tanh
+    tensordot = tensordot
     tile = tile
     to_size = to_size
     topk = topk
@@ -2286,6 +2446,8 @@ class Methods:
     triu = triu
     trunc = trunc
     trunc_divide = trunc_divide
+    unique = unique
+    unique_all = unique_all
     unstack = unstack
     var = var
     view = view

@@ -4,6 +4,7 @@
 
 #include "core/unknown_size.hpp"
 #include "onnx/operator.hpp"
+#include "ops/elementwise.hpp"
 
 namespace spool::onnx {
 namespace {
@@ -150,6 +151,7 @@ void Scope::convert(const NodeProto& node) {
   } else if (converter == nullptr) {
     results = call_function(function->second, node, inputs);
   } else {
+    const ops::StrictTypes strict;
     Call call(node, std::move(inputs), opset_, *this);
     try {
       results = converter->convert(call).values;

@@ -5,7 +5,7 @@
 
 #include "graph/trace.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/indices.hpp"
+#include "ops/indexing.hpp"
 #include "ops/views.hpp"
 
 namespace spool {
@@ -113,9 +113,10 @@ Value as_tensor(const Size& size) {
   return source && source.node().is(kElement) ? cast(source, DType::kI64) : to_value(size);
 }
 
-Value positions_along(const Value& x, std::int64_t axis) {
-  Sizes alone(x.rank() - resolve_axis(axis, x.rank()), 1);
-  alone[0] = x.size(axis);
+Value positions_along(const Sizes& sizes, std::int64_t axis) {
+  const std::size_t along = resolve_axis(axis, sizes.size());
+  Sizes alone(sizes.size() - along, 1);
+  alone[0] = sizes[along];
   return iota(alone);
 }
 
@@ -197,6 +198,25 @@ Value one_hot(const Value& idx, const Size& num_classes, DType dtype, const std:
     names.push_back(axis);
     const Value is_hot = equal(expand_dims(classes, -1), ops::indices_up_to(num_classes));
     return ops::named(cast(is_hot, dtype), names);
+  });
+}
+
+Values meshgrid(const Values& operands, GridOrder indexing) {
+  return written("meshgrid", {operands.begin(), operands.end()}, [&] {
+    Dims grid;
+    for (const Value& x : operands)
+      grid.push_back(x.rank() == 1 ? x.type().axes[0] : Axis{x.type().count()});
+    Ints places = ops::all_axes(grid.size());
+    if (indexing == GridOrder::kXy && grid.size() > 1) std::swap(places[0], places[1]);
+    grid = ops::permuted<Axis>(grid, places);
+    Values stretched;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      Sizes alone(grid.size(), 1);
+      alone.begin()[places[i]] = operands[i].type().count();
+      stretched.push_back(
+          ops::named(broadcast_to(reshape(operands[i], alone), grid.sizes()), ops::names_of(grid)));
+    }
+    return stretched;
   });
 }
 

@@ -13,6 +13,9 @@ Value lone(const Operand& value, DType dtype);
 Value as_tensor(const Size& size);
 
 /// The positions along one axis of x, as i64 that broadcast to x.
-Value positions_along(const Value& x, std::int64_t axis);
+Value positions_along(const Sizes& sizes, std::int64_t axis);
+inline Value positions_along(const Value& x, std::int64_t axis) {
+  return positions_along(x.sizes(), axis);
+}
 
 }  // namespace spool::ops

@@ -10,6 +10,8 @@
 namespace spool::ops {
 namespace {
 
+thread_local int strict_scopes = 0;
+
 Value constant_of(DType dtype, Scalar value) { return constant(filled(dtype, {}, value)); }
 
 /// A number must keep its value in the type that it takes, unless that is a float.
@@ -32,6 +34,24 @@ Value size_as(const Size& size, DType dtype) {
   const Size kept = min(max(size, static_cast<std::int64_t>(lowest(dtype))),
                         static_cast<std::int64_t>(highest(dtype)));
   return require(value, {size, kept, fmt::format("the size {} must fit {}", size, dtype)});
+}
+
+/// Whether x takes the type of `other`. For a function of reals, no type is an integer.
+bool yields(const Value& x, const Value& other, Takes takes) {
+  if (StrictTypes::are_on() || other.dtype() == DType::kBool) return false;
+  const bool truncates = is_float(x.dtype()) && !is_float(other.dtype()) && takes != Takes::kReals;
+  return x.dtype() == DType::kBool || (x.rank() == 0 && other.rank() > 0 && !truncates);
+}
+
+DType dtype_of_numbers(const Operands& operands) {
+  DType dtype = DType::kBool;
+  for (const Operand& operand : operands) {
+    if (std::holds_alternative<double>(operand.held)) return DType::kF32;
+    if (operand.value() != nullptr || std::holds_alternative<bool>(operand.held)) continue;
+    const auto* large = std::get_if<std::uint64_t>(&operand.held);
+    dtype = std::max(dtype, large != nullptr && *large >> 63 != 0 ? DType::kU64 : DType::kI64);
+  }
+  return dtype;
 }
 
 /// Whether there is nothing to arrange, and no size to compare.
@@ -60,28 +80,39 @@ Value as_value(const Operand& operand, DType dtype) {
       operand.held);
 }
 
-DType shared_dtype(const Operands& operands) {
-  const Value* first = nullptr;
-  DType of_numbers = DType::kBool;
+StrictTypes::StrictTypes() { ++strict_scopes; }
+StrictTypes::~StrictTypes() { --strict_scopes; }
+bool StrictTypes::are_on() { return strict_scopes > 0; }
+
+Value beside(const Value& x, const Value& other) {
+  if (x.dtype() == other.dtype() || !yields(x, other, Takes::kAnything)) return x;
+  return cast(x, other.dtype()).named(x.name());
+}
+
+DType shared_dtype(const Operands& operands, Takes takes) {
+  const auto weight = [](const Value& x) {
+    return std::pair(x.dtype() != DType::kBool, x.rank() > 0);
+  };
+  const Value* leader = nullptr;
   for (const Operand& operand : operands) {
-    const auto* large = std::get_if<std::uint64_t>(&operand.held);
-    if (const Value* value = operand.value()) {
-      if (first == nullptr) first = value;
-      if (value->dtype() == first->dtype()) continue;
-      fail("the operands must have one element type, not {} and {}; `cast` one of them",
-           first->dtype(), value->dtype());
-    } else if (std::holds_alternative<double>(operand.held)) {
-      of_numbers = DType::kF32;
-    } else if (!std::holds_alternative<bool>(operand.held)) {
-      const bool is_large = large != nullptr && *large >> 63 != 0;
-      of_numbers = std::max(of_numbers, is_large ? DType::kU64 : DType::kI64);
-    }
+    const Value* value = operand.value();
+    if (value != nullptr && (leader == nullptr || weight(*leader) < weight(*value))) leader = value;
   }
-  return first != nullptr ? first->dtype() : of_numbers;
+  if (leader == nullptr) return dtype_of_numbers(operands);
+  for (const Operand& operand : operands) {
+    const Value* value = operand.value();
+    if (value == nullptr || value->dtype() == leader->dtype() || yields(*value, *leader, takes))
+      continue;
+    const auto [first, second] = std::minmax(leader, value);  // As they were given.
+    fail("the operands must have one element type, not {} and {}; `cast` one of them",
+         first->dtype(), second->dtype());
+  }
+  const bool follows_numbers = leader->dtype() == DType::kBool && !StrictTypes::are_on();
+  return follows_numbers ? dtype_of_numbers(operands) : leader->dtype();
 }
 
 Values of_one_type(const Operands& operands, Takes takes) {
-  DType dtype = shared_dtype(operands);
+  DType dtype = shared_dtype(operands, takes);
   if (takes == Takes::kNumbers && dtype == DType::kBool) fail("it takes numbers, not bool");
   if (takes == Takes::kIntegers && !is_integer(dtype)) fail("it takes integers, not {}", dtype);
   if (takes == Takes::kBits && is_float(dtype)) fail("it takes bools or integers, not {}", dtype);

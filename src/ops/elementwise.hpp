@@ -1,8 +1,12 @@
 #pragma once
 
+#include <limits>
+
 #include "ops/axes.hpp"
 
 namespace spool::ops {
+
+inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 /// Any expression over broadcast inputs. The compiler turns every scalar operator into one.
 extern const Op kMap;
@@ -14,6 +18,22 @@ Value scalar(DType dtype, double value);
 
 /// A value stays as it is. A number or a size takes the type, and is refused if it does not fit.
 Value as_value(const Operand& operand, DType dtype);
+
+/// While one exists, on its thread, no tensor takes the type of another and integers meet no
+/// fraction: for a format in which mixed types are an error.
+class StrictTypes {
+ public:
+  StrictTypes();
+  ~StrictTypes();
+  StrictTypes(const StrictTypes&) = delete;
+  StrictTypes& operator=(const StrictTypes&) = delete;
+
+  static bool are_on();
+};
+
+/// x in the type of `other`, if it takes that: as bools do, and as rank 0 does beside a higher rank
+/// unless a float would become an integer. Otherwise x.
+Value beside(const Value& x, const Value& other);
 
 /// The two sides of `clip`.
 Value at_least(const Value& x, const Operand& low);

@@ -2,8 +2,8 @@
 
 #include "core/text.hpp"
 #include "graph/trace.hpp"
+#include "ops/create.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/indices.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
 
@@ -32,13 +32,6 @@ Flattened flattened(const Value& x, const Values& coordinates, const Sizes& size
           broadcast_to(positions ? positions : scalar(DType::kI64, 0), sizes)};
 }
 
-/// The positions along one axis, which broadcast to `sizes`.
-Value own_positions(const Sizes& sizes, std::int64_t axis) {
-  Sizes alone(sizes.size() - static_cast<std::size_t>(axis), 1);
-  alone[0] = sizes[static_cast<std::size_t>(axis)];
-  return iota(Type::with_sizes(DType::kI64, alone), 0);
-}
-
 Flattened at(std::string_view operation, Value x, const Value& indices, std::int64_t batch_axes) {
   SourceScope::check(operation, [&] {
     if (batch_axes < 0 || batch_axes >= static_cast<std::int64_t>(indices.rank()) ||
@@ -54,7 +47,7 @@ Flattened at(std::string_view operation, Value x, const Value& indices, std::int
   for (std::int64_t axis = 0; axis < batch_axes; ++axis) {
     x = require(x, {indices.size(axis), x.size(axis),
                     fmt::format("the indices and the tensor differ on batch axis {}", axis)});
-    coordinates.push_back(own_positions(sizes, axis));
+    coordinates.push_back(positions_along(sizes, axis));
   }
   for (std::int64_t i = 0; i < indices.size(-1).value(); ++i) {
     coordinates.push_back(
@@ -160,16 +153,13 @@ Value true_positions(const Value& mask) {
   return narrow(put(room, places, indices_up_to(all), 0), 0, 0, count);
 }
 
-Value coordinates(const Value& positions, const Sizes& sizes) {
-  if (sizes.empty()) return full(Type::with_sizes(DType::kI64, {positions.size(0), 0}), 0);
-  Values columns(sizes.size());
-  Value rest = expand_dims(positions, {1});
+Values coordinates(const Value& positions, const Sizes& sizes) {
+  Values columns(sizes.size(), positions);
   for (std::size_t axis = sizes.size() - 1; axis > 0; --axis) {
-    columns[axis] = fmod(rest, to_value(sizes[axis]));
-    rest = div_truncating(rest, to_value(sizes[axis]));
+    columns[axis] = fmod(columns[0], sizes[axis]);
+    columns[0] = div_truncating(columns[0], sizes[axis]);
   }
-  columns[0] = rest;
-  return concatenate(columns, 1);
+  return columns;
 }
 
 Value as_indices(const Value& indices) {
@@ -181,7 +171,7 @@ Value as_indices(const Value& indices) {
 }
 
 Value as_elements(const Operand& operand, const Value& x) {
-  Value value = as_value(operand, x.dtype());
+  Value value = beside(as_value(operand, x.dtype()), x);
   if (value.dtype() != x.dtype())
     fail("{} must hold {}, as {} does", mention(value), x.dtype(), mention(x));
   return value;

@@ -45,6 +45,21 @@ Value joined(const Values& parts, std::int64_t axis) {
   return parts.size() == 1 ? parts[0] : make(ops::kConcat, parts, {{"axis", axis}});
 }
 
+/// The parts, each with leading axes up to `rank`. Those have the names that another part gives
+/// them.
+Values raised(Values parts, std::size_t rank) {
+  Value model = first_of(parts);
+  for (const Value& part : parts) model = part.rank() > model.rank() ? part : model;
+  for (Value& part : parts) {
+    while (part.rank() < rank) {
+      const std::string name =
+          part.rank() < model.rank() ? model.type().axes[model.rank() - part.rank() - 1].name : "";
+      part = expand_dims(part, name).named(part.name());
+    }
+  }
+  return parts;
+}
+
 void expect_few(std::int64_t parts) {
   if (parts > kMostParts) fail("it makes at most {} parts, not {}", kMostParts, parts);
 }
@@ -87,6 +102,16 @@ Value stack(const Values& parts, const AxisRef& axis) {
     for (Value& each : slices) each = expand_dims(each, along).named(each.name());
     return named_like(joined(slices, along), model);
   });
+}
+
+Value vstack(const Values& parts) {
+  return written("vstack", {parts.begin(), parts.end()},
+                 [&] { return concatenate(raised(parts, 2), 0); });
+}
+
+Value hstack(const Values& parts) {
+  return written("hstack", {parts.begin(), parts.end()},
+                 [&] { return concatenate(raised(parts, 1), first_of(parts).rank() > 1 ? 1 : 0); });
 }
 
 Values unstack(const Value& x, const AxisRef& axis) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/elementwise.hpp"
 #include "ops/products.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
@@ -23,7 +24,7 @@ Values grad_of_matmul(const Backward& b) {
 Value by_position(const Value& a, const Value& b) {
   if (b.rank() == 1) return squeeze(by_position(a, expand_dims(b, 1).named(b.name())), -1);
   if (a.rank() == 1) return squeeze(by_position(expand_dims(a, 0).named(a.name()), b), -2);
-  return make(ops::kMatmul, {a, b});
+  return make(ops::kMatmul, {ops::beside(a, b), ops::beside(b, a)});
 }
 
 /// Refuses an axis that is summed over, if its name says that it should meet another of `other`.

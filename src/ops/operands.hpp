@@ -3,15 +3,12 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 
 #include "ops/elementwise.hpp"
 
 namespace spool::ops {
 
 using Operands = std::vector<Operand>;
-
-inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
 /// The element types that an operation takes.
 enum class Takes : std::uint8_t {
@@ -22,9 +19,9 @@ enum class Takes : std::uint8_t {
   kBits,      ///< Integers or bools.
 };
 
-/// The one type of the values among the operands. Numbers alone are f32 if any is a float, and
-/// otherwise bool or i64.
-DType shared_dtype(const Operands& operands);
+/// The one type of the values among the operands, once each is `beside` the others. Numbers, alone
+/// or among bools, are f32 if any is a float, and otherwise bool or i64.
+DType shared_dtype(const Operands& operands, Takes takes = Takes::kAnything);
 /// The operands as values of their shared type.
 Values of_one_type(const Operands& operands, Takes takes);
 

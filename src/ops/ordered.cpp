@@ -1,8 +1,6 @@
 // Operations in which each element's result depends on the others along an axis, in their order.
 #include <spool/ops/sort.hpp>
 
-#include <limits>
-
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -80,7 +78,6 @@ Value suppress(const Value& boxes, const Value& candidates, const Value& thresho
 namespace {
 
 constexpr std::int64_t kRecordsInBlock = 32;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The first `count` of a bare x in order.
 Found first_of(const Value& x, std::int64_t axis, const Size& count, bool descending) {
@@ -161,7 +158,7 @@ Value sort_blocks(const Value& x, const AxisRef& axis, bool descending, const Si
     const Value row = cast(ops::move_axis(ops::bare(x), along, -1), DType::kF32);
     const Size blocks = (x.size(along) + (kRecordsInBlock - 1)) / kRecordsInBlock;
     const Size count = blocks * kRecordsInBlock;
-    const Value all = filled_up(descending ? row : -row, count, -kInfinity);
+    const Value all = filled_up(descending ? row : -row, count, -ops::kInfinite);
     const auto [keys, positions] =
         first_of(with_last_axes(all, 1, {blocks, kRecordsInBlock}), -1, kRecordsInBlock, true);
     const Value starts = expand_dims(ops::indices_up_to(blocks) * kRecordsInBlock + index_base, 1);
@@ -190,7 +187,7 @@ Value merge_pairs(const Values& inputs, const std::optional<Size>& k, const Axis
         first_of(ops::take_along(all.keys, by_index.indices, -1), -1, min(wanted, count), true);
     const Value indices = ops::take_along(by_index.values, by_key.indices, -1);
     // The greatest index puts padding behind any real -∞, if these are merged again.
-    const Records kept{filled_up(by_key.values, wanted, -kInfinity),
+    const Records kept{filled_up(by_key.values, wanted, -ops::kInfinite),
                        filled_up(indices, wanted, UINT32_MAX)};
     return ops::named_like(ops::move_axis(kept.packed(), -1, along), joined);
   });

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "ops/elementwise.hpp"
-#include "ops/indices.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
 

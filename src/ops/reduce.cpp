@@ -1,8 +1,12 @@
 #include "ops/reduce.hpp"
 
+#include <spool/ops/sort.hpp>
+
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
+#include "ops/movement.hpp"
 #include "ops/views.hpp"
 
 namespace spool {
@@ -110,6 +114,26 @@ Value root(const Value& x) {
   return where(is_zero, 0, sqrt(where(is_zero, 1, x)));
 }
 
+Value middle(const Value& x, const Over& over) {
+  Ints order = ops::all_axes(x.rank());
+  for (const std::int64_t axis : over.axes) std::erase(order, axis);
+  Sizes rows = ops::permuted<Size>(x.sizes(), order);
+  order.insert(order.end(), over.axes.begin(), over.axes.end());
+  rows.push_back(over.count(x));
+  Value all = reshape(transpose(x, order), rows);
+  // A NaN stands in for nothing.
+  rows.back() = max(rows.back(), 1);
+  if (rows != all.sizes())
+    all = ops::spread(all, Sizes(rows.size(), 0), Ints(rows.size(), 1), rows, NAN);
+  const Value sorted = sort(all).values;
+  const auto at = [&](const Size& position) { return ops::narrow(sorted, -1, position, 1); };
+  const Size last = rows.back() - 1;
+  const Value halfway = at(last / 2) * 0.5 + at(rows.back() / 2) * 0.5;
+  Sizes kept = x.sizes();
+  for (const std::int64_t axis : over.axes) kept.begin()[axis] = 1;
+  return over.finish(reshape(where(isnan(at(last)), at(last), halfway), kept));
+}
+
 Value log_sum_exp(const Value& x, const Over& over) {
   const Value largest = over.keeping().fold("max", stop_gradient(x));
   const Value shift = where(isfinite(largest), largest, 0);
@@ -151,6 +175,10 @@ Value prod(const Value& x, const AxisRefs& axis, bool keepdims) {
 
 Value mean(const Value& x, const AxisRefs& axis, bool keepdims) {
   return real_reduction("mean", x, axis, keepdims, average);
+}
+
+Value median(const Value& x, const AxisRefs& axis, bool keepdims) {
+  return real_reduction("median", x, axis, keepdims, middle);
 }
 
 Value amax(const Value& x, const AxisRefs& axis, bool keepdims) {

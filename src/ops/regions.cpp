@@ -82,7 +82,7 @@ Value triangle(std::string_view operation, const Value& x, const Size& diagonal,
     const Value diagonals = iota(matrix, 1) - iota(matrix, 0);
     const Value k = ops::as_tensor(diagonal);
     const Value kept = upper ? greater_equal(diagonals, k) : less_equal(diagonals, k);
-    return named_like(where(kept, bare(x), 0), x);
+    return named_like(where(kept, bare(x), false), x);
   });
 }
 
@@ -223,6 +223,19 @@ Value diagonal(const Value& x, const Size& offset, const AxisRef& axis1, const A
     const Value square = ops::narrow(ops::narrow(matrices, -2, row, count), -1, column, count);
     return ops::named(ops::main_diagonal(square), names);
   });
+}
+
+Value diag(const Value& x, const Size& k) {
+  return written("diag", {x}, [&] {
+    if (x.rank() == 2) return diagonal(x, k);
+    if (x.rank() != 1) fail("{} must be a vector or a matrix", mention(x));
+    const Value row = pad(bare(x), {max(k, 0)}, {max(0 - k, 0)});
+    return where(eye(row.size(0), {}, k, DType::kBool), row, false);
+  });
+}
+
+Value matrix_trace(const Value& x, const Size& offset, const AxisRef& axis1, const AxisRef& axis2) {
+  return written("matrix_trace", {x}, [&] { return sum(diagonal(x, offset, axis1, axis2), -1); });
 }
 
 }  // namespace spool

@@ -1,7 +1,6 @@
 // Single elements along an axis, sums by index, and paged caches.
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
-#include "ops/indices.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
 

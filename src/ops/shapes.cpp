@@ -34,7 +34,7 @@ Sizes complete(Sizes from, Sizes sizes) {
 /// The elements of x on these axes.
 Value regrouped(const Value& x, const Dims& axes) {
   Sizes sizes = axes.sizes();
-  return ops::named(sizes == x.sizes() ? x : make(ops::kReshape, {bare(x)}, {}, std::move(sizes)),
+  return ops::named(sizes == x.sizes() ? x : make(ops::kReshape, {bare(x)}, {}, sizes),
                     names_of(axes));
 }
 
@@ -92,6 +92,9 @@ Value rename(const Value& x, const ByName<std::string>& names) {
 
 Value split(const Value& x, const AxisRef& axis, const Dims& into) {
   return written("split", {x}, [&] {
+    // What is left of NumPy's arguments.
+    if (into.empty() || (into.size() == 1 && (into[0].name.empty() || into[0].name == "axis")))
+      fail("it makes several axes of one; to cut a tensor into parts, use `array_split`");
     const std::int64_t at = ops::position(x, axis);
     const Sizes sizes = complete({x.size(at)}, into.sizes());
     if (surely_differ(product(sizes), x.size(at))) {

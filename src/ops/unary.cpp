@@ -269,6 +269,19 @@ Value isinf(const Value& x) {
   return formula("isinf", kReals, {x}, [](const Values& v) { return equal(abs(v[0]), kInfinite); });
 }
 
+Value nan_to_num(const Value& x, const Operand& nan, const std::optional<Operand>& posinf,
+                 const std::optional<Operand>& neginf) {
+  return ops::written("nan_to_num", {x}, [&] {
+    if (!is_float(x.dtype())) return x;
+    const ops::Operands all{x, nan, posinf.value_or(highest(x.dtype())),
+                            neginf.value_or(lowest(x.dtype()))};
+    return formula("nan_to_num", kReals, all, [](const Values& v) {
+      return where(isnan(v[0]), v[1],
+                   where(isinf(v[0]), where(greater(v[0], 0), v[2], v[3]), v[0]));
+    });
+  });
+}
+
 Value isfinite(const Value& x) {
   return formula("isfinite", kReals, {x},
                  [](const Values& v) { return less(abs(v[0]), kInfinite); });

@@ -117,7 +117,7 @@ F, I = np.ones((2, 3), np.float32), np.ones((2, 3), np.int32)  # noqa: E741
         ("div", (I, F), "not i32 and f32; `cast`"),
         ("where", (F > 0, F, I), "not f32 and i32; `cast`"),
         ("mul", (I, 0.5), "0.5 is not a value of i32; `cast`"),
-        ("less", (np.uint8([1]), -1), "-1 is not a value of u8"),
+        ("maximum", (np.uint8([1]), -1), "-1 is not a value of u8"),
         ("add", (np.int64([1]), 2**63), "9223372036854775808 is not a value of i64"),
         ("greater", (F, F.T), r"axis 0 .*\(size 2\) must equal axis 0 .*\(size 3\)"),
         ("hypot", (np.ones((4, 16), "f4"), np.ones((4, 8), "f4")), "size 16.*size 8"),

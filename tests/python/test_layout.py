@@ -195,6 +195,12 @@ DIFFERENTIABLE = {
     "max_with_index": lambda x: spool.max_with_index(x, 0).values,
     "argmin_merge": lambda x: spool.argmin_merge(x[0], np.array(0), x[1], np.array(1)).values,
     "dot": lambda x: spool.dot(x.with_axes("a", "d"), x.T.with_axes("d", "b"), "d").without_axes(),
+    "tensordot": lambda x: spool.tensordot(x, x, (0, 0)),
+    "median": lambda x: spool.median(x, 1),
+    "diag": lambda x: spool.diag(x[0], 1),
+    "unique": spool.unique,
+    "bincount": lambda x: spool.bincount([2, 0, 2, 1], x[0]),
+    "searchsorted": lambda x: x * spool.searchsorted(x[0].sort().values, x + 0.01).cast("f64"),
     "outer": lambda x: spool.outer(x[0], x[1]),
     "einsum": lambda x: spool.einsum("ii,ij->j", x[:, 1:], x),
 }

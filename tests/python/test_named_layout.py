@@ -63,12 +63,34 @@ RULES = [
     (["a=2", "b=3"], spool.outer, "a=2 b=3"),
     (["q=2 d=3", "k=4 3"], lambda *xs: spool.einsum("id,jd->jid", *xs), "k=4 q=2 d=3"),
     (["s=2 d=3"], lambda x: spool.einsum("id,jd->ij", x, x), "2 2"),
+    ([ABC, "d=5 b=3"], lambda x, y: x.tensordot(y, ("b", "b")), "a=2 c=4 d=5"),
+    ([ABC, "4 5"], lambda x, y: x.tensordot(y, 1), "a=2 b=3 5"),
+    ([ABC], lambda x: x.median("b"), "a=2 c=4"),
+    ([ABC], lambda x: x.matrix_trace(0, "a", "c"), "b=3"),
+    (["a=2"], spool.diag, "2 2"),
+    (["x=2", "y=3"], lambda *xs: spool.meshgrid(*xs)[1], "y=3 x=2"),
+    (["c=3", "c=3 r=2"], lambda x, y: spool.vstack([x, y.T]), "r=3 c=3"),
+    (["r=2 c=3", "c=1 r=2"], lambda *xs: spool.hstack(xs), "r=2 c=4"),
+    (["n=5", ABC], lambda x, v: x.sort().values.searchsorted(v), ABC),
+    ([ABC], lambda x: x.unique(), "24"),
+    ([ABC], lambda x: x.unique("b"), ABC),
+    ([ABC], lambda x: x.unique_all().inverse_indices, ABC),
+    ([ABC], lambda x: x.unique_all("b").inverse_indices, "b=3"),
+    ([ABC], spool.nan_to_num, ABC),
+    ([ABC], lambda x: x.cast("i8") < 0.5, ABC),
 ]
 
 
 @pytest.mark.parametrize(("operands", "compute", "expected"), RULES)
 def test_the_axes_of_the_result(operands, compute, expected):
     assert described(compute(*map(named, operands))) == expected
+
+
+def test_whole_tensors_are_compared_by_name():
+    x = named("a=3 b=3")
+    assert x.array_equal(x.T)
+    assert x.allclose(x.T)
+    assert not x.array_equal(x.T.with_axes("a", "b"))
 
 
 def einsum(equation):
@@ -133,6 +155,7 @@ def test_a_gradient_has_the_names_of_its_argument():
     assert_array_equal(gradient, np.tile(x.numpy().sum(0), (4, 1)))
 
 
+ANOTHER_NAME = "axis 'a' .* would meet axis 'b' .* use `without_axes`"
 REFUSALS = [
     ([ABC], lambda x: x.with_axes("a", "a", "c"), "with_axes: two axes would be called 'a'"),
     ([ABC], lambda x: x.with_axes("a"), "with_axes: 1 names cannot be those of"),
@@ -161,6 +184,22 @@ REFUSALS = [
     ([ABC, "c=5 b=3 a=2"], lambda *xs: spool.concatenate(xs, "a"), r"'c' .*4\) must equal .*5\)"),
     ([ABC, "b=3 a=2"], lambda *xs: spool.stack(xs), "stack: .* has 3 axes, and .* has 2"),
     ([ABC, "c=5"], lambda *xs: spool.einsum("ijk,k", *xs), r"einsum: axis 'c' .*4\) must equal"),
+    (["a=2 b=2", "b=2 a=2"], lambda *xs: spool.einsum("ij,ij->ij", *xs), ANOTHER_NAME),
+    (["a=2", "b=2"], lambda *xs: spool.einsum("i,i", *xs), ANOTHER_NAME),
+    (["a=2", "b=2"], lambda *xs: spool.einsum("...,...", *xs), ANOTHER_NAME),
+    (["a=2 b=2"], lambda x: spool.einsum("ii", x), ANOTHER_NAME),
+    (["a=2", "b=2"], lambda x, y: x.tensordot(y, 1), ANOTHER_NAME),
+    (["2", "3"], lambda x, y: x.tensordot(y, 1), r"tensordot: .*2\) must equal .*3\)"),
+    (["2", "2"], spool.tensordot, "tensordot: they do not both have 2 axes"),
+    (["2 2", "2 2"], lambda x, y: x.tensordot(y, (0, [0, 1])), "1 axes of one and 2 of the other"),
+    (["2 6"], lambda x: spool.split(x, 3, axis=1), "split: .*use `array_split`"),
+    (["2 6"], lambda x: spool.split(x, 3, 1), "split: .*use `array_split`"),
+    ([ABC], spool.diag, "diag: .* must be a vector or a matrix"),
+    ([ABC], lambda x: x.searchsorted(0), "searchsorted: .* must have one axis"),
+    (["3"], spool.bincount, "bincount: .* must hold integers"),
+    (["3"], lambda w: spool.bincount([0, 1], w), r"bincount: .*2\) must equal .*3\)"),
+    ([], lambda: spool.bincount([3, -1]), "-1"),
+    ([], lambda: spool.vstack([]), "vstack: it needs at least one tensor"),
 ]
 
 

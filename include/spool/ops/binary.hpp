@@ -1,8 +1,9 @@
 // Two operands, element by element.
 //
 // The operands meet by name, or broadcast as in NumPy if they have no names. They share one element
-// type, which a plain number takes. Integers wrap. Narrow floats are computed in f32 and rounded
-// once.
+// type, which a plain number takes. So do bools, and a tensor of rank 0 beside one of higher rank,
+// as by `cast`; but a fraction or a float tensor never becomes an integer. Integers wrap. Narrow
+// floats are computed in f32 and rounded once.
 #pragma once
 
 #include <spool/arguments.hpp>
@@ -64,7 +65,8 @@ SPOOL_API Value bitwise_or(const Operand& a, const Operand& b);
 SPOOL_API Value bitwise_xor(const Operand& a, const Operand& b);
 /// Zeros come in. A count that is negative or past the width shifts every bit out.
 SPOOL_API Value left_shift(const Operand& a, const Operand& n);
-/// A signed integer keeps its sign. A count that is negative or past the width shifts every bit out.
+/// A signed integer keeps its sign. A count that is negative or past the width shifts every bit
+/// out.
 SPOOL_API Value right_shift(const Operand& a, const Operand& n);
 
 inline Value operator+(const Operand& a, const Operand& b) { return add(a, b); }

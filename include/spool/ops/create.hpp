@@ -43,7 +43,8 @@ struct RangeOptions {
 /// is the stop, as in NumPy. Floats are computed in f64 and rounded once.
 SPOOL_API Value arange(const Operand& start = 0, const std::optional<Operand>& stop = {},
                        const Operand& step = 1, const RangeOptions& options = {});
-/// `num` evenly spaced numbers from `start` to `stop`, on an axis called `axis`.
+/// `num` evenly spaced numbers from `start` to `stop`, on an axis called `axis`. They are computed
+/// in f64.
 SPOOL_API Value linspace(double start, double stop, const Size& num = 50, DType dtype = DType::kF32,
                          const std::string& axis = "");
 /// A matrix of n rows and m columns, by default n, with ones on diagonal k.
@@ -53,6 +54,14 @@ SPOOL_API Value eye(const Size& n, const std::optional<Size>& m = {}, const Size
 /// `num_classes`.
 SPOOL_API Value one_hot(const Value& idx, const Size& num_classes, DType dtype = DType::kI64,
                         const std::string& axis = "");
+
+enum class GridOrder : std::uint8_t {
+  kXy,  ///< The first vector runs along axis 1, and the second along axis 0.
+  kIj,  ///< Vector i runs along axis i.
+};
+
+/// Each vector, stretched over a grid to which each gives one axis and that axis's name.
+SPOOL_API Values meshgrid(const Values& operands, GridOrder indexing = GridOrder::kXy);
 
 /// A size as a tensor of rank 0.
 SPOOL_API Value to_value(const Size& size, DType dtype = DType::kI64);

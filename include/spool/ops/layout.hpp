@@ -55,6 +55,10 @@ SPOOL_API Value pad(const Value& x, const PerAxis& before, const PerAxis& after,
 SPOOL_API Value concatenate(const Values& parts, const AxisRef& axis = 0);
 /// Joins tensors of one shape along a new axis: at this position, or in front and with this name.
 SPOOL_API Value stack(const Values& parts, const AxisRef& axis = 0);
+/// `concatenate` along axis 0, where a vector is a row.
+SPOOL_API Value vstack(const Values& parts);
+/// `concatenate` along axis 1, or of vectors along their only one.
+SPOOL_API Value hstack(const Values& parts);
 /// The slices of x along an axis, without that axis.
 SPOOL_API Values unstack(const Value& x, const AxisRef& axis = 0);
 /// Cuts an axis into this many parts. If it does not divide, the first ones are longer by 1.
@@ -78,5 +82,11 @@ SPOOL_API Value tril(const Value& x, const Size& k = 0);
 /// A diagonal of two axes, as a last axis without a name.
 SPOOL_API Value diagonal(const Value& x, const Size& offset = 0, const AxisRef& axis1 = 0,
                          const AxisRef& axis2 = 1);
+/// Diagonal k of a matrix, or the square matrix that has a vector there and is 0 elsewhere. The
+/// result has no names.
+SPOOL_API Value diag(const Value& x, const Size& k = 0);
+/// The sum of `diagonal`, which is NumPy's `trace`. The other axes keep their names.
+SPOOL_API Value matrix_trace(const Value& x, const Size& offset = 0, const AxisRef& axis1 = 0,
+                             const AxisRef& axis2 = 1);
 
 }  // namespace spool

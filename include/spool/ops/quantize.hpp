@@ -32,12 +32,13 @@ struct Microscaled {
   Value scales;
 };
 
-/// Cuts an axis into blocks of 32, of which the last may be short. Each block gets a power of two as
-/// its scale, and each element a small float.
+/// Cuts an axis into blocks of 32, of which the last may be short. Each block gets a power of two
+/// as its scale, and each element a small float.
 SPOOL_API Microscaled quantize_mx(const Value& x, MxFormat format = MxFormat::kE4m3,
                                   ScaleRounding scale_rounding = ScaleRounding::kDown,
                                   const AxisRef& axis = -1);
-/// The numbers, in f32, that `quantize_mx` has encoded.
+/// The numbers, in f32, that `quantize_mx` has encoded. With `e2m1` the last axis has an even
+/// length, as a byte does not say whether its second half is used.
 SPOOL_API Value dequantize_mx(const Value& codes, const Value& scales,
                               MxFormat format = MxFormat::kE4m3, const AxisRef& axis = -1);
 

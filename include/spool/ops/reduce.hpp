@@ -14,6 +14,9 @@ SPOOL_API Value sum(const Value& x, const AxisRefs& axis = {}, bool keepdims = f
 SPOOL_API Value prod(const Value& x, const AxisRefs& axis = {}, bool keepdims = false);
 /// The mean; f32 for integers.
 SPOOL_API Value mean(const Value& x, const AxisRefs& axis = {}, bool keepdims = false);
+/// The middle element in sorted order, or the mean of the two; f32 for integers. NaN if there is
+/// one, and of nothing.
+SPOOL_API Value median(const Value& x, const AxisRefs& axis = {}, bool keepdims = false);
 /// The greatest, or NaN if there is one. Of nothing it is the least value of the type. Also called
 /// `max`.
 SPOOL_API Value amax(const Value& x, const AxisRefs& axis = {}, bool keepdims = false);

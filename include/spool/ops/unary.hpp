@@ -1,7 +1,7 @@
 // One operand, element by element.
 //
-// The result has the operand's names. A function of real numbers gives f32 for integers, NaN outside
-// its domain, and an infinity at a pole.
+// The result has the operand's names. A function of real numbers gives f32 for integers, NaN
+// outside its domain, and an infinity at a pole.
 #pragma once
 
 #include <spool/arguments.hpp>
@@ -22,6 +22,11 @@ SPOOL_API Value isfinite(const Value& x);
 SPOOL_API Value isnan(const Value& x);
 /// Whether x is infinite.
 SPOOL_API Value isinf(const Value& x);
+/// x with numbers in the place of NaN and the infinities: for those, by default, the finite ends of
+/// its type.
+SPOOL_API Value nan_to_num(const Value& x, const Operand& nan = 0,
+                           const std::optional<Operand>& posinf = {},
+                           const std::optional<Operand>& neginf = {});
 /// Flips every bit of an integer, or a bool. Also called `invert`.
 SPOOL_API Value bitwise_not(const Value& x);
 /// x².

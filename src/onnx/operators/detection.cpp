@@ -129,9 +129,8 @@ Replacement convert_non_max_suppression(Call& c) {
       ops::take_at(boxes, expand_dims(order, {-1}), 1), ops::take_along(passes, order, 2),
       c.has_input(3) ? lone_element(c[3]) : ops::scalar(boxes.dtype(), 0),
       c.has_input(2) ? min(max(c.size(2), 0), count) : 0));
-  return concatenate({ops::narrow(ops::coordinates(kept, order.sizes()), 1, 0, 2),
-                      expand_dims(take(flatten(order), kept, 0), {1})},
-                     1);
+  const Values places = ops::coordinates(kept, order.sizes());
+  return stack({places[0], places[1], take(order, kept)}, 1);
 }
 
 constexpr Operator kOperators[] = {

@@ -1,18 +1,15 @@
 #include "ops/indexing.hpp"
 
+#include <spool/ops/sort.hpp>
+
 #include "core/unknown_size.hpp"
 #include "onnx/operators/families.hpp"
-#include "ops/control.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx {
 namespace {
-
-Value integers(const Sizes& sizes, double value) {
-  return full(Type::with_sizes(DType::kI64, sizes), value);
-}
 
 Replacement convert_gather(Call& c) {
   const std::int64_t axis = c.integer("axis", 0);
@@ -46,7 +43,7 @@ Replacement convert_scatter_elements(Call& c) {
 Replacement convert_non_zero(Call& c) {
   const Value mask = flatten(cast(c[0], DType::kBool));
   const Sizes sizes = c[0].rank() == 0 ? Sizes{1} : c[0].sizes();
-  return ops::transpose_matrices(ops::coordinates(ops::true_positions(mask), sizes));
+  return stack(ops::coordinates(ops::true_positions(mask), sizes));
 }
 
 Replacement convert_compress(Call& c) {
@@ -86,7 +83,8 @@ Replacement convert_one_hot(Call& c) {
   const Value is_hot =
       equal(iota(type, axis), where(less(given, 0), given + to_value(depth), given));
   const Value choices = reshape(c[2], {2});
-  return where(is_hot, reshape(ops::narrow(choices, 0, 1, 1), {}), reshape(ops::narrow(choices, 0, 0, 1), {}));
+  return where(is_hot, reshape(ops::narrow(choices, 0, 1, 1), {}),
+               reshape(ops::narrow(choices, 0, 0, 1), {}));
 }
 
 Replacement convert_reverse_sequence(Call& c) {
@@ -100,42 +98,14 @@ Replacement convert_reverse_sequence(Call& c) {
   return ops::take_along(c[0], where(less(steps, lengths), lengths - 1 - steps, steps), time);
 }
 
-/// The order that sorts the rows of a matrix: stable sorts, by each column from the last.
-Value order_of_rows(const Value& rows) {
-  const Size& count = rows.size(0);
-  if (rows.size(1) == 1) return ops::sorted_positions(flatten(rows), 0, count);
-  return ops::iterate(rows.size(1), {ops::indices_up_to(count)},
-                     [&](const Value& step, const Values& order) {
-                       const Value keys = take(take(rows, -1 - step, 1), order[0], 0);
-                       return Values{take(order[0], ops::sorted_positions(keys, 0, count), 0)};
-                     })[0];
-}
-
 Replacement convert_unique(Call& c) {
   const auto axis = c.find<std::int64_t>("axis");
-  const Value x = axis ? c[0] : flatten(c[0]);
-  const Value items = ops::move_axis(x, axis.value_or(0), 0);
-  const Size& count = items.size(0);
-  const Value rows = reshape(items, {count, -1});
-
-  const Value order = order_of_rows(rows);
-  const Value steps = ops::indices_up_to(count);
-  const Value differs =
-      logical_not(equal(take(rows, order, 0), take(rows, take(order, steps - 1, 0), 0)));
-  const Value is_new = logical_or(equal(steps, 0), amax(cast(differs, DType::kU8), Ints{1}));
-  const Value groups = ops::cumulate(cast(is_new, DType::kI64), 0) - 1;
-
-  Value firsts = take(order, ops::true_positions(is_new), 0);
-  const Size distinct = firsts.size(0);
-  Value inverse = ops::put(integers({count}, 0), order, groups, 0);
-  Value counts = ops::put(integers({distinct}, 0), groups, integers({count}, 1), 0, "sum");
-  if (!c.flag("sorted", true)) {
-    const Value as_met = ops::sorted_positions(firsts, 0, distinct);
-    firsts = take(firsts, as_met, 0);
-    counts = take(counts, as_met, 0);
-    inverse = take(ops::sorted_positions(as_met, 0, distinct), inverse, 0);
-  }
-  return Values{take(x, firsts, axis.value_or(0)), firsts, inverse, counts};
+  const std::int64_t along = axis.value_or(0);
+  const auto [values, firsts, inverse, counts] = unique_all(axis ? c[0] : flatten(c[0]), along);
+  if (c.flag("sorted", true)) return Values{values, firsts, inverse, counts};
+  const Value as_met = argsort(firsts);
+  return Values{take(values, as_met, along), take(firsts, as_met, 0),
+                take(argsort(as_met), inverse, 0), take(counts, as_met, 0)};
 }
 
 constexpr Operator kOperators[] = {

@@ -4,7 +4,7 @@
 #include "onnx/operators/quantization.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx::microsoft {

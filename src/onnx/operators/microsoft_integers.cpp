@@ -5,7 +5,7 @@
 #include "onnx/operators/quantization.hpp"
 #include "onnx/operators/recurrent.hpp"
 #include "onnx/operators/windows.hpp"
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx::microsoft {

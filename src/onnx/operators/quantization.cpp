@@ -4,7 +4,7 @@
 #include "onnx/operators/integer_conv.hpp"
 #include "onnx/operators/operands.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
 
 namespace spool::onnx {

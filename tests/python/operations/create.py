@@ -1,5 +1,7 @@
 """Tensors from nothing."""
 
+from functools import partial
+
 import numpy as np
 
 from operations.case import Case
@@ -54,4 +56,9 @@ CASES = [
     gives("to_value", np.array(7), 7),
     gives("to_value", np.array(-7, np.float32), np.array(-7), "f32"),
     gives("to_size", np.array(-3), np.array([-3], np.int8)),
+    *(
+        Case("meshgrid", vectors, {"indexing": order}, partial(np.meshgrid, indexing=order))
+        for order in ("xy", "ij")
+        for vectors in [(LABELS[0],), (LABELS, steps(0, 1, 3), LABELS[1]), (X[0], X[0, :0])]
+    ),
 ]

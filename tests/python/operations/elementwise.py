@@ -169,5 +169,12 @@ CASES = [
         (X, np.int32), (X, np.uint8), (X, np.int16), (X[:, :32].copy(), np.uint64),
         (np.int8(X[:, :32]), np.int32), (EMPTY, np.uint8), (np.int64(X), np.uint8)]),
     Case("bitcast", (np.uint8([0x21, 0xF3]), uint4), {}, lambda *_: np.array([1, 2, 3, 15], uint4)),
+    *like_numpy("allclose", (X, X * np.float32(1 + 1e-6)), (X, Y), (SPECIAL, SPECIAL), (EMPTY, 1),
+                (MASK, MASK), (MASK, ~MASK)),
+    *like_numpy("array_equal", (X, X), (X, Y), (X, X[:2]), (X[:1], X[[0, 0]]), (ROW, ROW[None]),
+                (EMPTY, EMPTY), (EMPTY, EMPTY[:, 1:]), (SPECIAL, SPECIAL), (MASK, MASK)),
+    *like_numpy("nan_to_num", (SPECIAL,), (np.float64(SPECIAL),), (np.float16(SPECIAL[-3:]),),
+                (np.int8(X),)),
+    Case("nan_to_num", (SPECIAL, 1, 2, 3), {}, lambda x, *rest: np.nan_to_num(x, True, *rest)),
 ]
 # fmt: on

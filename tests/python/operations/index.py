@@ -163,4 +163,8 @@ CASES = [
     ),
     Case("set_item", (floats(4, 5, 6), np.s_[1:3, ..., ::-2], floats(5, 1)), expected=assigned),
     Case("set_item", (floats(4, 5), floats(4, 5) > 0, 0), expected=assigned),
+    Case("bincount", (indices(9, 4, 10, dtype=np.uint8).ravel(),), expected=np.bincount),
+    Case("bincount", (floats(9) > 0,), expected=np.bincount),
+    *(Case("bincount", (np.arange(n), None, 3), expected=np.bincount) for n in (0, 2, 5)),
+    Case("bincount", (np.int32([3, 0, 3]), np.array([0.5, 1, 2])), expected=np.bincount),
 ]

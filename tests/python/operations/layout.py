@@ -150,6 +150,12 @@ CASES = [
     like_numpy("tril", M, -2),
     *(like_numpy("diagonal", M, offset) for offset in (0, 3, np.array(-2), 9, -9)),
     like_numpy("diagonal", X, 1, -1, 0),
+    *(like_numpy("diag", x, k) for x in (M, M[0], M[0, :0]) for k in (0, 2, np.array(-3))),
+    like_numpy("diag", M[0] > 3),
+    Case("matrix_trace", (M,), {}, np.trace),
+    Case("matrix_trace", (X, 1, -1, 0), {}, np.trace),
+    *(like_numpy("vstack", parts) for parts in ([M[0], M], [M[0], M[1]], [X, X], [M[0, 0, ...]])),
+    *(like_numpy("hstack", parts) for parts in ([M, M[:, :2]], [M[0, 0, ...], M[0]], [X, X])),
 ]
 for x in EACH_TYPE:
     CASES += [

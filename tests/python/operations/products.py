@@ -33,4 +33,9 @@ CASES = [
     einsum("ii", (5, 5)),
     einsum("ijik->kji", (3, 2, 3, 4)),
     einsum("jiii->i", (2, 3, 3, 3)),
+    Case("tensordot", tensors((2, 3, 4), (3, 4, 5)), {}, np.tensordot),
+    *(
+        Case("tensordot", (*tensors((2, 3, 4), (4, 5, 2)), axes), {}, np.tensordot)
+        for axes in (0, 1, (0, -1), ([2, 0], [0, 2]))
+    ),
 ]

@@ -113,4 +113,8 @@ CASES = [
     gives("cumsum", np.arange(1, 4097).astype(np.float16), np.ones(4096, np.float16)),
     *(like_numpy("diff", X, n=n, axis=axis) for n, axis in [(0, 0), (1, -1), (2, 1), (5, 0)]),
     like_numpy("diff", BOOLS),
+    *(like_numpy("median", X, 1e-7, **axes) for axes in AXES),
+    *(like_numpy("median", x, axis=1) for x in (HOLES, TIES[:, 1:], np.float16(TIES))),
+    gives("median", np.float32(np.median(INTS, 0)), INTS, 0),
+    gives("median", np.full(2, np.nan, np.float32), EMPTY, 1),
 ]

@@ -49,6 +49,8 @@ def blocks(x, axis, descending, base):
 
 
 KEYS = floats(3, 20)
+TIES = rng.integers(-1, 2, (40, 3))
+HOLES = np.where(TIES == 0, np.nan, TIES)
 RUNS = [
     records(keys, at + base) for base in (10, 0) for keys, at in [first(KEYS[:, base:][:, :10], 10)]
 ]
@@ -83,4 +85,20 @@ CASES = [
         "unpack_pairs", (RUNS[1], 4, "keys", True), expected=lambda *_: -first(KEYS[:, :10], 4)[0]
     ),
     Case("unpack_pairs", (RUNS[1], 4, "indices"), expected=lambda *_: first(KEYS[:, :10], 4)[1]),
+    *(
+        Case("searchsorted", (np.sort(a), v, side), expected=np.searchsorted)
+        for side in ("left", "right")
+        for a, v in [
+            *((floats(size), floats(4, 20)) for size in (0, 1, 2, 7, 64, 300)),
+            (floats(9), floats(0)),
+            (floats(9), 1),
+            (integers(np.uint64, 50), integers(np.uint64, 50)),
+            (np.arange(5), 1.5),
+            (np.arange(5, dtype=np.uint8), np.array(256)),
+        ]
+    ),
+    *(Case("unique", (x,), expected=np.unique) for x in (TIES, TIES > 0, TIES[:0], HOLES)),
+    *(Case("unique", (TIES, a), expected=lambda x, a: np.unique(x, axis=a)) for a in (0, -1)),
+    *(Case("unique_all", (x,), expected=np.unique_all) for x in (TIES, HOLES)),
+    Case("unique_all", (TIES, 0), expected=lambda x, a: np.unique(x, True, True, True, a)),
 ]

@@ -12,8 +12,7 @@ extern const Op kMatmulInteger, kMatmulBlocks;
 
 /// `matmul(a - a_zero, b - b_zero)` in i32, exactly, of operands that are each i8 or u8. A zero
 /// point is optional, and has its operand's type. It is one number, or one for each row of a ([M]
-/// or
-/// [..., M, 1]) or column of b ([N] or [..., 1, N]).
+/// or [..., M, 1]) or column of b ([N] or [..., 1, N]).
 Value matmul_integer(const Value& a, const Value& b, const Value& a_zero = {},
                      const Value& b_zero = {});
 

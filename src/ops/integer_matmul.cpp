@@ -1,4 +1,4 @@
-#include "ops/quantized.hpp"
+#include "ops/integer_matmul.hpp"
 
 #include <algorithm>
 
