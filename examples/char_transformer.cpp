@@ -91,7 +91,7 @@ int main(int argc, char** argv) try {
   const NamedTensors results =
       session.call("generate", {{"prompt", view(prompt, {std::ssize(prompt)})},
                                 {"length", Tensor::scalar(std::int64_t{400})}});
-  for (const std::uint8_t byte : results.get("output").values<std::uint8_t>()) std::cout << byte;
+  for (const char byte : results.get("output").values<std::uint8_t>()) std::cout << byte;
   std::cout << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -29,6 +29,22 @@ bool is_sequence(nb::handle given) {
   return PyList_Check(given.ptr()) || PyTuple_Check(given.ptr()) || PyRange_Check(given.ptr());
 }
 
+bool is_own(nb::handle given) { return nb::isinstance<Held>(given) || nb::isinstance<Size>(given); }
+
+bool is_typed(nb::handle given) {
+  return !is_plain_python(given) && !PyBool_Check(given.ptr()) && !nb::isinstance<Deferred>(given);
+}
+
+/// Whether anything inside nested sequences passes the test.
+bool has_leaf(nb::handle given, bool (*test)(nb::handle), std::size_t depth = 0) {
+  if (!is_sequence(given)) return test(given);
+  if (depth == kMaxRank) fail("a tensor may have at most {} axes", kMaxRank);
+  for (const nb::handle item : given) {
+    if (has_leaf(item, test, depth + 1)) return true;
+  }
+  return false;
+}
+
 /// The items of a sequence; anything else is one item, and None is none.
 template <class T>
 std::vector<T> items_of(nb::handle given) {
@@ -83,8 +99,13 @@ std::string read(nb::handle given, As<std::string>) {
 DType read(nb::handle given, As<DType>) {
   if (given.is(reinterpret_cast<PyObject*>(&PyFloat_Type))) return DType::kF32;
   std::optional<DType> found;
-  if (nb::isinstance<nb::str>(given)) found = find_dtype(to_name(given));
-  if (!found && !given.is_none()) found = find_numpy_dtype(given);
+  bool is_numpy = !given.is_none();
+  if (nb::isinstance<nb::str>(given)) {
+    const std::string name = to_name(given);
+    found = name == "e4m3" ? DType::kF8E4M3FN : find_dtype(name == "e5m2" ? "f8e5m2" : name);
+    is_numpy = name.size() > 3 || name == "int";  // Its codes count bytes, where "i8" counts bits.
+  }
+  if (!found && is_numpy) found = find_numpy_dtype(given);
   if (!found) refuse(given, "an element type: one of " + join(kDTypes, &DTypeInfo::name));
   return *found;
 }
@@ -97,9 +118,13 @@ Type read(nb::handle given, As<Type>) {
 Value read(nb::handle given, As<Value>) {
   if (given.is_none()) return {};
   if (nb::isinstance<Held>(given)) return nb::cast<const Held&>(given).value();
+  if (nb::isinstance<Truth>(given)) return cast(to_value(nb::cast<Size>(given)), DType::kBool);
   if (nb::isinstance<Size>(given)) return to_value(nb::cast<Size>(given));
+  if (nb::isinstance<Deferred>(given)) return from_python<Value>(given.attr("_as_tensor")());
+  // NumPy would stack these by position, and lose their gradients.
+  if (is_sequence(given) && has_leaf(given, is_own)) return stack(items_of<Value>(given));
   Tensor elements = to_tensor(given, nullptr);
-  if (elements.dtype() == DType::kF64 && is_plain_python(given))
+  if (elements.dtype() == DType::kF64 && !has_leaf(given, is_typed))
     elements = convert(elements, DType::kF32);
   // A trace outlives the call that made it, and the caller may change the array meanwhile.
   return constant(is_tracing() ? elements.clone() : elements);
@@ -135,6 +160,12 @@ AxisRefs read(nb::handle given, As<AxisRefs>) {
   if (nb::isinstance<Held>(given) && from_python<Value>(given).rank() > 0)
     return ops::names_of(from_python<Value>(given));
   return given.is_none() ? AxisRefs() : items_of<AxisRef>(given);
+}
+
+AxisPairs read(nb::handle given, As<AxisPairs>) {
+  if (!is_sequence(given)) return from_python<std::int64_t>(given);
+  if (nb::len(given) != 2) refuse(given, "a number, or the axes of each of two tensors");
+  return {from_python<AxisRefs>(given[0]), from_python<AxisRefs>(given[1])};
 }
 
 Dims read(nb::handle given, As<Dims>) {
@@ -183,6 +214,10 @@ Values read(nb::handle given, As<Values>) {
 
 }  // namespace
 
+bool is_list_of_numbers(nb::handle given) {
+  return is_sequence(given) && !has_leaf(given, is_typed);
+}
+
 template <class T>
 T from_python(nb::handle given) {
   return read(given, As<T>());
@@ -199,6 +234,7 @@ template Value from_python(nb::handle);
 template Operand from_python(nb::handle);
 template AxisRef from_python(nb::handle);
 template AxisRefs from_python(nb::handle);
+template AxisPairs from_python(nb::handle);
 template Dims from_python(nb::handle);
 template Ints from_python(nb::handle);
 template Sizes from_python(nb::handle);

@@ -12,6 +12,9 @@ namespace spool::python {
 template <class T>
 T from_python(nb::handle given);
 
+/// Whether it is a sequence of Python's own numbers, which has no element type.
+bool is_list_of_numbers(nb::handle given);
+
 /// An int if the size is constant, and otherwise a spool.Size.
 nb::object to_python(const Size& size);
 /// NumPy's.

@@ -7,7 +7,9 @@
 #include <unordered_map>
 
 #include "arguments.hpp"
+#include "arrays.hpp"
 #include "core/error.hpp"
+#include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "core/unknown_size.hpp"
 
@@ -19,8 +21,13 @@ template <class Enum>
 constexpr std::array<const char*, 0> kChoices{};
 
 std::size_t choose(nb::handle given, std::span<const char* const> names) {
-  for (std::size_t number = 0; number < names.size(); ++number) {
-    if (given.equal(nb::int_(number)) || given.equal(nb::str(names[number]))) return number;
+  const bool is_name = nb::isinstance<nb::str>(given);
+  const nb::object wanted =
+      is_name ? given.attr("lower")().attr("removeprefix")("cast_") : nb::borrow(given);
+  for (std::size_t number = 0; number < names.size() && !PyBool_Check(given.ptr()); ++number) {
+    if (is_name ? wanted.equal(nb::str(names[number]))
+                : from_python<std::int64_t>(given) == static_cast<std::int64_t>(number))
+      return number;
   }
   fail("it must be one of {}, or its number from 0, not {}", join(names, quote),
        printable(nb::repr(given).c_str()));
@@ -38,9 +45,30 @@ struct Given {
                         [&] { return read<T>(arguments[number]); });
   }
 
+  /// A list of plain numbers takes the type of the other tensors, as one number does.
+  Value adopted(nb::handle list) const {
+    const Tensor numbers = to_tensor(list, nullptr);
+    for (const nb::handle other : arguments) {
+      if (!nb::hasattr(other, "ndim")) continue;
+      const DType dtype = from_python<Value>(other).dtype();
+      if (dtype == DType::kBool) continue;
+      const Tensor held = convert(numbers, dtype);
+      const Tensor back = convert(held, numbers.dtype());
+      if (is_float(dtype) ||
+          std::equal(back.bytes(), back.bytes() + back.byte_size(), numbers.bytes()))
+        return constant(held);
+      break;
+    }
+    return from_python<Value>(list);
+  }
+
   template <class T>
-  static T read(nb::handle given) {
-    if constexpr (std::is_enum_v<T> && !std::is_same_v<T, DType>) {
+  T read(nb::handle given) const {
+    if constexpr (std::is_same_v<T, Operand>) {
+      if (nb::isinstance<Deferred>(given))
+        return from_python<T>(given.attr("_meeting")(operation, arguments));
+      return is_list_of_numbers(given) ? adopted(given) : from_python<T>(given);
+    } else if constexpr (std::is_enum_v<T> && !std::is_same_v<T, DType>) {
       return static_cast<T>(choose(given, kChoices<T>));
     } else if constexpr (requires(T optional) { optional.has_value(); }) {
       return given.is_none() ? T() : T(read<typename T::value_type>(given));

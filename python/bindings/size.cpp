@@ -12,7 +12,25 @@ using Arithmetic = Size (*)(const Size&, const Size&);
 
 Size truth(const Size& size) { return 1 - is_equal(size, 0); }
 
-nb::object value_of(const Size& size) { return nb::int_(specialize(size)); }
+bool is_bool(nb::handle x) { return PyBool_Check(x.ptr()) || nb::isinstance<Truth>(x); }
+
+nb::object to_truth(const Size& size) {
+  return size.is_constant() ? nb::bool_(size != 0) : nb::cast(Truth{size});
+}
+
+nb::object value_of(nb::handle size) {
+  const std::int64_t value = specialize(nb::cast<Size>(size));
+  return is_bool(size) ? to_truth(value) : nb::int_(value);
+}
+
+/// The value, since the text may decide something; or the expression, if only the run can tell.
+nb::object shown(nb::handle size) {
+  try {
+    return value_of(size);
+  } catch (const Error&) {
+    return nb::repr(size);
+  }
+}
 
 struct Method {
   const char* name;  ///< As the module `operator` has it.
@@ -38,7 +56,10 @@ constexpr Method kMethods[] = {
 };
 // clang-format on
 
-bool is_truth(const Size& size) { return surely_at_most(0, size) && surely_at_most(size, 1); }
+bool is_truth(nb::handle x) {
+  const auto size = from_python<Size>(x);
+  return is_bool(x) || (surely_at_most(0, size) && surely_at_most(size, 1));
+}
 
 /// One of the two is a `Size`.
 nb::object apply(const Method& method, nb::handle a, nb::handle b) {
@@ -48,20 +69,19 @@ nb::object apply(const Method& method, nb::handle a, nb::handle b) {
   if (is_whole(a) && is_whole(b)) {
     const auto left = from_python<Size>(a);
     const auto right = from_python<Size>(b);
-    if ((name == "and" || name == "or") && is_truth(left) && is_truth(right))
-      return to_python(name == "and" ? min(left, right) : max(left, right));
+    if ((name == "and" || name == "or") && is_truth(a) && is_truth(b)) {
+      const Size result = name == "and" ? min(left, right) : max(left, right);
+      return is_bool(a) && is_bool(b) ? to_truth(result) : to_python(result);
+    }
     if (method.symbolic != nullptr) {
       const Size result = method.symbolic(left, right);
-      return method.is_comparison && result.is_constant() ? nb::bool_(result != 0)
-                                                          : to_python(result);
+      return method.is_comparison ? to_truth(result) : to_python(result);
     }
   }
   const nb::handle other = is_size(a) ? b : a;
   if (nb::isinstance<Held>(other) || PyNumber_Check(other.ptr()) == 0)
     return nb::borrow(Py_NotImplemented);
-  const auto plain = [&](nb::handle x) {
-    return is_size(x) ? value_of(nb::cast<Size>(x)) : nb::borrow(x);
-  };
+  const auto plain = [&](nb::handle x) { return is_size(x) ? value_of(x) : nb::borrow(x); };
   return nb::module_::import_("operator")
       .attr(fmt::format("__{}__", name).c_str())(plain(a), plain(b));
 }
@@ -100,10 +120,14 @@ void bind_size(nb::module_& module) {
       .def("__index__", specialize)
       .def("__hash__", specialize)
       .def("__array__",
-           [](const Size& self, const nb::args&, const nb::kwargs&) {
+           [](nb::handle self, const nb::args&, const nb::kwargs&) {
              return nb::module_::import_("numpy").attr("array")(value_of(self));
            })
+      .def("__str__", [](nb::handle self) { return nb::str(shown(self)); })
+      .def("__format__",
+           [](nb::handle self, nb::handle spec) { return shown(self).attr("__format__")(spec); })
       .def("__repr__", [](const Size& self) { return to_string(self); });
+  const nb::class_<Truth, Size> of_bool(module, "Truth", "What comparing a free size gives.");
 }
 
 }  // namespace spool::python

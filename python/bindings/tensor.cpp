@@ -16,15 +16,27 @@ namespace {
 
 thread_local SessionOptions device;
 
-/// The elements, if the value is a constant that has at most been renamed or reshaped.
+/// The elements, if the value is a view of a constant in which they already lie in order.
 std::optional<Tensor> unmoved(const Value& value) {
+  Nodes views;
   const Node* node = &value.node();
-  while (node->is(ops::kRename) || node->is(ops::kReshape)) node = &node->inputs[0].node();
-  if (!node->is_literal() || !value.type().is_static()) return std::nullopt;
-  // What no spool.Tensor holds besides the graph is the caller's array, which may change.
-  const Tensor& held = node->tensor;
-  return (held.storage().use_count() > 1 ? held.reshaped(value.type().shape())
-                                         : held.clone().reshaped(value.type().shape()));
+  for (; node->op->view != nullptr; node = &node->inputs[0].node()) views.push_back(node);
+  if (!node->is_literal() || !value.node().is_constant || value.type().count() == 0)
+    return std::nullopt;
+  std::optional view = SymbolicView::dense(node->types[0].sizes());
+  for (auto step = views.rbegin(); step != views.rend() && view; ++step)
+    view = (*step)->op->view(**step, *view);
+  if (view) view = view->reshaped({value.type().count()});
+  if (!view || (view->strides[0] != 1 && view->sizes[0] != 1)) return std::nullopt;
+
+  const Tensor& whole = node->tensor;
+  // What no spool.Tensor holds besides the graph is the caller's array, which may change. And a
+  // small part must not keep a large whole alive.
+  const bool is_shared =
+      whole.storage().use_count() > 1 && 2 * view->sizes[0].value() >= whole.count();
+  const std::byte* first = whole.bytes() + view->offset.value() * byte_size(whole.dtype());
+  const Tensor part(whole.dtype(), value.type().shape(), {whole.storage(), first});
+  return is_shared ? part : part.clone();
 }
 
 std::vector<Tensor> compute(const Graph& graph) {
@@ -36,7 +48,9 @@ Held make_tensor(nb::handle data, nb::handle axes, nb::handle dtype, const std::
   if (data.is_none()) fail("tensor: the data is None");
   const auto write = [&] {
     // Python's floats are doubles, and must be rounded only once.
-    const bool is_exact = !dtype.is_none() && is_plain_python(data);
+    const bool is_exact =
+        !dtype.is_none() &&
+        (PyFloat_Check(data.ptr()) || nb::isinstance<Deferred>(data) || is_list_of_numbers(data));
     Value x = is_exact ? constant(to_tensor(data, nullptr)) : from_python<Value>(data);
     if (!dtype.is_none()) x = cast(x, from_python<DType>(dtype));
     if (!axes.is_none()) x = ops::named(x, from_python<Names>(axes));
@@ -83,6 +97,12 @@ Tensor Held::elements(std::string_view wanted_for) const {
     fail("{} is from a trace that has ended", ops::mention(value_));
   if (!value_.node().is_constant)
     fail("{} is traced, so it has no elements yet for {}", ops::mention(value_), wanted_for);
+  if (carries_gradient(value_)) {
+    fail(
+        "{} is being differentiated, and would lose its gradient as {}. If that is meant, read "
+        "`stop_gradient` of it",
+        ops::mention(value_), wanted_for);
+  }
   return compute({{}, {{"", value_}}})[0];
 }
 
@@ -157,7 +177,8 @@ void bind_tensor(nb::module_& module) {
            [](const Held& self, const std::string& wanted_for) {
              return to_array(self.elements(wanted_for));
            })
-      .def("_become", &Held::become);
+      .def("_become", &Held::become)
+      .def_rw("_is_part", &Held::is_part);
   module.def("make_tensor", &make_tensor, "data"_a.none(), "axes"_a.none(), "dtype"_a.none(),
              "name"_a);
   module.def("exchange_device", &exchange_device);

@@ -71,6 +71,17 @@ def _array(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = Non
     return np.array(elements, dtype) if copy else np.asarray(elements, dtype)
 
 
+def _array_function(self: Tensor, function: Any, _: object, args: Any, kwargs: Any) -> Any:
+    """NumPy's functions get arrays. They would otherwise call the methods of the same names."""
+
+    def plain(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(plain, value))
+        return _array(value) if isinstance(value, Tensor) else value
+
+    return function._implementation(*plain(args), **{k: plain(v) for k, v in kwargs.items()})
+
+
 def _dlpack(self: Tensor, **options: Any) -> Any:
     return _numpy(self).__dlpack__(**options)
 
@@ -105,7 +116,22 @@ def _iterate(self: Tensor) -> Iterator[Tensor]:
     return (self[position] for position in range(len(self)))
 
 
+def _contains(self: Tensor, value: TensorLike) -> bool:
+    return bool(_ops.any(_ops.equal(self, value)))
+
+
+def _get_item(self: Tensor, key: object) -> Tensor:
+    part = _ops.get_item(self, key)
+    part._is_part = True
+    return part
+
+
 def _set_item(self: Tensor, key: object, value: TensorLike) -> None:
+    if self._is_part:
+        raise Error(
+            "indexing gives a copy, so this would not reach the whole: write `x[i, j] = ...` for "
+            "`x[i][j] = ...`, or assign to `x[i].copy()`"
+        )
     self._become(_ops.set_item(self, key, value))
 
 
@@ -147,11 +173,11 @@ class Methods(_ops.Methods):
     __hash__ = object.__hash__
     __neg__, __abs__, __invert__ = _ops.neg, _ops.abs, _ops.bitwise_not
     __pos__ = __copy__ = copy = tensor
-    __getitem__, __setitem__ = _ops.get_item, _set_item
+    __getitem__, __setitem__, __contains__ = _get_item, _set_item, _contains
     __len__, __iter__ = _length, _iterate
 
     __array_priority__ = 100  # `array + tensor` is then Spool's operation, and not NumPy's.
-    __array__, __dlpack__ = _array, _dlpack
+    __array__, __array_function__, __dlpack__ = _array, _array_function, _dlpack
     numpy, item, tolist = _numpy, _item, _tolist
     __bool__, __index__ = _bool, _index
     __repr__, __format__, __reduce__ = _repr, _format, _reduce

@@ -130,6 +130,7 @@ void Trace::extend(const Node& node, const Node& longer) {
 }
 
 const Node& Trace::extended(const Node& node) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a node is never a temporary.
   if (node.bodies.empty() || innermost == nullptr) return node;
   const auto found = innermost->extensions_.find(node.result());
   return found != innermost->extensions_.end() ? extended(found->second.node()) : node;

@@ -57,8 +57,8 @@ std::vector<double> Call::numbers(std::size_t number) const {
     return {whole.begin(), whole.end()};
   }
   if (!value.node().is_constant) scope_.context.problems.need(value);
-  const Tensor tensor =
-      convert(value.node().is_literal() ? value.node().tensor : evaluate_once({value})[0], DType::kF64);
+  const Tensor tensor = convert(
+      value.node().is_literal() ? value.node().tensor : evaluate_once({value})[0], DType::kF64);
   return {tensor.values<double>().begin(), tensor.values<double>().end()};
 }
 

@@ -239,7 +239,7 @@ Value row_positions(const Value& rows, std::int64_t axis, const Operand& positio
 }  // namespace
 
 Value ops::turn_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
-  const Size pairs = cosines.size(-1);
+  const Size& pairs = cosines.size(-1);
   const std::int64_t within = interleaved ? -1 : -2;
   Sizes sizes = x.sizes();
   sizes.back() = pairs;

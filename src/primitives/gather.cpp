@@ -101,7 +101,7 @@ Negative negative_of(const Attributes& attributes) {
 
 void IndexRule::refuse(std::int64_t index, const Shape& where) const {
   fail("index {} is out of range for an axis of size {}{}", index, size,
-       where.size() == 0 ? "" : fmt::format(", at position [{}]", fmt::join(where, ", ")));
+       where.empty() ? "" : fmt::format(", at position [{}]", fmt::join(where, ", ")));
 }
 
 std::optional<ScalarOp> scatter_op(const Attributes& attributes) {

@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "core/text.hpp"
-#include "ops/axes.hpp"
+#include "ops/control.hpp"
 #include "train/random.hpp"
 
 namespace spool::nn {
@@ -28,7 +28,10 @@ std::string dotted(const std::string& path, const std::string& name) {
 
 }  // namespace
 
-void manual_seed(std::uint64_t seed) { initial_weights = Random(seed); }
+void manual_seed(std::uint64_t seed) {
+  initial_weights = Random(seed);
+  ops::seed_random_calls(seed);
+}
 
 Tensor uniform(const Shape& shape, double bound) {
   return drawn(shape, [&] { return initial_weights.symmetric() * bound; });

@@ -9,7 +9,8 @@
 
 namespace spool::nn {
 
-/// Seeds the initial weights that this thread makes from now on. The seed starts at 0.
+/// Seeds the initial weights that this thread makes from now on, and what dropout drops outside a
+/// trainer or a session. The seed starts at 0.
 SPOOL_API void manual_seed(std::uint64_t seed);
 /// The next initial weights: f32, uniform from -`bound` to `bound`.
 SPOOL_API Tensor uniform(const Shape& shape, double bound);

@@ -18,10 +18,10 @@ enum class Rounding : std::uint8_t {
   kOdd,      ///< The one whose last bit is 1.
 };
 
-/// x in another type. An integer that is out of range keeps its low bits or, with `saturate`, becomes
-/// the nearest end; NaN gives 0, and an infinity always the nearest end. A float overflows as IEEE
-/// 754 says for the rounding, unless it is to saturate or its type has no infinity. Also called
-/// `astype`.
+/// x in another type. An integer that is out of range keeps its low bits or, with `saturate`,
+/// becomes the nearest end; NaN gives 0, and an infinity always the nearest end. A float overflows
+/// as IEEE 754 says for the rounding, unless it is to saturate or its type has no infinity. Also
+/// called `astype`.
 SPOOL_API Value cast(const Value& x, DType dtype, Rounding rounding = Rounding::kDefault,
                      bool saturate = false);
 /// The same bits as another type. If its width differs, so does the size of the last axis.

@@ -53,11 +53,12 @@ Replacement convert_loop(Call& c) {
   std::set<const GraphProto*>& conditional = c.scope().context.conditional_loops;
   if (c.has_input(0) && (!c.has_input(1) || is_true(c[1])) && !conditional.contains(graph.get())) {
     bool only_counts = true;
-    Values results = ops::iterate(most, initial, [&](const Value& iteration, const Values& carried) {
-      const Values next = step(iteration, carried);
-      only_counts = is_true(next[0]);
-      return Values(next.begin() + 1, next.end());
-    });
+    Values results =
+        ops::iterate(most, initial, [&](const Value& iteration, const Values& carried) {
+          const Values next = step(iteration, carried);
+          only_counts = is_true(next[0]);
+          return Values(next.begin() + 1, next.end());
+        });
     if (only_counts) return results;
     conditional.insert(graph.get());
   }
@@ -131,8 +132,7 @@ Replacement convert_scan(Call& c) {
   const Ints axes = for_each_scanned(c, "scan_output_axes", outputs.size());
   const Ints backward = for_each_scanned(c, "scan_output_directions", outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i)
-    outputs[i] =
-        ops::move_axis(backward[i] != 0 ? reverse(outputs[i], 0) : outputs[i], 0, axes[i]);
+    outputs[i] = ops::move_axis(backward[i] != 0 ? reverse(outputs[i], 0) : outputs[i], 0, axes[i]);
   return results;
 }
 

@@ -28,8 +28,7 @@ Complex product_of(const Complex& a, const Complex& b, Multiply multiply) {
 
 /// exp(-2πi k / n), for integers k.
 Complex roots(const Value& k, const Size& n, DType dtype) {
-  const Value turns =
-      cast(fmod(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
+  const Value turns = cast(fmod(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
   const Value angles = turns * (-2 * std::numbers::pi);
   return Complex{cos(angles), sin(angles)}.map([&](const Value& part) {
     // π is rounded, but the zeros at quarter turns are not.
@@ -82,9 +81,10 @@ Complex by_convolution(const Complex& x, const Size& length, Longer transform) {
   });
   const Complex sums =
       transform(product_of(transform(padded), filter, mul).conjugate()).conjugate();
-  return product_of(
-      sums.map([&](const Value& part) { return ops::narrow(part, 1, 0, n) / to_value(length, dtype); }),
-      chirp, mul);
+  return product_of(sums.map([&](const Value& part) {
+    return ops::narrow(part, 1, 0, n) / to_value(length, dtype);
+  }),
+                    chirp, mul);
 }
 
 Complex of_known_length(const Complex& x) {

@@ -164,7 +164,8 @@ Replacement convert_rotary_embedding(Call& c) {
       c[0].rank() == 4 ? c[0] : split_heads(c[0], heads > 0 ? heads : c[0].size(-1) / turning);
   // One position is that of the first token.
   const Value positions =
-      c[1].rank() == 2 ? c[1] : expand_dims(lone_element(c[1]) + ops::indices_up_to(x.size(2)), {0});
+      c[1].rank() == 2 ? c[1]
+                       : expand_dims(lone_element(c[1]) + ops::indices_up_to(x.size(2)), {0});
   const auto table = [&](std::size_t number) {
     return ops::narrow(take(c[number], positions, 0), -1, 0, turning / 2);
   };

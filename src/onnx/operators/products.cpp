@@ -43,9 +43,7 @@ Replacement convert_det(Call& c) {
 constexpr Operator kOperators[] = {
     {"Det", convert_det},
     {"Einsum",
-     [](Call& c) -> Replacement {
-       return einsum(c.get<std::string>("equation"), c.inputs());
-     }},
+     [](Call& c) -> Replacement { return einsum(c.get<std::string>("equation"), c.inputs()); }},
     {"Gemm", [](Call& c) -> Replacement { return gemm(c); }},
     {"MatMul", [](Call& c) -> Replacement { return matmul(c[0], c[1]); }},
 };

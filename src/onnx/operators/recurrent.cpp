@@ -131,8 +131,8 @@ class Recurrence {
   /// through the steps beyond its length, so that in reverse it starts at its own end.
   Values sweep(const Value& projected, std::int64_t direction, std::size_t state_count,
                const Cell& cell) const {
-    const Size steps = projected.size(0);
-    const Size batch = projected.size(1);
+    const Size& steps = projected.size(0);
+    const Size& batch = projected.size(1);
     const bool backward = direction == 1 || direction_ == "reverse";
     Values initial(state_count, full(Type::with_sizes(projected.dtype(), {batch, hidden_}), 0));
     for (std::size_t i = 0; i < state_count; ++i) {
@@ -145,15 +145,16 @@ class Recurrence {
       lengths = expand_dims(cast(of_sizes(c_[kLengths], {batch}), DType::kI64), {1});
     }
 
-    Values results = ops::iterate(steps, initial, [&](const Value& iteration, const Values& states) {
-      const Value step = backward ? to_value(steps - 1) - iteration : iteration;
-      Values next = cell(direction, take(projected, step, 0), states);
-      next.push_back(next[0]);
-      for (std::size_t i = 0; lengths && i < next.size(); ++i) {
-        next[i] = where(less(step, lengths), next[i], i < state_count ? Operand(states[i]) : 0);
-      }
-      return next;
-    });
+    Values results =
+        ops::iterate(steps, initial, [&](const Value& iteration, const Values& states) {
+          const Value step = backward ? to_value(steps - 1) - iteration : iteration;
+          Values next = cell(direction, take(projected, step, 0), states);
+          next.push_back(next[0]);
+          for (std::size_t i = 0; lengths && i < next.size(); ++i) {
+            next[i] = where(less(step, lengths), next[i], i < state_count ? Operand(states[i]) : 0);
+          }
+          return next;
+        });
     if (backward) results.back() = reverse(results.back(), 0);
     return results;
   }

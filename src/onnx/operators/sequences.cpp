@@ -47,7 +47,8 @@ Replacement convert_split_to_sequence(Call& c) {
     const Value starts = ops::cumulate(c[1], 0) - c[1];
     return lists_from(c, c[1].size(0), 1, [&](const Size& position, const Value& part) {
       if (each) return Values{ops::narrow(x, axis, position * each->integer(), each->integer())};
-      return Values{ops::narrow(x, axis, c.size_of(take(starts, part, 0)), c.size_of(take(c[1], part, 0)))};
+      return Values{
+          ops::narrow(x, axis, c.size_of(take(starts, part, 0)), c.size_of(take(c[1], part, 0)))};
     });
   }
   const Size length = c.has_input(1) ? c.size(1) : 1;

@@ -14,7 +14,9 @@ namespace {
 Complex split_parts(const Value& x) {
   const std::int64_t parts = x.size(-1).value();
   if (parts != 1 && parts != 2) fail("the last axis of {} must have size 1 or 2", x.type());
-  const auto part = [&](std::int64_t i) { return squeeze(ops::narrow(ops::widened(x), -1, i, 1), {-1}); };
+  const auto part = [&](std::int64_t i) {
+    return squeeze(ops::narrow(ops::widened(x), -1, i, 1), {-1});
+  };
   return {part(0), parts == 2 ? part(1) : Value()};
 }
 
@@ -82,7 +84,8 @@ Replacement convert_stft(Call& c) {
       signal, {min(min(min(step, length), signal.size(1) - length + 1), 1), 1,
                "the step and the frame must be at least 1, and the signal at least one frame"});
 
-  const Value starts = ops::indices_up_to((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
+  const Value starts =
+      ops::indices_up_to((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
   const Value places = expand_dims(starts, {1}) + ops::indices_up_to(length);
   // In f32, a bin of a few terms often cancels to exactly 0, and models divide by it for the phase.
   const bool is_short = surely_at_most(length, 32);
@@ -97,10 +100,9 @@ Replacement convert_stft(Call& c) {
 Value cosine_window(Call& c, double a, double b, double d) {
   const Size size = c.size(0);
   const Size period = c.flag("periodic", true) ? size : size - 1;
-  const Value angles =
-      ops::indices_up_to(size, DType::kF64) * (2 * std::numbers::pi) / to_value(period, DType::kF64);
-  return cast(a - cos(angles) * b + cos(angles * 2) * d,
-              c.dtype("output_datatype", DType::kF32));
+  const Value angles = ops::indices_up_to(size, DType::kF64) * (2 * std::numbers::pi) /
+                       to_value(period, DType::kF64);
+  return cast(a - cos(angles) * b + cos(angles * 2) * d, c.dtype("output_datatype", DType::kF32));
 }
 
 Replacement convert_mel_weight_matrix(Call& c) {
