@@ -6,7 +6,7 @@ from pathlib import Path
 
 import spool
 from bench import inference, operations, report, training
-from bench.suite import Case, MismatchError, Suite
+from bench.suite import Case, MismatchError, Suite, is_chosen
 from bench.timing import THREADS, race
 
 SUITES = [inference.SUITE, training.SUITE, operations.SUITE]
@@ -18,13 +18,7 @@ def processor() -> str:
 
 
 def select(suite: Suite, words: list[str]) -> list[Case]:
-    def letters(text: str) -> str:
-        return re.sub(r"\W", "", text.lower())
-
-    def matches(case: Case) -> bool:
-        return any(letters(word) in letters(suite.title + case.name) for word in words)
-
-    return [case for case in suite.cases if not words or matches(case)]
+    return [case for case in suite.cases if is_chosen(suite.title + case.name, words)]
 
 
 def main() -> int:

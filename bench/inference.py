@@ -1,5 +1,6 @@
 """Inference at batch 1, beside ONNX Runtime."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,14 +24,18 @@ def onnx_runtime(path: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def prepare(path: Path, inputs: dict[str, NDArray[Any]]) -> Rivals:
-    ours, peer, twin = spool.Session(path, threads=THREADS), onnx_runtime(path), onnx_runtime(path)
-    for actual, expected in zip(ours.run(None, inputs), peer.run(None, inputs), strict=True):
+def check(ours: Sequence[NDArray[Any]], theirs: Sequence[NDArray[Any]]) -> None:
+    for actual, expected in zip(ours, theirs, strict=True):
         if actual.shape != expected.shape:
             raise MismatchError(f"an output has shape {actual.shape}, not {expected.shape}")
         error = np.abs(actual - expected).max() / np.abs(expected).max()
         if not error <= TOLERANCE:
             raise MismatchError(f"an output is off by {error:.1e} of its largest element")
+
+
+def prepare(path: Path, inputs: dict[str, NDArray[Any]]) -> Rivals:
+    ours, peer, twin = spool.Session(path, threads=THREADS), onnx_runtime(path), onnx_runtime(path)
+    check(ours.run(None, inputs), peer.run(None, inputs))
     return Rivals(*(partial(session.run, None, inputs) for session in (ours, peer, twin)))
 
 

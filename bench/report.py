@@ -36,7 +36,11 @@ def table(suite: Suite, results: dict[Case, Result]) -> str:
     counted = [result for case, result in results.items() if case.in_mean]
     if len(counted) > 1:
         rows.append(["Geometric mean", "", "", *ratios(counted)])
+    return markdown(rows)
 
+
+def markdown(rows: list[list[str]]) -> str:
+    """The first row is the head."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

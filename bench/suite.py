@@ -1,5 +1,6 @@
 """What a table of the benchmark is made of."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,3 +24,12 @@ class Suite:
     title: str
     peer: str
     cases: list[Case]
+
+
+def is_chosen(name: str, words: list[str]) -> bool:
+    """Whether the name holds one of the words, if there are any. Only letters and digits count."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"\W", "", text.lower())
+
+    return not words or any(letters(word) in letters(name) for word in words)

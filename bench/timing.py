@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,10 @@ class Timing:
 
     p5: float
     median: float
+
+    @classmethod
+    def of(cls, seconds: list[float]) -> Self:
+        return cls(*1000 * np.percentile(seconds, [5, 50]))
 
 
 @dataclass(frozen=True)
@@ -81,5 +86,5 @@ def race(rivals: Rivals, rounds: int) -> Result:
                 times[index] += take_turn(calls[index])
     finally:
         gc.enable()
-    spool, peer, twin = (Timing(*1000 * np.percentile(seconds, [5, 50])) for seconds in times)
+    spool, peer, twin = map(Timing.of, times)
     return Result(spool, peer, twin, rivals.peer_name)

@@ -2,7 +2,7 @@
 
 import gzip
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -63,13 +63,17 @@ def pytorch_step(model: models.Model, batches: list[Batch]) -> Step:
     return step
 
 
+def check(ours: Sequence[float], theirs: Sequence[float]) -> None:
+    for number, (actual, expected) in enumerate(zip(ours, theirs, strict=True), 1):
+        if not abs(actual - expected) <= TOLERANCE * expected:
+            raise MismatchError(f"the loss of step {number} is {actual}, not {expected}")
+
+
 def prepare(model: models.Model) -> Rivals:
     batches = fashion_mnist(model)
     ours, peer, twin = (make(model, batches) for make in (spool_step, pytorch_step, pytorch_step))
-    for number in range(1, CHECKED_STEPS + 1):
-        actual, expected, _ = ours(), peer(), twin()
-        if not abs(actual - expected) <= TOLERANCE * expected:
-            raise MismatchError(f"the loss of step {number} is {actual}, not {expected}")
+    actual, expected, _ = ([step() for _ in range(CHECKED_STEPS)] for step in (ours, peer, twin))
+    check(actual, expected)
     return Rivals(ours, peer, twin)
 
 

@@ -1,0 +1,1 @@
+"""Times Spool's GPU devices beside PyTorch on an NVIDIA card. `make gpu` runs it."""
