@@ -2,7 +2,7 @@
 spool_layer(core)
 spool_layer(primitives LAYERS core)
 spool_layer(tape LAYERS primitives LIBRARIES PkgConfig::XXHASH)
-spool_layer(devices LAYERS primitives LIBRARIES Threads::Threads)
+spool_layer(devices LAYERS primitives LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 spool_layer(vm LAYERS tape devices)
 spool_layer(graph LAYERS tape)
 spool_layer(ops LAYERS graph)
@@ -44,3 +44,13 @@ add_library(spool::spool ALIAS spool)
 add_executable(spool_command cli/main.cpp)
 target_link_libraries(spool_command PRIVATE spool_cli)
 set_target_properties(spool_command PROPERTIES OUTPUT_NAME spool)
+
+# The GPU devices look for the libraries of wheels in ../lib/python3*, as seen from the program or
+# the module. These links let what is built here find those of .venv.
+file(GLOB environments ${PROJECT_SOURCE_DIR}/.venv/lib/python3*)
+foreach(environment IN LISTS environments)
+  foreach(folder lib python/lib)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+    file(CREATE_LINK ${environment} ${PROJECT_BINARY_DIR}/${folder}/python3 SYMBOLIC)
+  endforeach()
+endforeach()
