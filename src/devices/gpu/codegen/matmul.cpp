@@ -55,6 +55,7 @@ void plan_matmul(Planning& p) {
       is_packed ? right : right.viewed(right.view.axes(rank - 2, rank)), is_packed);
   if (!is_packed) b.batch = stack_of(p, right, 2);
   const Matrices a = left_factor(p, b.batch);
+  if (a.batch.count() == 1) b.batch = {};
 
   Product product = starting_with(p, a, right.dtype, 2);
   product.b = define_matrices(product, "b", b);

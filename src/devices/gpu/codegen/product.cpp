@@ -89,7 +89,7 @@ void define_direct(Product& product, std::int64_t parts) {
 }
 
 /// Defines `main`, and returns the depth of a part.
-std::int64_t define_main(Product& product) {
+std::int64_t define_main(Product& product, const Abilities& abilities) {
   const bool is_narrow = product.is_grouped ? product.batches > 1 && product.columns <= 4
                                             : product.batches >= 1024 && product.rows > 1 &&
                                                   product.rows * product.columns <= 64;
@@ -103,7 +103,7 @@ std::int64_t define_main(Product& product) {
     define_thin(product, product.part_count(kDeepestPart));
     return kDeepestPart;
   }
-  return define_tiled(product);
+  return define_tiled(product, abilities);
 }
 
 /// Adds up sums [part, element]. `along` threads share the parts of each element.
@@ -118,8 +118,8 @@ Shader finishing(const Planning& p, const Product& product, const Array& partial
   shader.read("partial", partial);
   shader.share("totals", partial.dtype, kThreads);
   shader.size("result_count", product.count());
-  shader.size("parts", parts);
-  shader.size("along", along);
+  shader.argument("parts", parts);
+  shader.argument("along", along);
   shader.define(fmt::format(R"(
 fn main(group: i32, thread: i32) {{
   let across = {} / along;
@@ -163,7 +163,7 @@ void multiply(Planning& p, Product product) {
   if (p.abilities.has_product_library && product.dtype == DType::kF32 && product.rows > 4 &&
       product.count() * product.depth >= kLeastForLibrary)
     shader.product = product.plain;
-  const std::int64_t each = define_main(product);
+  const std::int64_t each = define_main(product, p.abilities);
   const std::int64_t parts = product.part_count(each);
   if (parts > 1) shader.argument("part_depth", each);
   shader.define(parts > 1 ? R"(
@@ -176,7 +176,7 @@ fn end_of(part: i32) -> i32 { return depth; })");
   std::optional<Array> partial;
   if (parts > 1 || (shader.product && p.attributes.has("epilogue"))) {
     partial = p.scratch(sum, {parts, product.count()});
-    shader.size("partial_count", partial->count());  // Refuses more than can be numbered.
+    shader.argument("partial_count", partial->count());  // Refuses more than can be numbered.
   }
   const bool is_bare = partial || shader.product;
   if (is_bare) {

@@ -82,6 +82,6 @@ void multiply(Planning& p, Product product);
 void define_quads(Shader& shader, const std::string& name, Order order, std::int64_t outer,
                   std::int64_t depth);
 /// In tiles.cpp. Defines `main`, and returns the depth of a part.
-std::int64_t define_tiled(Product& product);
+std::int64_t define_tiled(Product& product, const Abilities& abilities);
 
 }  // namespace spool::gpu

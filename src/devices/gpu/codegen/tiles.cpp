@@ -12,6 +12,7 @@ struct Tile {
   std::int64_t rows, columns, depth, down, across;
   std::int64_t cycles;  ///< Roughly, of a processor, for each `depth`.
 
+  std::int64_t threads() const { return rows * columns / (down * across); }
   std::int64_t count(const Product& product) const {
     return product.batches * ceil_div(product.rows, rows) * ceil_div(product.columns, columns);
   }
@@ -26,12 +27,23 @@ constexpr Tile kTiles[] = {
 /// For sums of 8 bytes, in the least workgroup memory that a device has.
 constexpr Tile kWideTile{32, 32, 16, 2, 2, 650};
 
+/// A software adapter loads one element at a time, at the price of some thirty multiply-adds, and
+/// has no processors to fill. So a large product gives each of few threads many sums.
+constexpr Tile kSoftwareTiles[] = {
+    {64, 64, 8, 8, 8, 10}, {16, 128, 8, 8, 8, 6}, {128, 16, 8, 8, 8, 6}};
+constexpr std::int64_t kLeastForSoftwareTiles = std::int64_t{1} << 22;
+
 /// The tile, and the depth of a part, that should take the fewest cycles.
-std::pair<Tile, std::int64_t> choose_tile(const Product& product) {
+std::pair<Tile, std::int64_t> choose_tile(const Product& product, const Abilities& abilities) {
   constexpr std::int64_t kDispatchCycles = 4000, kSumsPerCycle = 256, kFinishCycles = 100;
   std::pair<Tile, std::int64_t> best{};
   std::int64_t least = INT64_MAX;
   const bool is_wide = byte_size(product.dtype) == 8;
+  if (abilities.is_software && !is_wide &&
+      product.count() * product.depth >= kLeastForSoftwareTiles) {
+    const auto cycles = [&](const Tile& tile) { return tile.count(product) * tile.cycles; };
+    return {std::ranges::min(kSoftwareTiles, {}, cycles), kDeepestPart / 2};
+  }
   for (const Tile& tile : is_wide ? std::span(&kWideTile, 1) : std::span<const Tile>(kTiles)) {
     const std::int64_t tiles = tile.count(product);
     for (const std::int64_t rounds : {0, 1, 2, 3}) {
@@ -55,7 +67,7 @@ std::pair<Tile, std::int64_t> choose_tile(const Product& product) {
 void define_staging(Product& product, const std::string& name, Order order, const Tile& tile,
                     std::int64_t outer, std::int64_t each) {
   const std::int64_t quads = outer * tile.depth / 4;
-  const std::int64_t turns = ceil_div(quads, kThreads);
+  const std::int64_t turns = ceil_div(quads, tile.threads());
   const std::int64_t run = std::min<std::int64_t>(each, 4);
   define_quads(product.shader, name, order, outer, tile.depth);
   product.shader.share(name + "_tile", product.sum_dtype(), tile.shared_count(outer));
@@ -86,15 +98,17 @@ fn {0}_stage(held: array<Sum, {0}_held>, thread: i32) {{
   }}
 }}
 fn {0}_own(owner: i32, nth: i32) -> i32 {{ return nth / {4} * {5} + owner * {4} + nth % {4}; }})",
-      name, turns, kThreads, quads % kThreads == 0 ? "true" : fmt::format("quad < {}", quads), run,
+      name, turns, tile.threads(),
+      quads % tile.threads() == 0 ? "true" : fmt::format("quad < {}", quads), run,
       outer / each * run));
 }
 
 }  // namespace
 
-std::int64_t define_tiled(Product& product) {
+std::int64_t define_tiled(Product& product, const Abilities& abilities) {
   Shader& shader = product.shader;
-  auto [tile, each] = choose_tile(product);
+  auto [tile, each] = choose_tile(product, abilities);
+  shader.threads = tile.threads();
   if (shader.product) each = product.depth;
   shader.groups = tile.count(product) * product.part_count(each);
   define_staging(product, "a", product.a, tile, tile.rows, tile.down);
