@@ -2,13 +2,14 @@
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PEERS = .cache/peers/bin/python
+CUDA_PEERS = .cache/cuda-peers/bin/python
 
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
 # $(call build,PRESET,TARGETS)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build --preset $(1) --target $(2)
 
-.PHONY: all demo test test-all bench models operations lint install clean
+.PHONY: all demo test test-all bench models gpu operations lint install clean
 .NOTPARALLEL:
 
 all:
@@ -20,11 +21,15 @@ demo:
 	$(call build,plain,fashion_mnist)
 	@build/plain/bin/fashion_mnist build/fashion_mnist.tape
 
+# The last step compiles the CUDA form of each kernel that the tests have run on any GPU device.
+test: export SPOOL_DUMP_CUDA = $(CURDIR)/build/cuda-kernels
 test:
 	@scripts/setup test
 	$(call build,release,all)
+	@rm -rf "$$SPOOL_DUMP_CUDA"
 	ctest --preset release --parallel $(JOBS)
 	.venv/bin/python -m pytest
+	build/release/bin/compile_cuda "$$SPOOL_DUMP_CUDA"
 
 test-all: test
 	@scripts/setup peers
@@ -43,6 +48,19 @@ models:
 	@scripts/setup peers
 	$(call build,release,spool_python)
 	@PYTHONPATH=build/release/python $(PEERS) -m zoo $(ONLY)
+
+# On an NVIDIA card: the GPU tests, the models, and the benchmark, which ONLY narrows. Each part runs
+# even if an earlier one fails.
+gpu:
+	@nvidia-smi -L || { echo "make gpu needs an NVIDIA card and its driver" >&2; exit 1; }
+	@scripts/setup gpu
+	$(call build,release,all)
+	@export PYTHONPATH=build/release/python; status=0; \
+	$(CUDA_PEERS) -m spool devices; \
+	build/release/bin/spool_tests --gtest_brief=1 --gtest_filter='*Gpu*' || status=1; \
+	$(CUDA_PEERS) -m pytest -m "not packaging" -k "gpu or cuda" || status=1; \
+	$(CUDA_PEERS) -m bench.gpu $(ONLY) || status=1; \
+	exit $$status
 
 # After a change in include/spool/ops: the Python functions and docs/operations.md.
 operations:
