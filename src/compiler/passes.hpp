@@ -23,6 +23,9 @@ namespace spool::passes {
 [[nodiscard]] Graph fold_constants(const Graph& graph);
 /// Only the constants of a few elements, so that patterns can see them and no weight is copied.
 [[nodiscard]] Graph fold_small_constants(const Graph& graph);
+/// Only the constants that are computed in f64 to be rounded, which would otherwise keep the tape
+/// from devices that have no f64.
+[[nodiscard]] Graph fold_rounded_tables(const Graph& graph);
 
 /// Each finds the forms in which exporters spell out one operation.
 [[nodiscard]] Graph recognize_layer_norm(const Graph& graph);

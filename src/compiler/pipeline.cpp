@@ -36,6 +36,7 @@ constexpr Pass kLower[] = {
     {"widen_floats", passes::widen_floats},
     {"simplify", passes::simplify},
     {"pack_weights", passes::pack_weights},
+    {"fold_rounded_tables", passes::fold_rounded_tables, true},
     {"fold_constants", passes::fold_constants},
     {"lower_elementwise", passes::lower_elementwise, true},
     {"fuse_maps", passes::fuse_maps},

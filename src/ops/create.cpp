@@ -99,6 +99,39 @@ Value steps_of(const Range& range) {
                               "the step is 0, or the range has no end");
 }
 
+/// `number(i)` for each i below a count that is known and modest, rounded from f64 as the graph is
+/// written. Then the device need not have that type.
+template <class Number>
+Value tabulated(const Size& count, DType dtype, Number number) {
+  constexpr std::int64_t kLongest = std::int64_t{1} << 20;
+  if (dtype == DType::kF64 || !count.is_constant() || count.value() < 0 || count.value() > kLongest)
+    return {};
+  Tensor table = Tensor::uninitialized(DType::kF64, {count.value()});
+  for (std::int64_t i = 0; i < table.count(); ++i) {
+    store(DType::kF64, table.mutable_bytes(), i,
+          Scalar::of(DType::kF64, number(static_cast<double>(i))));
+  }
+  return constant(convert(table, dtype));
+}
+
+/// start + i step without f64, where that gives the same; otherwise nothing.
+Value without_f64(const Value& i, const Size& offset, double start, double step, DType dtype) {
+  // Halves, quarters and the like are counted as integers.
+  for (double parts = 1; parts <= 0x1p16; parts *= 2) {
+    const auto is_whole = [&](double x) {
+      return x * parts == std::floor(x * parts) && std::abs(x * parts) < 0x1p31;
+    };
+    if (!is_whole(start) || !is_whole(step)) continue;
+    if (dtype != DType::kF32 && (parts > 1 || !is_float(dtype))) break;
+    const Value whole =
+        i * static_cast<std::int64_t>(step * parts) + static_cast<std::int64_t>(start * parts);
+    return cast(whole, dtype) * (1 / parts);
+  }
+  if (!offset.is_constant()) return {};
+  const auto first = static_cast<double>(offset.value());
+  return tabulated(i.size(0), dtype, [&](double at) { return (at + first) * step + start; });
+}
+
 }  // namespace
 
 namespace ops {
@@ -161,6 +194,13 @@ Value arange(const Operand& start, const std::optional<Operand>& stop, const Ope
     Value numbers = options.count ? ops::indices_up_to(*options.count) : steps_of(range);
     if (options.offset != 0) numbers = numbers + ops::as_tensor(options.offset);
 
+    const DType dtype = options.dtype.value_or(range.is_real() ? DType::kF32 : DType::kI64);
+    if (const auto first = known(range.start), stride = known(step);
+        range.is_real() && first && stride && *stride != 0) {
+      if (const Value narrow = without_f64(numbers, options.offset, *first, *stride, dtype))
+        return ops::named(narrow, {options.axis});
+    }
+
     const DType wide = range.is_real() ? DType::kF64 : DType::kI64;
     const auto is = [](const Operand& operand, double number) {
       return operand.value() == nullptr && known(operand) == number;
@@ -168,13 +208,19 @@ Value arange(const Operand& start, const std::optional<Operand>& stop, const Ope
     numbers = cast(numbers, wide);
     if (!is(step, 1)) numbers = numbers * ops::lone(step, wide);
     if (!is(range.start, 0)) numbers = numbers + ops::lone(range.start, wide);
-    const DType dtype = options.dtype.value_or(range.is_real() ? DType::kF32 : DType::kI64);
     return ops::named(cast(numbers, dtype), {options.axis});
   });
 }
 
 Value linspace(double start, double stop, const Size& num, DType dtype, const std::string& axis) {
   return written("linspace", {}, [&] {
+    const Value table = tabulated(num, dtype, [&](double i) {
+      const auto last = static_cast<double>(std::max<std::int64_t>(num.value() - 1, 1));
+      const double number = i == last ? stop : i * ((stop - start) / last) + start;
+      return is_float(dtype) ? number : std::floor(number);
+    });
+    if (table) return ops::named(table, {axis});
+
     const Value steps = ops::indices_up_to(num, DType::kF64);
     const Value last = to_value(max(num - 1, 1), DType::kF64);
     const Value numbers = where(equal(steps, last), stop, steps * ((stop - start) / last) + start);

@@ -18,8 +18,24 @@ std::int64_t largest_result(const Node& node) {
   return largest;
 }
 
+/// The constants that are computed in f64 only to be rounded, and all that they are computed from.
+std::unordered_set<const Node*> rounded_tables(const Graph& graph) {
+  constexpr std::int64_t kLargest = std::int64_t{1} << 22;
+  const auto is_wide = [](const Value& value) { return value.dtype() == DType::kF64; };
+  std::unordered_set<const Node*> tables;
+  const Nodes nodes = in_order(graph);
+  for (const Node* node : Nodes(nodes.rbegin(), nodes.rend())) {
+    if (node->is_constant && std::ranges::any_of(node->inputs, is_wide) &&
+        std::ranges::none_of(node->results(), is_wide) && largest_result(*node) <= kLargest)
+      tables.insert(node);
+    if (!tables.contains(node)) continue;
+    for (const Value& input : node->inputs) tables.insert(&input.node());
+  }
+  return tables;
+}
+
 /// Folds each constant node that `is_worthwhile`, if its inputs are folded.
-Graph fold(const Graph& graph, bool (*is_worthwhile)(const Node&)) {
+Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthwhile) {
   const Readers readers(graph);
   const Nodes nodes = in_order(graph);
   std::unordered_set<const Node*> known;
@@ -64,6 +80,12 @@ Graph fold_constants(const Graph& graph) {
     for (const Value& input : node.inputs) inputs += input.type().count().value();
     return largest_result(node) / primitives::kPanel <= inputs;  // Packing may grow that much.
   });
+}
+
+Graph fold_rounded_tables(const Graph& graph) {
+  const std::unordered_set<const Node*> tables = rounded_tables(graph);
+  if (tables.empty()) return graph;
+  return fold(graph, [&](const Node& node) { return tables.contains(&node); });
 }
 
 Graph fold_small_constants(const Graph& graph) {

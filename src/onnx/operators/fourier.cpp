@@ -28,11 +28,20 @@ Complex product_of(const Complex& a, const Complex& b, Multiply multiply) {
 
 /// exp(-2πi k / n), for integers k.
 Complex roots(const Value& k, const Size& n, DType dtype) {
-  const Value turns = cast(fmod(k, to_value(max(n, 1))), DType::kF64) / to_value(n, DType::kF64);
-  const Value angles = turns * (-2 * std::numbers::pi);
-  return Complex{cos(angles), sin(angles)}.map([&](const Value& part) {
-    // π is rounded, but the zeros at quarter turns are not.
-    const Value table = cast(where(less(abs(part), 1e-15), 0, part), dtype);
+  // Whole quarter turns are taken off as integers, so the zeros are exact, and f32 is enough for
+  // what is left to run time.
+  const Value period = to_value(max(n, 1));
+  const Value fourfold = fmod(k, period) * 4;
+  const Value quarters = ops::div_truncating(fourfold + to_value(n / 2), period);
+  const DType wide = quarters.node().is_constant ? DType::kF64 : dtype;
+  const Value rest =
+      cast(fourfold - quarters * period, wide) / cast(period, wide) * (std::numbers::pi / 2);
+  const auto cosine_after = [&](const Value& turned) {
+    const Value part = where(equal(bitwise_and(turned, 1), 0), cos(rest), 0 - sin(rest));
+    return where(equal(bitwise_and(turned, 2), 0), part, 0 - part);
+  };
+  return Complex{cosine_after(quarters), cosine_after(quarters + 1)}.map([&](const Value& part) {
+    const Value table = cast(part, dtype);
     // Constant folding leaves alone what is so much larger than its inputs.
     return table.node().is_constant ? constant(evaluate_once({table})[0]) : table;
   });
@@ -103,8 +112,9 @@ Complex of_free_length(const Complex& x) {
   const auto parts = [](const Complex& z) { return Values{z.real, z.imaginary}; };
   const auto if_long = [&] {
     // The factors of n are not known, but those of a square are.
-    const Value root = sqrt(to_value(2 * n, DType::kF64));
-    const Size side = max(Trace::measure(cast(ceil(root), DType::kI64)), 1);
+    const Value root = sqrt(to_value(2 * n, DType::kF32));
+    const Size nearest = max(Trace::measure(cast(round(root), DType::kI64)), 1);
+    const Size side = nearest + is_less(nearest * nearest, 2 * n);
     return parts(by_convolution(
         x, side * side, [&](const Complex& z) { return in_two_steps(z, side, side, direct); }));
   };

@@ -13,26 +13,26 @@
 namespace spool::onnx {
 namespace {
 
-/// Coordinates are f64, which keeps a tie between two pixels exact.
-Value real(const Size& size) { return to_value(size, DType::kF64); }
+Value real(const Size& size, DType dtype = DType::kF32) { return to_value(size, dtype); }
 
-/// The elements of a list, as f64 of rank 0. The constant ones are literals even if others are not,
-/// as in the scales [1, 1, h / H, w / W].
+/// The elements of a list, as floats of rank 0. The constant ones are literals even if others are
+/// not, as in the scales [1, 1, h / H, w / W].
 Values elements(const Value& list) {
   of_rank(list, 1);
+  const DType dtype = list.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
   Values all;
   if (list.node().is_constant) {
     const Tensor tensor = list.node().is_literal() ? list.node().tensor : evaluate_once({list})[0];
     for (std::int64_t i = 0; i < tensor.count(); ++i) {
       const Scalar number = load(tensor.dtype(), tensor.bytes(), i);
-      all.push_back(ops::scalar(DType::kF64, number.to_double(tensor.dtype())));
+      all.push_back(ops::scalar(dtype, number.to_double(tensor.dtype())));
     }
   } else if (list.node().is(ops::kConcat)) {
     for (const Value& part : list.node().inputs)
       std::ranges::copy(elements(part), back_inserter(all));
   } else {
     for (std::int64_t i = 0; i < list.size(0).value(); ++i)
-      all.push_back(cast(reshape(ops::narrow(list, 0, i, 1), {}), DType::kF64));
+      all.push_back(cast(reshape(ops::narrow(list, 0, i, 1), {}), dtype));
   }
   return all;
 }
@@ -48,10 +48,15 @@ Ints listed_axes(Call& c) {
 /// What happens to one axis.
 struct Stretch {
   /// The scale is `times / over`, kept apart so that dividing by it rounds only once.
-  Value scale() const { return times / over; }
+  Value scale(DType dtype) const { return cast(times, dtype) / cast(over, dtype); }
+  bool is_by_sizes() const { return !ops::is_filled_with(over, 1); }
+  bool is_constant() const {
+    const auto is_known = [](const Value& value) { return value.node().is_constant; };
+    return from.is_constant() && to.is_constant() &&
+           std::ranges::all_of(Values{times, over, start, end}, is_known);
+  }
   bool changes_nothing() const {
-    const bool is_by_sizes = !ops::is_filled_with(over, 1);
-    return from == to && (is_by_sizes || ops::is_filled_with(times, 1)) &&
+    return from == to && (is_by_sizes() || ops::is_filled_with(times, 1)) &&
            ops::is_filled_with(start, 0) && ops::is_filled_with(end, 1);
   }
 
@@ -61,8 +66,8 @@ struct Stretch {
   Value times;
   Value over;
   /// The region of interest, as shares of the axis.
-  Value start = ops::scalar(DType::kF64, 0);
-  Value end = ops::scalar(DType::kF64, 1);
+  Value start = ops::scalar(DType::kF32, 0);
+  Value end = ops::scalar(DType::kF32, 1);
 };
 
 /// As ONNX Runtime and ONNX's shape inference do it: in f32, where 10 times 0.7 is 7.
@@ -78,7 +83,7 @@ Size scaled_size(const Call& c, const Size& size, const Value& scale) {
       return size * (whole / common) / (kParts / common);
     }
   }
-  return c.size_of(cast(cast(real(size) * scale, DType::kF32), DType::kI64));
+  return c.size_of(cast(real(size) * cast(scale, DType::kF32), DType::kI64));
 }
 
 std::vector<Stretch> by_scales(const Call& c, const Ints& axes, const Values& scales) {
@@ -97,15 +102,18 @@ std::vector<Stretch> by_sizes(const Call& c, const Ints& axes, const Sizes& size
   std::vector<Stretch> all;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Size from = c[0].size(axes[i]);
-    all.push_back({axes[i], from, sizes[i], real(sizes[i]), real(from)});
+    all.push_back({axes[i], from, sizes[i], to_value(sizes[i]), to_value(from)});
   }
   if (policy == "stretch" || all.empty()) return all;
 
-  Value scale = all[0].scale();
-  for (const Stretch& each : all)
-    scale = policy == "not_larger" ? minimum(scale, each.scale()) : maximum(scale, each.scale());
+  const DType dtype = std::ranges::all_of(all, &Stretch::is_constant) ? DType::kF64 : DType::kF32;
+  Value scale = all[0].scale(dtype);
+  for (const Stretch& each : all) {
+    const Value own = each.scale(dtype);
+    scale = policy == "not_larger" ? minimum(scale, own) : maximum(scale, own);
+  }
   for (Stretch& each : all) {
-    each.to = c.size_of(cast(scale * real(each.from) + 0.5, DType::kI64));
+    each.to = c.size_of(cast(scale * real(each.from, dtype) + 0.5, DType::kI64));
     each.times = scale;
     each.over = real(1);
   }
@@ -117,6 +125,15 @@ Value along(const Value& values, std::int64_t axis, std::size_t rank) {
   Sizes sizes = values.sizes();
   sizes.insert(sizes.end(), rank - 1 - static_cast<std::size_t>(axis), 1);
   return reshape(values, sizes);
+}
+
+/// x times / over, of integers and a multiple of a half, as the nearest multiple of a quarter that
+/// is on the same side of every tie between two pixels.
+Value in_quarters(const Value& x, const Value& times, const Value& over) {
+  const Value twice = cast(x * 2, DType::kI64) * times;
+  const Value divisor = maximum(over, 1);
+  const Value halves = ops::div_truncating(twice, divisor);
+  return cast(halves * 2 + sign(twice - halves * divisor), x.dtype()) * 0.25;
 }
 
 /// Resizes one axis after another. The defaults are those of Upsample.
@@ -145,27 +162,32 @@ struct Resampler {
     return is_rounded ? ops::cast_saturating(round(x), dtype) : cast(x, dtype);
   }
 
-  /// Where each pixel of the result lies in the image.
+  /// Where each pixel of the result lies in the image. What is left to run time is in f32, which
+  /// every device has.
   Value coordinates(const Stretch& s) const {
-    const Value i = ops::indices_up_to(s.to, DType::kF64);
-    const auto unscaled = [&](const Value& position) {
-      const Value exact = position * s.over / s.times;
+    const DType dtype = s.is_constant() || c[0].dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
+    const Value i = ops::indices_up_to(s.to, dtype);
+    const auto scaled = [&](const Value& x, const Value& times, const Value& over) {
+      if (mode == "nearest" && is_integer(over.dtype())) return in_quarters(x, times, over);
+      const Value exact = x * cast(times, dtype) / cast(over, dtype);
       // A given scale has been rounded to f32, so a tie is one only to that precision.
-      const bool is_given = mode == "nearest" && ops::is_filled_with(s.over, 1);
-      return is_given ? cast(cast(exact, DType::kF32), DType::kF64) : exact;
+      return mode == "nearest" ? cast(cast(exact, DType::kF32), dtype) : exact;
     };
+    const auto unscaled = [&](const Value& position) { return scaled(position, s.over, s.times); };
     if (transform == "asymmetric") return unscaled(i);
     if (transform == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
 
-    const Value last = real(s.from - 1);
-    const Value steps = real(max(s.to - 1, 1));
-    const Value is_lone = equal(real(s.to), 1);
-    if (transform == "align_corners") return i * last / steps;
+    const Value last = real(s.from - 1, dtype);
+    const Size gaps = max(s.to - 1, 1);
+    const Value is_lone = equal(to_value(s.to), 1);
+    if (transform == "align_corners") return scaled(i, to_value(s.from - 1), to_value(gaps));
     if (transform == "tf_crop_and_resize") {
       const Value step = where(is_lone, 0.5, i);
-      return (s.start * (steps - step) + s.end * step) * last / steps;
+      const Value steps = real(gaps, dtype);
+      return (cast(s.start, dtype) * (steps - step) + cast(s.end, dtype) * step) * last / steps;
     }
-    if (transform == "half_pixel_symmetric") return unscaled(i - real(s.to - 1) / 2) + last / 2;
+    if (transform == "half_pixel_symmetric")
+      return unscaled(i - real(s.to - 1, dtype) / 2) + last / 2;
     const Value centred = unscaled(i + 0.5) - 0.5;
     return transform == "pytorch_half_pixel" ? where(is_lone, 0, centred) : centred;
   }
@@ -175,17 +197,17 @@ struct Resampler {
     if (rounding == "round_prefer_ceil") return floor(at + 0.5);
     if (rounding == "floor") return floor(at);
     if (rounding == "ceil") return ceil(at);
-    return where(less(s.scale(), 1), ceil(at), floor(at));  // Before opset 11.
+    return where(less(s.scale(at.dtype()), 1), ceil(at), floor(at));  // Before opset 11.
   }
 
   /// The weighted sum of the pixels around each coordinate.
   Value blend(const Value& x, const Value& at, const Stretch& s) const {
     const std::int64_t radius = mode == "linear" ? 1 : 2;
-    const Value narrowing = antialias ? minimum(s.scale(), 1) : real(1);
+    const Value narrowing = antialias ? minimum(s.scale(at.dtype()), 1) : real(1, at.dtype());
     // An empty result has the scale 0, and needs no taps.
     const Value span = where(greater(narrowing, 0), ceil(radius / narrowing), 1);
     const Size reach = antialias ? c.size_of(cast(span, DType::kI64)) : radius;
-    const Value offsets = ops::indices_up_to(2 * reach, DType::kF64) - real(reach - 1);
+    const Value offsets = ops::indices_up_to(2 * reach, at.dtype()) - real(reach - 1, at.dtype());
     const Value taps = floor(at) + expand_dims(offsets, {1});
     const Value distances = (taps - at) * narrowing;
     Value weights = mode == "linear" ? linear_weight(distances) : cubic_weight(distances, cubic_a);

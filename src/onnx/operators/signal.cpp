@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numbers>
 
 #include "onnx/operators/families.hpp"
@@ -87,37 +88,58 @@ Replacement convert_stft(Call& c) {
   const Value starts =
       ops::indices_up_to((signal.size(1) - length) / max(step, 1) + 1) * to_value(step);
   const Value places = expand_dims(starts, {1}) + ops::indices_up_to(length);
+  const auto spectra = [&](const Value& x) {
+    const Complex frames = split_parts(x).map([&](const Value& part) {
+      const Value samples = take(part, places, 1);
+      return c.has_input(2) ? samples * cast(of_sizes(c[2], {length}), samples.dtype()) : samples;
+    });
+    return join_parts(forward(frames, c.flag("onesided", true)), frames.real.dtype());
+  };
+  if (signal.dtype() != DType::kF32 || !surely_at_most(length, 32))
+    return cast(spectra(checked), signal.dtype());
   // In f32, a bin of a few terms often cancels to exactly 0, and models divide by it for the phase.
-  const bool is_short = surely_at_most(length, 32);
-  const Complex frames = split_parts(checked).map([&](const Value& part) {
-    const Value samples = take(is_short ? cast(part, DType::kF64) : part, places, 1);
-    return c.has_input(2) ? samples * cast(of_sizes(c[2], {length}), samples.dtype()) : samples;
-  });
-  return join_parts(forward(frames, c.flag("onesided", true)), signal.dtype());
+  // So each third of the mantissa is transformed by itself.
+  const auto leading = [](const Value& x) { return cast(cast(x, DType::kBF16), DType::kF32); };
+  const Value high = leading(checked);
+  const Value middle = leading(checked - high);
+  return spectra(high) + spectra(middle) + spectra(checked - high - middle);
+}
+
+/// What a table is computed in: f64, unless that would be left to run time for a narrower result.
+DType table_type(Call& c) {
+  const auto is_known = [](const Value& input) { return input.node().is_constant; };
+  const bool is_wide = c.dtype("output_datatype", DType::kF32) == DType::kF64;
+  return is_wide || std::ranges::all_of(c.inputs(), is_known) ? DType::kF64 : DType::kF32;
 }
 
 /// a - b cos(θ) + d cos(2θ), over one turn.
 Value cosine_window(Call& c, double a, double b, double d) {
   const Size size = c.size(0);
   const Size period = c.flag("periodic", true) ? size : size - 1;
-  const Value angles = ops::indices_up_to(size, DType::kF64) * (2 * std::numbers::pi) /
-                       to_value(period, DType::kF64);
-  return cast(a - cos(angles) * b + cos(angles * 2) * d, c.dtype("output_datatype", DType::kF32));
+  const DType dtype = table_type(c);
+  // In terms of sin²(θ / 2) nothing cancels near the ends.
+  const Value places = ops::indices_up_to(size, dtype);
+  const Value whole = to_value(period, dtype);
+  const Value sine = sin(minimum(places, whole - places) * std::numbers::pi / whole);
+  const Value s = sine * sine;
+  return cast((s * (8 * d) + (2 * b - 8 * d)) * s + (a - b + d),
+              c.dtype("output_datatype", DType::kF32));
 }
 
 Replacement convert_mel_weight_matrix(Call& c) {
   const Size bands = c.size(0);
-  const auto number = [&](std::size_t input) { return cast(lone_element(c[input]), DType::kF64); };
+  const DType dtype = table_type(c);
+  const auto number = [&](std::size_t input) { return cast(lone_element(c[input]), dtype); };
   // The mel scale, but for a factor that cancels.
   const Value lowest = log1p(number(3) / 700);
-  const Value step = (log1p(number(4) / 700) - lowest) / to_value(bands + 2, DType::kF64);
-  const Value hertz = expm1(ops::indices_up_to(bands + 2, DType::kF64) * step + lowest) * 700;
+  const Value step = (log1p(number(4) / 700) - lowest) / to_value(bands + 2, dtype);
+  const Value hertz = expm1(ops::indices_up_to(bands + 2, dtype) * step + lowest) * 700;
   const Value edges = floor((number(1) + 1) * hertz / number(2));
   const Value left = ops::narrow(edges, 0, 0, bands);
   const Value peak = ops::narrow(edges, 0, 1, bands);
   const Value right = ops::narrow(edges, 0, 2, bands);
 
-  const Value bins = expand_dims(ops::indices_up_to(c.size(1) / 2 + 1, DType::kF64), {1});
+  const Value bins = expand_dims(ops::indices_up_to(c.size(1) / 2 + 1, dtype), {1});
   const Value slope = where(less(bins, peak), (bins - left) / maximum(peak - left, 1),
                             (right - bins) / maximum(right - peak, 1));
   return cast(where(equal(bins, peak), 1, relu(slope)), c.dtype("output_datatype", DType::kF32));

@@ -75,6 +75,19 @@ std::optional<Size> whole_number(const Call& c, Value number) {
   return known ? std::optional(known->front()) : std::nullopt;
 }
 
+/// span / step rounded up, as i64. The remainder is exact where a quotient of floats is not.
+Value steps_within(const Value& span, const Value& step) {
+  const Value is_stuck = equal(step, 0);
+  const Value stride = where(is_stuck, 1, step);
+  const Value rest = fmod(span, stride);
+  const Value whole = is_float(span.dtype())
+                          ? round((where(isinf(span), span, span - rest)) / stride)
+                          : ops::div_truncating(span, stride);
+  const Value has_part = where(less(stride, 0), less(rest, 0), greater(rest, 0));
+  const Value steps = ops::cast_saturating(whole + cast(has_part, whole.dtype()), DType::kI64);
+  return where(logical_and(is_stuck, greater(span, 0)), INT64_MAX, steps);
+}
+
 Replacement convert_range(Call& c) {
   c.ignore("stash_type");  // Narrow floats are always computed in f32.
   const Value start = ops::widened(reshape(c[0], {}));
@@ -87,12 +100,13 @@ Replacement convert_range(Call& c) {
   if (first && last && stride && stride->is_constant() && *stride != INT64_MIN) {
     count = steps_between(c, *first, *last, stride->value());
   } else {
-    const Value steps = ceil(cast(end - start, DType::kF64) / cast(step, DType::kF64));
-    count = max(c.size_of(ops::cast_saturating(steps, DType::kI64)), 0);
+    count = max(c.size_of(steps_within(end - start, step)), 0);
   }
   const Value steps = ops::require(
       ops::indices_up_to(count, start.dtype()),
-      {first && last && stride ? 1 : is_less(count, kEndless), 1, "the range has no end"});
+      {first && last && stride && stride->is_constant() && *stride != 0 ? 1
+                                                                        : is_less(count, kEndless),
+       1, "the range has no end"});
   return cast(steps * step + start, c[0].dtype());
 }
 
