@@ -156,15 +156,34 @@ class Variant {
     std::size_t axis;
   };
 
+  struct Uploaded {
+    std::weak_ptr<const void> storage;
+    DeviceTensor copy;
+  };
+
   struct Input {
     const Type* type;
     Names names;
     nb::object dtype;
     std::vector<Place> like;  ///< For each axis whose size is free, the first that has that size.
+    mutable Uploaded last{};
   };
 
   static Names names_of(const Type& type) {
     return ops::has_names(type.axes) ? ops::names_of(type.axes) : Names();
+  }
+
+  /// A device with memory of its own keeps the last tensor that each input was given, so that a
+  /// module's weights go there once.
+  DeviceTensor upload_once(const Tensor& tensor, const Input& input) const {
+    Uploaded& last = input.last;
+    const auto storage = last.storage.lock();
+    if (storage != nullptr && storage == tensor.storage() && last.copy.dtype == tensor.dtype() &&
+        last.copy.shape == tensor.shape())
+      return last.copy;
+    DeviceTensor copy = machine_.device().upload(tensor);
+    if (copy.buffer.get() != tensor.bytes()) last = {tensor.storage(), copy};
+    return copy;
   }
 
   /// Appends a leaf, if it fits the next input. `type` is int, float, or None for a tensor.
@@ -176,8 +195,7 @@ class Variant {
     }
     const Input& input = inputs_[call.values.size()];
     const auto push = [&](const Tensor& tensor, bool is_immutable = false) {
-      call.values.push_back(is_immutable ? machine_.device().upload(tensor)
-                                         : machine_.lend(tensor));
+      call.values.push_back(is_immutable ? upload_once(tensor, input) : machine_.lend(tensor));
       call.elements += tensor.count();
       return fits(input, call.values);
     };

@@ -3,6 +3,8 @@
 
 #include "bindings.hpp"
 #include "cli/cli.hpp"
+#include "devices/gpu/context.hpp"
+#include "devices/registry.hpp"
 
 namespace spool::python {
 namespace {
@@ -15,15 +17,30 @@ int run_command(const std::vector<nb::bytes>& arguments) {
   return without_gil([&] { return cli::main(static_cast<int>(argv.size()), argv.data()); });
 }
 
+nb::dict gpu_counters() {
+  const gpu::Counters& counters = gpu::counters();
+  nb::dict all;
+  all["shaders_compiled"] = counters.shaders_compiled.load();
+  all["submissions"] = counters.submissions.load();
+  all["reads"] = counters.reads.load();
+  all["bytes_read"] = counters.bytes_read.load();
+  all["bytes_written"] = counters.bytes_written.load();
+  return all;
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
+  // Tensors that another library still holds when Python ends are no fault of the user's.
+  nb::set_leak_warnings(false);
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "spool";
   error.attr("__doc__") = "Every refusal. The message names the cause.";
 
   module.attr("__version__") = spool_version();
   module.def("devices", &devices, "The devices that work on this machine.");
+  module.def("check_device", [](const std::string& name) { open_device(name, 1); });
+  module.def("gpu_counters", &gpu_counters, "What the GPUs have done in this process so far.");
   module.def("run_command", &run_command);
   bind_size(module);
   bind_tensor(module);

@@ -19,6 +19,7 @@ from spool._core import (
     Tensor,
     __version__,
     devices,
+    gpu_counters,
 )
 from spool._jit import jit
 from spool._onnx_runtime import (
@@ -67,6 +68,7 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "gpu_counters",
     "grad",
     "host_call",
     "jit",

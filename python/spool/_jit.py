@@ -377,8 +377,11 @@ def jit(  # type: ignore[misc]
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
     if any(not isinstance(number, int) or number < 0 for number in numbers):
         raise Error(f"jit: static_argnums must be positions, from 0, not {static_argnums!r}")
-    if device is not None and device not in _core.devices():
-        raise Error(f"jit: there is no device {device!r}; there are {_core.devices()}")
+    if device is not None:
+        try:
+            _core.check_device(device)
+        except Error as error:
+            raise Error(f"jit: {error}") from None
 
     def wrap(given: Any) -> Any:
         if not callable(given):

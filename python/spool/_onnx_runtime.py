@@ -72,7 +72,8 @@ class InferenceSession(Session):
     Args:
         path_or_bytes: What `Session` takes.
         sess_options: Spool's or ONNX Runtime's.
-        providers: The first that Spool has is used; with none of them, the CPU.
+        providers: The first that is available is used, on the adapter that its `device_id`
+            gives. By default, the CPU.
         provider_options: Ignored.
         state: As `Session` takes it.
     """
@@ -109,9 +110,22 @@ class InferenceSession(Session):
 
 
 def device_for(providers: Providers | None) -> str:
-    devices = {PROVIDERS[device]: device for device in _core.devices()}
-    names = (entry if isinstance(entry, str) else entry[0] for entry in providers or ())
-    return next((devices[name] for name in names if name in devices), "cpu")
+    devices = {provider: device for device, provider in PROVIDERS.items()}
+    absent = []
+    for entry in providers or [PROVIDERS["cpu"]]:
+        name, options = (entry, None) if isinstance(entry, str) else entry
+        if name not in devices:
+            absent.append(f"{name}: Spool has no such provider")
+            continue
+        adapter = int(options.get("device_id", 0)) if isinstance(options, Mapping) else 0
+        device = f"{devices[name]}:{adapter}" if adapter else devices[name]
+        try:
+            _core.check_device(device)
+        except _core.Error as error:
+            absent.append(f"{name}: {error}")
+        else:
+            return device
+    raise _core.Error("\n  ".join(["none of the providers is available:", *absent]))
 
 
 def get_available_providers() -> list[str]:
@@ -124,7 +138,7 @@ def get_all_providers() -> list[str]:
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if "cuda" in _core.devices() else "CPU"
 
 
 def set_default_logger_severity(level: int) -> None:

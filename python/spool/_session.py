@@ -5,7 +5,12 @@ from spool import _core
 from spool._compile import Model, entries, source_of
 from spool._tracing import Function
 
-PROVIDERS = {"cpu": "CPUExecutionProvider", "reference": "ReferenceExecutionProvider"}
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "reference": "ReferenceExecutionProvider",
+    "webgpu": "WebGpuExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+}
 """The name of each device, in ONNX Runtime's manner."""
 
 
@@ -68,7 +73,7 @@ class Session(_core.Session):
         self._bind(name, function)
 
     def get_providers(self) -> list[str]:
-        return [PROVIDERS[self._device]]
+        return [PROVIDERS[self._device.partition(":")[0]]]
 
     def get_modelmeta(self) -> ModelMetadata:
         rest = self.metadata

@@ -35,7 +35,11 @@ class BackendRep(base.BackendRep):
 
 def supports_device(device: str) -> bool:
     """ONNX's "CPU" or "CUDA:0", or one of `spool.devices()`."""
-    return _device(device) in _core.devices()
+    try:
+        _core.check_device(_device(device))
+    except _core.Error:
+        return False
+    return True
 
 
 def is_compatible(model: Model, device: str = "CPU", **kwargs: Any) -> bool:

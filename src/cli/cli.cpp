@@ -87,8 +87,9 @@ Status complain(Status status, const std::string& message) {
 }
 
 Status parse_and_run(int argc, char** argv) {
-  const std::array commands{compile_command(), run_command(), info_command(),     verify_command(),
-                            bench_command(),   dis_command(), operators_command()};
+  const std::array commands{compile_command(), run_command(),      info_command(),
+                            verify_command(),  bench_command(),    dis_command(),
+                            devices_command(), operators_command()};
   CLI::App app("Compiles models to tapes, and runs and trains them.", "spool");
   app.set_version_flag("--version", fmt::format("spool {}", spool_version()));
   app.require_subcommand(0, 1);

@@ -60,6 +60,7 @@ Command make_command(std::string name, std::string summary) {
 
 Command bench_command();
 Command compile_command();
+Command devices_command();
 Command dis_command();
 Command info_command();
 Command operators_command();

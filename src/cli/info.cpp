@@ -9,6 +9,8 @@
 #include "core/text.hpp"
 #include "inspect/summary.hpp"
 #include "onnx/source.hpp"
+#include "vm/handles.hpp"
+#include "vm/refusals.hpp"
 
 namespace spool::cli {
 namespace {
@@ -161,12 +163,14 @@ Json refusal_json(const std::string& message, const std::string& path) {
 
 struct Info {
   std::string model;
+  std::string device;
   Dims dims;
   bool json = false;
 
   Options options() {
     return {model_option(model),
             {"--dim", "NAME=SIZE", &dims, "A free size to measure the workspace at (default: 1)"},
+            {"--device", "NAME", &device, "List what this device refuses; it need not be present"},
             json_option(json)};
   }
 
@@ -179,6 +183,7 @@ struct Info {
     try {
       tape = source.compile(parsed, {});
     } catch (const NeedsBinding& needs) {
+      if (!device.empty()) refuse(needs);
       return print_unbound(ModelSession(path), needs, json);
     } catch (const Error& error) {
       if (json) print_json(refusal_json(error.what(), model));
@@ -189,13 +194,22 @@ struct Info {
 
   void describe(const Tape& tape) const {
     check_dims(tape.functions(), dims);
+    std::vector<std::string> refused;
+    if (!device.empty()) refused = vm::refusals(tape.handle()->module->program(), device);
     const TapeSummary summary = summarize(tape);
     Workspaces workspaces;
     for (const FunctionSummary& function : summary.functions) {
       workspaces[function.signature.name] = measure_workspace(tape, function.signature, dims);
     }
-    if (json) return print_json(tape_json(summary, workspaces));
+    if (json) {
+      Json report = tape_json(summary, workspaces);
+      if (!device.empty()) report["device"] = {{"name", device}, {"refuses", refused}};
+      return print_json(report);
+    }
     print_text(summary, workspaces);
+    if (device.empty()) return;
+    fmt::print("\ndevice {} refuses{}\n", device, refused.empty() ? " nothing" : "");
+    for (const std::string& line : refused) fmt::print("  {}\n", line);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "devices/registry.hpp"
 #include "vm/handles.hpp"
+#include "vm/refusals.hpp"
 
 namespace {
 
@@ -217,8 +218,10 @@ spool_status spool_session_create(const spool_tape* tape, const spool_session_op
         fail("the state {} is given twice", quote(output));
       }
     }
-    auto device = spool::open_device(given.device != nullptr ? given.device : "cpu", given.threads);
-    *session = new spool_session(*required(tape, "the tape"), std::move(device), limits, state);
+    const char* name = given.device != nullptr ? given.device : "cpu";
+    auto device = spool::open_device(name, given.threads);
+    spool::vm::check_runs_on(required(tape, "the tape")->module->program(), name);
+    *session = new spool_session(*tape, std::move(device), limits, state);
   });
 }
 

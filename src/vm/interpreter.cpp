@@ -35,6 +35,19 @@ std::string describe_use(const tape::Program& program, const Frame& frame) {
   return "function " + quote(function.signature.name);
 }
 
+/// A tensor of just that element, made on the device.
+DeviceTensor copy_element(Device& device, const DeviceTensor& tensor, std::int64_t index) {
+  static const Kernel kernel{&primitives::kCopy};
+  const std::unique_ptr<Plan> plan =
+      device.plan({{{Slot::Role::kInput, tensor.dtype, tensor.shape, nullptr, 0},
+                    {Slot::Role::kOutput, tensor.dtype, {1}, nullptr, 1}},
+                   {{&kernel, {{0, View{index, {1}, {1}}}}, {}, {1}}}});
+  DeviceTensor element{tensor.dtype, {1}, device.allocate(byte_size(tensor.dtype))};
+  plan->execute(std::array{tensor.buffer.get(), element.buffer.get()},
+                device.allocate(plan->workspace_bytes()).get());
+  return element;
+}
+
 }  // namespace
 
 void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
@@ -191,9 +204,14 @@ void Interpreter::run_list_instruction(const Instruction& instruction) {
 }
 
 std::int64_t Interpreter::read_integer(const DeviceTensor& tensor, std::int64_t index) {
-  const Tensor host = state_.device->download(tensor);
-  if (index < 0 || index >= host.count()) fail("{} has no element {} to read", host, index);
-  const std::int64_t value = load(host.dtype(), host.bytes(), index).integer();
+  constexpr std::int64_t kLongestDownload = 16384;
+  if (index < 0 || index >= element_count(tensor.shape))
+    fail("{}{} has no element {} to read", tensor.dtype, tensor.shape, index);
+  Device& device = *state_.device;
+  const Tensor host = device.download(index < kLongestDownload
+                                          ? DeviceTensor{tensor.dtype, {index + 1}, tensor.buffer}
+                                          : copy_element(device, tensor, index));
+  const std::int64_t value = load(host.dtype(), host.bytes(), host.count() - 1).integer();
   if (host.dtype() == DType::kU64 && value < 0) fail("an integer that is read overflows 64 bits");
   return value;
 }

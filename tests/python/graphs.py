@@ -9,7 +9,7 @@ from onnx import ValueInfoProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import spool
-from support import assert_close, normal
+from support import GPUS, assert_close, devices_for, normal
 
 MICROSOFT = "com.microsoft"
 
@@ -63,11 +63,13 @@ class Graph:
         return helper.make_model(self.proto(outputs), opset_imports=opsets, ir_version=11)
 
 
-def every_way(model, feeds):
+def every_way(model, feeds, sampled):
     """The results with the passes on and off, on each device, each after its description."""
     for optimize in (True, False):
         tape = spool.compile(model, optimize=optimize)
-        for device in spool.devices():
+        for device in devices_for(model, sampled):
+            if sampled and not optimize and device in GPUS:
+                continue
             yield f"{device}, {optimize=}", spool.Session(tape, device=device).run(None, feeds)
 
 
@@ -83,10 +85,10 @@ def by_onnx(model, feeds):
     return ReferenceEvaluator(model).run(None, feeds)
 
 
-def assert_all_ways_give(model, feeds, expected, tolerance=1e-5):
+def assert_all_ways_give(model, feeds, expected, tolerance=1e-5, sampled=False):
     """Types and shapes must be the same, and NaN in the same places. The tolerance is a share of
     each element plus 1; integers have none."""
-    for way, results in every_way(model, feeds):
+    for way, results in every_way(model, feeds, sampled):
         for ours, theirs in zip(results, map(np.asarray, expected), strict=True):
             bound = tolerance if theirs.dtype.kind == "f" else 0
             np.testing.assert_allclose(ours, theirs, bound, bound, err_msg=way, strict=True)
@@ -131,7 +133,7 @@ class Node:
 
     def check(self):
         model, feeds = self.build()
-        assert_all_ways_give(model, feeds, self.oracle(model, feeds), self.tolerance)
+        assert_all_ways_give(model, feeds, self.oracle(model, feeds), self.tolerance, sampled=True)
 
     def check_float16(self):
         """The node in float16 gives float16, and nearly what it gives in float32."""

@@ -1,16 +1,20 @@
 """Small ONNX models, the built programs, and comparisons with ONNX Runtime."""
 
+import os
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper, parser
+from onnx import TensorProto, helper, numpy_helper, parser
 
 import spool
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "build" / "release" / "bin"
+GPUS = [device for device in spool.devices() if device not in ("cpu", "reference")]
+NO_F64 = "WebGPU has no f64"
 
 
 def model(text, **weights):
@@ -29,6 +33,30 @@ def identity(dtype, rank, name="x"):
     proto.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", element, sizes))
     proto.graph.node[0].input[0] = name
     return proto
+
+
+def uses_f64(proto):
+    """Whether any tensor, port or attribute in a part of a model names the type."""
+    if getattr(proto, "name", "") in ("to", "dtype", "output_datatype", "softmax_precision"):
+        return getattr(proto, "i", 0) == TensorProto.DOUBLE
+    for field, value in proto.ListFields():
+        if field.name in ("elem_type", "data_type") and value == TensorProto.DOUBLE:
+            return True
+        parts = [value] if hasattr(value, "ListFields") else value
+        if field.message_type and any(map(uses_f64, parts)):
+            return True
+    return False
+
+
+def devices_for(proto, sampled=False):
+    """Those here that have the model's types. Compiling for a GPU is slow, so those take only one
+    in four of the `sampled` models, unless $SPOOL_TEST_ALL_ON_GPUS is set."""
+    if isinstance(proto, Path):
+        return spool.devices()
+    is_spared = sampled and zlib.crc32(proto.SerializeToString()) % 4 != 0
+    lacking = ["webgpu"] if uses_f64(proto) else []
+    left_out = GPUS if is_spared and not os.getenv("SPOOL_TEST_ALL_ON_GPUS") else lacking
+    return [device for device in spool.devices() if device not in left_out]
 
 
 def normal(*shape, seed=0):

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import spool
-from support import assert_close, model, normal, onnx_runtime, random_weights
+from support import assert_close, devices_for, model, normal, onnx_runtime, random_weights
 
 
 def floats(*values):
@@ -53,8 +53,9 @@ class Case:
         """With all but the first input constant, then with all of them fed; with free sizes too."""
         first = {"x0": self.inputs["x0"]}
         for fed, free in (first, False), (first, True), (self.inputs, True):
-            for device in spool.devices() if fed is self.inputs else ["cpu"]:
-                yield spool.Session(self.model(fed, free), device=device).run(None, fed)
+            proto = self.model(fed, free)
+            for device in devices_for(proto, sampled=True) if fed is self.inputs else ["cpu"]:
+                yield spool.Session(proto, device=device).run(None, fed)
 
     def check(self, expected, tolerance=1e-5):
         for actual in self.results():

@@ -320,7 +320,7 @@ def test_the_usual_lines_of_a_program_for_onnx_runtime():
         options.intra_op_threads = 1
 
     session = spool.InferenceSession(model("m (float[n] x) => (y) { y = Neg(x) }"), options)
-    session.set_providers(["CUDAExecutionProvider", "CPUExecutionProvider"])
+    session.set_providers(["TensorrtExecutionProvider", "CPUExecutionProvider"])
     assert session.get_inputs()[0].shape == [2]
     [y] = session.run(None, {"x": np.float32([1, 2])}, spool.RunOptions())
     assert y.tolist() == [-1, -2]

@@ -8,6 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 import spool
+from support import NO_F64, uses_f64
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
@@ -27,6 +28,8 @@ EXCEPTIONS = {
     "training_dropout_default_mask": NUMPY_MASK,
     "training_dropout_mask": NUMPY_MASK,
 }
+WIDE_POWER = "an integer to a fractional power is computed in f64, which holds it exactly"
+WEBGPU_EXCEPTIONS = {"pow_types_int32_float32": WIDE_POWER, "pow_types_int64_float32": WIDE_POWER}
 
 
 def is_in_scope(graph):
@@ -44,8 +47,12 @@ CASES = [
 ]
 
 
+def name_of(folder):
+    return folder.name.removeprefix("test_")
+
+
 def as_parameter(folder):
-    name = folder.name.removeprefix("test_")
+    name = name_of(folder)
     marks = [pytest.mark.xfail(reason=EXCEPTIONS[name], strict=True)] if name in EXCEPTIONS else []
     return pytest.param(folder, id=name, marks=marks)
 
@@ -93,7 +100,12 @@ def test_case(folder, prepare, device):
         weights = {tensor.name for tensor in proto.graph.initializer}
         names = [port.name for port in proto.graph.input if port.name not in weights]
         inputs = prepare(proto, dict(zip(names, read(data, "input"), strict=True)))
-        outputs = spool.Session(proto, device=device).run(None, inputs)
+        try:
+            outputs = spool.Session(proto, device=device).run(None, inputs)
+        except spool.Error as error:
+            if NO_F64 in str(error) and (uses_f64(proto) or name_of(folder) in WEBGPU_EXCEPTIONS):
+                return
+            raise
         for actual, expected in zip(outputs, read(data, "output"), strict=True):
             assert_matches(actual, expected)
 
@@ -101,3 +113,10 @@ def test_case(folder, prepare, device):
 def test_no_case_is_lost():
     assert len(CASES) == 1798
     assert len(EXCEPTIONS) <= 0.02 * len(CASES)
+
+
+def test_webgpu_is_excused_from_few_cases():
+    passing = [folder for folder in CASES if name_of(folder) not in EXCEPTIONS]
+    narrow = {name_of(case) for case in passing if not uses_f64(onnx.load(case / "model.onnx"))}
+    assert WEBGPU_EXCEPTIONS.keys() <= narrow
+    assert len(WEBGPU_EXCEPTIONS) <= 0.05 * len(narrow)

@@ -1,6 +1,7 @@
 """Walks the tables in operations/: each row at once and under `jit`, on each device."""
 
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import operations
 import spool
 from generator.__main__ import ROOT, committed_files
 from generator.headers import read_library
+from support import GPUS, NO_F64
 
 CASES = [
     case
@@ -78,6 +80,24 @@ def test_with_free_sizes(case, device):
         return getattr(spool, case.operation)(*args, **kwargs)
 
     check(case, spool.jit(call)(*arrays_in((case.args, case.kwargs))))
+
+
+@each_case
+@pytest.mark.parametrize("gpu", GPUS)
+def test_on_a_gpu(case, gpu):
+    try:
+        with spool.on_device(gpu):
+            results = getattr(spool, case.operation)(*case.args, **case.kwargs)
+    except spool.Error as error:
+        if NO_F64 in str(error) and re.search("f64|float64", describe(case)):
+            return
+        raise
+    check(case, results)
+
+
+def describe(case):
+    given = (case.args, case.kwargs)
+    return repr([given, [array.dtype for array in arrays_in(given)]])
 
 
 def test_every_opcode_has_an_operation_with_a_case():

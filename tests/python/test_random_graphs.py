@@ -423,4 +423,4 @@ def generate(seed):
 def test_random_graph(seed):
     model, feeds, expected = generate(seed)
     print(printer.to_text(model))
-    assert_all_ways_give(model, feeds, expected, tolerance=1e-3)
+    assert_all_ways_give(model, feeds, expected, tolerance=1e-3, sampled=True)
