@@ -1,12 +1,18 @@
-// Compares every scalar operator and cast, on every element type and SIMD target, with the
+// Compares every scalar operator and cast, on every element type, SIMD target and GPU, with the
 // reference: element by element, on the values where loops go wrong.
 #include <hwy/targets.h>
 
 #include <cmath>
 #include <limits>
+#include <map>
 
+#include "core/narrow_float.hpp"
+#include "devices/gpu/gpu_device.hpp"
+#include "devices/gpus.hpp"
 #include "ops/elementwise.hpp"
+#include "support/emulated_cuda.hpp"
 #include "support/tensors.hpp"
+#include "vm/handles.hpp"
 
 namespace spool::testing {
 namespace {
@@ -28,26 +34,38 @@ std::vector<Scalar> awkward_values(DType dtype) {
   return values;
 }
 
+Tensor tensor_of_scalars(DType dtype, const std::vector<Scalar>& values) {
+  Tensor elements = Tensor::uninitialized(dtype, {std::ssize(values)});
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    store(dtype, elements.mutable_bytes(), static_cast<std::int64_t>(i), values[i]);
+  }
+  return elements;
+}
+
+/// Adds the operator on two inputs of the type as a result, if it takes them.
+bool add_result(Expression& body, const ScalarOpInfo& op, DType dtype) {
+  if (op.typing == Typing::kLeaf || op.typing == Typing::kCast) return false;
+  Step step{.op = op.op};
+  try {
+    step.dtype = result_dtype(op.op, op.arity == 3 ? std::vector{DType::kBool, dtype, dtype}
+                                                   : std::vector(op.arity, dtype));
+  } catch (const Error&) {
+    return false;
+  }
+  for (std::size_t i = 0; i < op.arity; ++i)
+    step.operands[i] = body.add_leaf(ScalarOp::kInput, dtype, i % 2);
+  if (op.arity == 3)
+    step.operands[0] = body.add({ScalarOp::kCast, DType::kBool, {step.operands[1]}});
+  body.results.push_back(body.add(step));
+  return true;
+}
+
 /// Each operator that takes the type, each cast from it, and the powers that are multiplied out.
 std::vector<NamedValue> all_steps(const Value& a, const Value& b) {
   std::vector<NamedValue> results;
   for (const ScalarOpInfo& op : scalar_ops()) {
-    if (op.typing == Typing::kLeaf || op.typing == Typing::kCast) continue;
-    const Values inputs = op.arity == 3 ? Values{cast(b, DType::kBool), a, b} : Values{a, b};
-    Expression body;
-    Step step{.op = op.op};
-    std::vector<DType> dtypes;
-    for (std::size_t i = 0; i < op.arity; ++i) {
-      dtypes.push_back(inputs[i].dtype());
-      step.operands[i] = body.add_leaf(ScalarOp::kInput, dtypes[i], i);
-    }
-    try {
-      step.dtype = result_dtype(op.op, dtypes);
-    } catch (const Error&) {
-      continue;
-    }
-    body.results = {body.add(step)};
-    results.push_back({std::string(op.name), ops::map(body, inputs, {a.size(0), b.size(0)})});
+    if (Expression body; add_result(body, op, a.dtype()))
+      results.push_back({std::string(op.name), ops::map(body, {a, b}, {a.size(0), b.size(0)})});
   }
   for (const DTypeInfo& to : kDTypes) {
     results.push_back(
@@ -56,6 +74,61 @@ std::vector<NamedValue> all_steps(const Value& a, const Value& b) {
   if (info(a.dtype()).bits >= 8 && a.dtype() != DType::kBool) {
     for (const int power : {3, 4})
       results.push_back({"power " + std::to_string(power), pow(a, power)});
+  }
+  return results;
+}
+
+/// The step that is one of `choices`, by the position along the first axis.
+std::uint16_t add_choice(Expression& body, std::vector<std::uint16_t> choices) {
+  const std::uint16_t position = body.add_leaf(ScalarOp::kIndex, DType::kI64, 0);
+  for (std::size_t bit = 1; bit < choices.size(); bit *= 2) {
+    const std::uint16_t mask = body.add_leaf(ScalarOp::kConstant, DType::kI64, bit);
+    const std::uint16_t masked = body.add({ScalarOp::kAnd, DType::kI64, {position, mask}});
+    const std::uint16_t is_set = body.add({ScalarOp::kCast, DType::kBool, {masked}});
+    for (std::size_t i = 0; i + bit < choices.size(); i += 2 * bit) {
+      choices[i] = body.add({ScalarOp::kSelect,
+                             body.steps[choices[i]].dtype,
+                             {is_set, choices[i + bit], choices[i]}});
+    }
+  }
+  return choices[0];
+}
+
+/// The operators and casts as the planes of a few results, since a GPU takes long to compile each
+/// launch and each store. A step that changes the type is widened to i64 or to `widest_float`.
+std::vector<NamedValue> all_steps_in_planes(const Value& a, const Value& b, DType widest_float) {
+  Expression body;
+  std::vector<std::string> names;
+  for (const ScalarOpInfo& op : scalar_ops()) {
+    if (add_result(body, op, a.dtype())) names.emplace_back(op.name);
+  }
+  for (const DTypeInfo& to : kDTypes) {
+    if (to.name == "f64" && widest_float != DType::kF64) continue;
+    const std::uint16_t first = body.add_leaf(ScalarOp::kInput, a.dtype(), 0);
+    body.results.push_back(body.add({ScalarOp::kCast, *find_dtype(to.name), {first}}));
+    names.push_back("to " + std::string(to.name));
+  }
+
+  struct Planes {
+    std::vector<std::uint16_t> steps;
+    std::vector<std::string> names;
+  };
+  std::map<DType, Planes> by_type;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    DType type = body.result_dtype(i);
+    if (type != a.dtype()) type = is_float(type) ? widest_float : DType::kI64;
+    by_type[type].steps.push_back(body.add({ScalarOp::kCast, type, {body.results[i]}}));
+    by_type[type].names.push_back(names[i]);
+  }
+  body.results.clear();
+  for (const auto& [type, planes] : by_type) body.results.push_back(add_choice(body, planes.steps));
+
+  const Value all = ops::map(body, {a, b}, {std::ssize(names), a.size(0), b.size(0)});
+  std::vector<NamedValue> results;
+  for (std::size_t result = 0; const auto& [type, planes] : by_type) {
+    const Values each = unstack(all.node().result(result++), 0);
+    for (std::size_t i = 0; i < planes.names.size(); ++i)
+      results.push_back({planes.names[i], each[i]});
   }
   return results;
 }
@@ -73,47 +146,105 @@ bool agrees(std::string_view name, DType dtype, Scalar actual, Scalar expected) 
   return got == wanted || std::abs(got - wanted) <= share * std::abs(wanted) + least;
 }
 
-class Steps : public ::testing::TestWithParam<std::size_t> {};
-
-TEST_P(Steps, AgreeWithTheReferenceOnAwkwardValues) {
-  const auto dtype = static_cast<DType>(GetParam());
-  const std::vector<Scalar> values = awkward_values(dtype);
-  const std::int64_t count = std::ssize(values);
-  Tensor elements = Tensor::uninitialized(dtype, {count});
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    store(dtype, elements.mutable_bytes(), static_cast<std::int64_t>(i), values[i]);
+/// Runs steps on every pair of the type's awkward values.
+class Steps : public ::testing::TestWithParam<std::size_t> {
+ protected:
+  NamedTensors run(const Tape& tape, const std::string& device) const {
+    return Session(tape, {.device = device}).run(inputs);
   }
-  const Type row = Type::of(dtype, {count});
-  const Values x{input("a", row), input("b", row)};
-  const Tape tape = compile({x, all_steps(expand_dims(x[0], {1}), x[1])});
-  const NamedTensors inputs{{"a", elements}, {"b", elements}};
+  Graph in_planes(DType widest_float) const {
+    return {{a, b}, all_steps_in_planes(expand_dims(a, {1}), b, widest_float)};
+  }
 
-  const NamedTensors expected = Session(tape, {.device = "reference"}).run(inputs);
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    const NamedTensors actual = Session(tape, {.device = "cpu"}).run(inputs);
-    hwy::SetSupportedTargetsForTest(0);
-    for (const auto& [name, wanted] : expected) {
-      const Tensor& computed = actual.get(name);
+  void expect_agreement(const NamedTensors& actual, bool is_gpu) const {
+    for (const auto& [name, computed] : actual) {
+      const Tensor& wanted = expected.get(name);
       if (has_same_bits(computed, wanted)) continue;
       const DType type = wanted.dtype();
-      const std::int64_t width = wanted.count() / count;
-      for (std::int64_t i = 0; i < wanted.count(); ++i) {
-        const Scalar got = load(type, computed.bytes(), i);
-        if (agrees(name, type, got, load(type, wanted.bytes(), i))) continue;
-        ADD_FAILURE() << hwy::TargetName(target) << ": " << name << " of "
+      const std::int64_t width = computed.count() / elements.count();
+      for (std::int64_t i = 0; i < computed.count(); ++i) {
+        const Scalar got = load(computed.dtype(), computed.bytes(), i);
+        const Scalar exact = load(type, wanted.bytes(), i * wanted.count() / computed.count());
+        if (agrees(name, type, got, exact)) continue;
+        // A GPU computes in f32, where a tiny result is 0, which this type lacks.
+        if (is_gpu && type == DType::kF8E8M0 && exact.real() == lowest(type) &&
+            std::isnan(got.real()))
+          continue;
+        ADD_FAILURE() << name << " of "
                       << to_string(load(dtype, elements.bytes(), i / width), dtype) << " and "
                       << to_string(load(dtype, elements.bytes(), i % width), dtype) << " is "
-                      << to_string(got, type) << ", not "
-                      << to_string(load(type, wanted.bytes(), i), type);
+                      << to_string(got, type) << ", not " << to_string(exact, type);
         break;
       }
     }
   }
+
+  const DType dtype = static_cast<DType>(GetParam());
+  const Tensor elements = tensor_of_scalars(dtype, awkward_values(dtype));
+  const NamedTensors inputs{{"a", elements}, {"b", elements}};
+  const Value a = input("a", Type::of(dtype, {elements.count()}));
+  const Value b = input("b", Type::of(dtype, {elements.count()}));
+  const Tape each_step = compile({{a, b}, all_steps(expand_dims(a, {1}), b)});
+  const NamedTensors expected = run(each_step, "reference");
+};
+
+TEST_P(Steps, AgreeWithTheReferenceOnAwkwardValues) {
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    expect_agreement(run(each_step, "cpu"), false);
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+TEST_P(Steps, AgreeWithTheReferenceOnAGpu) {
+  for (const std::string& device : gpu_devices()) {
+    SCOPED_TRACE(device);
+    const DType widest = device == "cuda" ? DType::kF64 : DType::kF32;
+    if (dtype == DType::kF64 && widest != dtype) continue;
+    expect_agreement(run(compile(in_planes(widest)), device), true);
+  }
+}
+
+TEST_P(Steps, AgreeWithTheReferenceInCudaText) {
+  // The narrower types add only text that WGSL shares.
+  if (byte_size(dtype) < 4 && dtype != DType::kBool && dtype != DType::kI8 && dtype != DType::kF16)
+    return;
+  EmulatedCuda cuda;
+  cuda.compile_gathered();
+  const Graph graph = in_planes(DType::kF64);
+  vm::Machine machine(compile(graph).handle()->module, gpu::open(cuda.driver()));
+  NamedTensors actual;
+  for (const Tensor& result : machine.call(0, std::vector{elements, elements}))
+    actual.push_back({graph.outputs[actual.size()].name, result});
+  expect_agreement(actual, true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Types, Steps, ::testing::Range<std::size_t>(0, kDTypes.size()),
                          [](const auto& type) { return std::string(kDTypes[type.param].name); });
+
+TEST(NarrowFloats, AreRoundedOnAGpuAtEveryTie) {
+  for (const DTypeInfo& narrow : kDTypes) {
+    if (narrow.kind != DTypeKind::kFloat || narrow.bits > 16) continue;
+    const DType dtype = *find_dtype(narrow.name);
+    std::vector<float> values;
+    for (std::uint16_t code = 0; code < (1 << narrow.bits) - 1; ++code) {
+      const double value = decode_float(dtype, code);
+      const auto tie = static_cast<float>((value + decode_float(dtype, code + 1)) / 2);
+      if (std::isnan(tie)) continue;
+      values.insert(values.end(), {static_cast<float>(value), tie, std::nextafter(tie, 0.0F),
+                                   std::nextafter(tie, 2 * tie)});
+    }
+    const Tensor wide = tensor_of(values, {std::ssize(values)});
+    const Value x = input("x", Type::of(DType::kF32, {wide.count()}));
+    const Tape tape = compile({{x}, {{"y", ops::cast_overflowing(x, dtype)}}});
+    for (const std::string& device : gpu_devices()) {
+      EXPECT_TRUE(has_same_bits(Session(tape, {.device = device}).run({{"x", wide}}).get("y"),
+                                convert(wide, dtype)))
+          << narrow.name << " on " << device;
+    }
+  }
+}
 
 }  // namespace
 }  // namespace spool::testing

@@ -19,6 +19,12 @@ erf = np.vectorize(math.erf, otypes=[float])
 erfc = np.vectorize(math.erfc, otypes=[float])
 
 
+@pytest.fixture(params=["cpu", "reference", "webgpu"])
+def device(request):
+    with spool.on_device(request.param):
+        yield request.param
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -138,6 +144,7 @@ def test_powers_of_the_base_are_exact(device):
 
 
 @pytest.mark.parametrize("name", ["tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh"])
+@pytest.mark.parametrize("device", ["cpu", "reference"], indirect=True)
 def test_formulas_hold_in_f64(name, device):
     x = np.concatenate([np.geomspace(1e-300, 1e300, 999), np.linspace(-45, 45, 999), [710.4]])
     with np.errstate(all="ignore"):
@@ -152,4 +159,4 @@ def test_every_f16_is_computed_in_f32_and_rounded_once(name, device):
         expected = np.asarray(function(x.astype(np.float32))).astype(np.float16)
         # The reference rounds an operator straight from f64, which differs in a few near ties.
         differs = ~np.isclose(function(x), expected, rtol=0, atol=0, equal_nan=True)
-    assert differs.sum() <= (0 if device == "cpu" else 16)
+    assert differs.sum() <= (16 if device == "reference" else 0)
