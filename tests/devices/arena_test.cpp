@@ -1,11 +1,11 @@
-#include "devices/host/arena.hpp"
+#include "devices/arena.hpp"
 
 #include <gtest/gtest.h>
 #include <spool/tensor.hpp>
 
 #include <random>
 
-namespace spool::host {
+namespace spool {
 namespace {
 
 TEST(Arena, LiveBlocksNeverOverlapAndFreedOnesJoin) {
@@ -46,4 +46,4 @@ TEST(Arena, TakesTheTightestGapAndGrowsFromTheLast) {
 }
 
 }  // namespace
-}  // namespace spool::host
+}  // namespace spool

@@ -25,6 +25,15 @@ class Guarded {
     if (contents != nullptr) std::memcpy(whole_.mutable_bytes() + kGuard, contents, bytes);
   }
 
+  /// A device's buffer can have no guard before it.
+  DeviceTensor upload(Device& device) const {
+    return device.upload(Tensor::borrow(DType::kU8, {static_cast<std::int64_t>(bytes_ + kGuard)}, data()));
+  }
+  void download(Device& device, const DeviceTensor& copy) {
+    const Tensor contents = device.download(copy);
+    std::memmove(whole_.mutable_bytes() + kGuard, contents.bytes(), contents.byte_size());
+  }
+
   const std::byte* data() const { return whole_.bytes() + kGuard; }
   Tensor tensor(const Slot& slot) const {
     return {slot.dtype, slot.shape, {whole_.storage(), data()}};
@@ -46,10 +55,12 @@ std::vector<Tensor> run_alone(Device& device, RunLaunch launch, const std::vecto
                               std::span<const void* const> inputs) {
   Run run;
   std::vector<Guarded> buffers;
+  std::vector<DeviceTensor> uploaded;
   std::vector<const void*> ports;
   const auto add = [&](std::size_t& index, Slot::Role role, const void* contents) {
     const Slot& slot = slots[index];
-    ports.push_back(buffers.emplace_back(slot.bytes(), contents).data());
+    uploaded.push_back(buffers.emplace_back(slot.bytes(), contents).upload(device));
+    ports.push_back(uploaded.back().buffer.get());
     index = run.slots.size();
     run.slots.push_back({role, slot.dtype, slot.shape, ports.back(), index});
   };
@@ -67,7 +78,9 @@ std::vector<Tensor> run_alone(Device& device, RunLaunch launch, const std::vecto
   run.launches = {launch};
 
   const std::unique_ptr<Plan> plan = device.plan(run);
-  plan->execute(ports, buffers.emplace_back(plan->workspace_bytes()).data());
+  uploaded.push_back(buffers.emplace_back(plan->workspace_bytes()).upload(device));
+  plan->execute(ports, uploaded.back().buffer.get());
+  for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].download(device, uploaded[i]);
   EXPECT_TRUE(std::ranges::all_of(buffers, &Guarded::is_intact));
   return results;
 }
@@ -79,51 +92,70 @@ std::unique_ptr<Device> open_cpu(std::int64_t target, std::size_t threads) {
   return device;
 }
 
-void check(const RunLaunch& launch, const std::vector<Slot>& slots, const host::Buffers& buffers,
-           double tolerance) {
-  SCOPED_TRACE(std::string(launch.kernel->primitive->name) + to_string(launch.kernel->attributes));
-  const std::vector<Tensor> expected =
-      run_alone(*open_device("reference"), launch, slots, buffers.inputs);
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    const std::vector<Tensor> alone =
-        run_alone(*open_cpu(target, 1), launch, slots, buffers.inputs);
-    for (std::size_t i = 0; i < expected.size(); ++i)
-      EXPECT_TRUE(is_close(alone[i], expected[i], tolerance));
-    for (std::size_t threads = 2; threads <= kMostThreads; ++threads) {
-      const std::vector<Tensor> shared =
-          run_alone(*open_cpu(target, threads), launch, slots, buffers.inputs);
-      for (std::size_t i = 0; i < expected.size(); ++i)
-        EXPECT_TRUE(has_same_bits(shared[i], alone[i])) << threads << " threads";
-    }
-  }
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    std::copy_n(expected[i].bytes(), expected[i].byte_size(), buffers.result<std::byte>(i));
-  }
+/// Runs the launch that is being checked on a device.
+using RunOn = std::function<std::vector<Tensor>(Device&)>;
+using Check = std::function<void(const RunOn&, const std::vector<Tensor>& expected)>;
+
+void expect_close(const std::vector<Tensor>& results, const std::vector<Tensor>& expected, double tolerance) {
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(is_close(results[i], expected[i], tolerance));
+}
+
+void expect_same(const std::vector<Tensor>& results, const std::vector<Tensor>& expected) {
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(has_same_bits(results[i], expected[i]));
 }
 
 class CheckingDevice final : public host::HostDevice {
  public:
-  explicit CheckingDevice(double tolerance) : tolerance_(tolerance) {}
+  explicit CheckingDevice(Check check) : check_(std::move(check)) {}
 
   std::unique_ptr<Plan> plan(Run run) override {
     std::vector<host::Step> steps;
-    for (const RunLaunch& launch : run.launches) {
-      steps.push_back({launch, [this, launch, slots = run.slots](const host::Buffers& buffers) {
-                         check(launch, slots, buffers, tolerance_);
-                       }});
-    }
+    for (const RunLaunch& launch : run.launches)
+      steps.push_back({{launch}, std::bind_front(&CheckingDevice::execute, this, launch, run.slots)});
     return host::make_plan(run.slots, steps);
   }
 
  private:
-  double tolerance_;
+  void execute(const RunLaunch& launch, const std::vector<Slot>& slots, const host::Buffers& buffers) const {
+    SCOPED_TRACE(std::string(launch.kernel->primitive->name) + to_string(launch.kernel->attributes));
+    const RunOn run_on = [&](Device& device) { return run_alone(device, launch, slots, buffers.inputs); };
+    const std::vector<Tensor> expected = run_on(*open_device("reference"));
+    check_(run_on, expected);
+    for (std::size_t i = 0; i < expected.size(); ++i)
+      std::copy_n(expected[i].bytes(), expected[i].byte_size(), buffers.result<std::byte>(i));
+  }
+
+  Check check_;
 };
 
 }  // namespace
 
 std::unique_ptr<Device> open_checking_device(double tolerance) {
-  return std::make_unique<CheckingDevice>(tolerance);
+  return std::make_unique<CheckingDevice>([=](const RunOn& run_on, const auto& expected) {
+    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+      SCOPED_TRACE(hwy::TargetName(target));
+      const std::vector<Tensor> alone = run_on(*open_cpu(target, 1));
+      expect_close(alone, expected, tolerance);
+      for (std::size_t threads = 2; threads <= kMostThreads; ++threads) {
+        SCOPED_TRACE(std::to_string(threads) + " threads");
+        expect_same(run_on(*open_cpu(target, threads)), alone);
+      }
+    }
+  });
+}
+
+std::unique_ptr<Device> open_checking_device(double tolerance, std::unique_ptr<Device> checked,
+                                             bool has_f64) {
+  const std::shared_ptr<Device> device = std::move(checked);
+  return std::make_unique<CheckingDevice>([=](const RunOn& run_on, const auto& expected) {
+    try {
+      const std::vector<Tensor> first = run_on(*device);
+      expect_close(first, expected, tolerance);
+      expect_same(run_on(*device), first);
+    } catch (const Error& error) {
+      if (has_f64 || !std::string_view(error.what()).ends_with("has no f64")) throw;
+    }
+  });
 }
 
 }  // namespace spool::testing

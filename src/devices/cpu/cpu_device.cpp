@@ -83,7 +83,7 @@ class CpuDevice final : public host::HostDevice {
       if (!step.body) step.body = host::reference_body(step.launch, run.slots);
       steps.push_back(std::move(step));
     }
-    return host::make_plan(std::move(run.slots), std::move(steps));
+    return host::make_plan(run.slots, std::move(steps));
   }
 
  private:

@@ -23,7 +23,7 @@ class Planning {
  public:
   Planning(const Engine& engine_used, std::vector<Slot>& slots, std::vector<host::Step>& steps,
            RunLaunch launch)
-      : engine(engine_used), step{std::move(launch)}, slots_(slots), steps_(steps) {}
+      : engine(engine_used), step{{std::move(launch)}}, slots_(slots), steps_(steps) {}
 
   const Attributes& attributes() const { return step.launch.kernel->attributes; }
   const Ints& arguments() const { return step.launch.arguments; }

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "devices/device.hpp"
+#include "devices/layout.hpp"
 
 namespace spool::host {
 
@@ -25,22 +25,14 @@ struct Buffers {
 
 using Body = std::function<void(const Buffers&)>;
 
-struct Step {
-  RunLaunch launch;
+struct Step : MemoryNeeds {
   Body body{};
-  std::size_t scratch_bytes = 0;
-  /// Pairs of a result and an input that may be one buffer, because the body reads each element of
-  /// the input before it writes the same element of the result. The plan takes those that it can.
-  std::vector<std::pair<std::size_t, std::size_t>> in_place{};
-  /// Whether it touches only a part of its result when that is in place.
-  bool is_update = false;
 };
 
 /// The primitive's reference loop.
 Body reference_body(const RunLaunch& launch, const std::vector<Slot>& slots);
 
-/// Gives each temporary a place in the workspace for as long as it is needed.
-std::unique_ptr<Plan> make_plan(std::vector<Slot> slots, std::vector<Step> steps);
+std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps);
 
 /// A device whose buffers are plain pointers.
 class HostDevice : public Device {

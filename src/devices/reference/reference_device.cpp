@@ -11,9 +11,9 @@ class ReferenceDevice final : public host::HostDevice {
     std::vector<host::Step> steps;
     for (RunLaunch& launch : run.launches) {
       host::Body body = host::reference_body(launch, run.slots);
-      steps.push_back({std::move(launch), std::move(body)});
+      steps.push_back({{std::move(launch)}, std::move(body)});
     }
-    return host::make_plan(std::move(run.slots), std::move(steps));
+    return host::make_plan(run.slots, std::move(steps));
   }
 };
 

@@ -1,13 +1,13 @@
-#include "devices/host/arena.hpp"
+#include "devices/arena.hpp"
 
 #include "core/error.hpp"
 #include "core/memory.hpp"
 
-namespace spool::host {
+namespace spool {
 
 std::size_t Arena::take(std::size_t bytes) {
   if (bytes == 0) return 0;
-  bytes = round_up(bytes, kAlignment);
+  bytes = round_up(bytes, alignment_);
   const auto length = [](auto gap) { return gap->second - gap->first; };
   auto best = gaps_.end();
   for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
@@ -31,7 +31,7 @@ std::size_t Arena::take(std::size_t bytes) {
 
 void Arena::give_back(std::size_t offset, std::size_t bytes) {
   if (bytes == 0) return;
-  std::size_t end = offset + round_up(bytes, kAlignment);
+  std::size_t end = offset + round_up(bytes, alignment_);
   if (auto next = gaps_.extract(end)) end = next.mapped();
   const auto after = gaps_.lower_bound(offset);
   if (after != gaps_.begin() && std::prev(after)->second == offset)
@@ -39,4 +39,4 @@ void Arena::give_back(std::size_t offset, std::size_t bytes) {
   gaps_[offset] = end;
 }
 
-}  // namespace spool::host
+}  // namespace spool

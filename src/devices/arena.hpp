@@ -1,13 +1,17 @@
 #pragma once
 
+#include <spool/tensor.hpp>
+
 #include <cstddef>
 #include <map>
 
-namespace spool::host {
+namespace spool {
 
 /// Hands out aligned offsets in a workspace that does not exist yet, and learns its size.
 class Arena {
  public:
+  explicit Arena(std::size_t alignment = kAlignment) : alignment_(alignment) {}
+
   /// Takes the tightest gap that fits, or else grows.
   std::size_t take(std::size_t bytes);
   void give_back(std::size_t offset, std::size_t bytes);
@@ -15,8 +19,9 @@ class Arena {
   std::size_t size() const { return size_; }
 
  private:
+  std::size_t alignment_;
   std::map<std::size_t, std::size_t> gaps_;  ///< From start to end. No two touch.
   std::size_t size_ = 0;
 };
 
-}  // namespace spool::host
+}  // namespace spool

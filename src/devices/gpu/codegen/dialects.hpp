@@ -1,0 +1,39 @@
+#pragma once
+
+#include "devices/gpu/codegen/scalars.hpp"
+#include "devices/gpu/codegen/shader.hpp"
+
+namespace spool::gpu {
+
+/// What a device can do. The defaults are what every WebGPU adapter can.
+struct Abilities {
+  Dialect dialect = Dialect::kWgsl;
+  bool has_f64 = false;
+  bool has_product_library = false;  ///< Whether it heeds `Shader::product`.
+  std::size_t most_bindings = 8;
+  std::size_t most_binding_bytes = std::size_t{128} << 20;
+  std::size_t most_shared_bytes = 16384;
+  bool is_software = false;  ///< Whether a CPU stands in for the GPU.
+
+  /// A memory that is larger than a binding is bound in parts, of which all but the last are full.
+  std::size_t bindings_for(std::size_t bytes) const {
+    return bytes == 0 ? 1 : (bytes - 1) / most_binding_bytes + 1;
+  }
+};
+
+/// Those of any CUDA device.
+inline constexpr Abilities kCudaAbilities{Dialect::kCuda, true, false, 256, SIZE_MAX, 49152};
+
+/// Every piece of memory starts at a multiple of this, and is padded to one.
+inline constexpr std::size_t kMemoryAlignment = 256;
+
+// Each gives a whole source, whose entry point is "entry". It takes `Shader::memories` in their
+// order, and then the numbers that are arguments, in theirs.
+std::string print_wgsl(const Shader& shader, const Abilities& abilities);
+std::string print_cuda(const Shader& shader);
+
+inline std::string print(const Shader& shader, const Abilities& abilities) {
+  return abilities.dialect == Dialect::kCuda ? print_cuda(shader) : print_wgsl(shader, abilities);
+}
+
+}  // namespace spool::gpu
