@@ -42,7 +42,11 @@ Value foreign_number(const Operand& operand, const Value* x) {
           const auto number = static_cast<double>(held);
           const bool fits = number == std::floor(number) && number >= lowest(x->dtype()) &&
                             number < highest(x->dtype()) + 1;
-          return fits ? Value() : ops::as_value(operand, kDTypeOf<T>);
+          if (fits) return {};
+          // To integers all fractions are as good as a half, and not every device has f64.
+          if (std::is_same_v<T, double> && !(std::abs(number) >= 0x1p22 && std::isfinite(number)))
+            return ops::scalar(DType::kF32, (std::floor(number) + std::ceil(number)) / 2);
+          return ops::as_value(operand, kDTypeOf<T>);
         }
       },
       operand.held);
