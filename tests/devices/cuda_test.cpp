@@ -19,8 +19,8 @@ using gpu::cuda::Compiler;
 using ::testing::HasSubstr;
 using ::testing::Optional;
 
-void check_each_launch(EmulatedCuda& cuda) {
-  for (const Case& row : kCases) {
+void check_each_launch(EmulatedCuda& cuda, std::span<const Case> rows) {
+  for (const Case& row : rows) {
     SCOPED_TRACE(row.name);
     for (const Graph& graph : {forward_graph(row, "f32"), with_gradients(row, "f32")}) {
       std::vector<Tensor> inputs;
@@ -32,15 +32,46 @@ void check_each_launch(EmulatedCuda& cuda) {
   }
 }
 
-TEST(CudaText, AgreesWithTheReferenceOnTheHost) {
-  EmulatedCuda cuda;
+void compile_kernels(EmulatedCuda& cuda, std::span<const Case> rows) {
   {
     ::testing::TestPartResultArray of_nothing_computed;
     const ::testing::ScopedFakeTestPartResultReporter ignoring(&of_nothing_computed);
-    check_each_launch(cuda);
+    check_each_launch(cuda, rows);
   }
   cuda.compile_gathered();
-  check_each_launch(cuda);
+}
+
+TEST(CudaText, AgreesWithTheReferenceOnTheHost) {
+  EmulatedCuda cuda;
+  compile_kernels(cuda, kCases);
+  check_each_launch(cuda, kCases);
+}
+
+TEST(CudaText, AgreesWhetherALibraryTakesAProductOrDeclines) {
+  const auto plain = [](const Values& x) { return matmul(x[0], x[1]); };
+  const Case rows[] = {
+      {"transposed",
+       {"f32[19, 13]", "f32[21, 19]"},
+       [](const Values& x) {
+         return matmul(transpose(x[0], {1, 0}), transpose(x[1], {1, 0}));
+       }},
+      {"batched", {"f32[3, 6, 9]", "f32[3, 9, 7]"}, plain},
+      {"deep_with_epilogue",
+       {"f32[7, 1100]", "f32[1100, 35]", "f32[35]"},
+       [](const Values& x) { return relu(matmul(x[0], x[1]) + x[2]); }},
+      {"narrow_and_deep", {"f32[1024, 5, 260]", "f32[1024, 260, 2]"}, plain},
+  };
+  EmulatedCuda cuda;
+  cuda.products.least = 1;
+  compile_kernels(cuda, rows);
+  for (const bool declines : {false, true}) {
+    for (const Case& row : rows) {
+      cuda.products.declines = declines;
+      cuda.products.done = 0;
+      check_each_launch(cuda, {&row, 1});
+      EXPECT_EQ(cuda.products.done == 0, declines) << row.name;
+    }
+  }
 }
 
 constexpr const char* kKernel = R"(extern "C" __global__ void entry(int* x) { *x = 1; })";

@@ -1,6 +1,10 @@
 // WebGPU at an adapter's limits, and when things go wrong.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdlib>
 
+#include "devices/gpu/context.hpp"
 #include "devices/gpu/gpu_device.hpp"
 #include "devices/gpu/webgpu/connection.hpp"
 #include "devices/registry.hpp"
@@ -87,8 +91,8 @@ TEST(WebGpu, RunsMoreGroupsThanADimensionHolds) {
   const auto driver = gpu::kWebGpu.open(0);
   const auto block = driver->allocate(shader.memories[0]);
   const gpu::Source source{&shader, print(shader, driver->abilities())};
-  const auto programs = driver->compile({&source, 1});
-  driver->record({{&shader, programs[0].get(), {{block.get(), 0, shader.memories[0]}}}})->run();
+  const auto program = driver->compile(source);
+  driver->record({{&shader, program.get(), {{block.get(), 0, shader.memories[0]}}}})->run();
   driver->read(*block, std::as_writable_bytes(std::span(numbers)));
   for (std::int32_t i = 0; i < std::ssize(numbers); ++i)
     ASSERT_EQ(numbers[i], i < kGroups ? i + 1 : 0);
@@ -108,8 +112,8 @@ TEST(WebGpu, GoesOnAfterRunningOutOfMemory) {
 TEST(WebGpu, GoesOnAfterABadShader) {
   auto driver = gpu::kWebGpu.open(0);
   const gpu::Shader shader;
-  const std::vector<gpu::Source> sources(3, {&shader, "fn entry() { nonsense(); }"});
-  EXPECT_REFUSED(driver->compile(sources), "nonsense");
+  const gpu::Source source{&shader, "fn entry() { nonsense(); }"};
+  EXPECT_REFUSED(driver->compile(source), "nonsense");
   expect_to_work(*gpu::open(std::move(driver)));
 }
 
@@ -131,6 +135,39 @@ TEST(WebGpu, ReportsALostDevice) {
   wgpu::api().from.symbol<void(wgpu::Device*)>("wgpuDeviceDestroy")(connection->device());
   EXPECT_REFUSED(call(3), "the device was lost");
   EXPECT_REFUSED(call(3000), "the device was lost");
+}
+
+TEST(WebGpu, KeepsSpareBlocksOnlyWhileItHasADevice) {
+  const auto context = std::make_shared<gpu::Context>(gpu::kWebGpu.open(0));
+  const auto next_block = [&] { return gpu::block_of(context->allocate(1000).get()).serial; };
+  context->attach();
+  const std::uint64_t first = next_block();
+  EXPECT_EQ(next_block(), first);
+  context->detach();
+  const std::uint64_t second = next_block();
+  EXPECT_NE(second, first);
+  EXPECT_NE(next_block(), second);
+}
+
+TEST(WebGpu, IsRefusedInAForkedChild) {
+  const Value x = input("x", "f32[3]");
+  const Tape tape = compile({{x}, {{"y", x + x}}});
+  std::optional<vm::Machine> machine;
+  machine.emplace(tape.handle()->module, gpu::open(wgpu::make_driver(connect())));
+  const auto call = [&] { machine->call(0, std::vector{Tensor::zeros(DType::kF32, {3})}); };
+  call();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(20);
+    EXPECT_REFUSED(call(), "forked");
+    EXPECT_REFUSED(gpu::kWebGpu.open(0), "forked");
+    machine.reset();
+    ::_exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  call();
 }
 
 TEST(WebGpu, SaysHowToInstallAMissingLibrary) {

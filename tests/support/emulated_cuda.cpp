@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
+#include <mutex>
 
 #include "core/memory.hpp"
 #include "devices/gpu/library.hpp"
@@ -107,11 +109,52 @@ struct HostProgram final : gpu::Program {
   EmulatedCuda::Launcher launch = nullptr;
 };
 
+/// Does what cuBLASLt would. The rest of c's memory, short of its padding, becomes NaN.
+void multiply(const gpu::Dispatch& dispatch) {
+  const gpu::Shader& shader = *dispatch.shader;
+  const auto region = [&](std::string_view name) {
+    return dispatch.regions[std::ranges::find(shader.accesses, name, &gpu::Access::name)->memory];
+  };
+  const auto floats = [&](std::string_view name) {
+    return reinterpret_cast<float*>(bytes_of(*region(name).block) + region(name).offset);
+  };
+  const auto matrices = [&](std::string_view name, const View& view) {
+    return [first = floats(name) + view.offset, &view](std::int64_t batch, std::int64_t row,
+                                                       std::int64_t column) -> float& {
+      return first[batch * view.strides[0] + row * view.strides[1] + column * view.strides[2]];
+    };
+  };
+  const gpu::PlainProduct& product = *shader.product;
+  const auto a = matrices("a", product.a);
+  const auto b = matrices("b", product.b);
+  const auto c = matrices("c", product.c);
+  std::fill_n(floats("c"), (region("c").bytes - gpu::kMemoryAlignment) / sizeof(float),
+              std::numeric_limits<float>::quiet_NaN());
+  for (std::int64_t batch = 0; batch < product.c.sizes[0]; ++batch) {
+    for (std::int64_t row = 0; row < product.c.sizes[1]; ++row) {
+      for (std::int64_t column = 0; column < product.c.sizes[2]; ++column) {
+        double total = 0;
+        for (std::int64_t k = 0; k < product.a.sizes[2]; ++k)
+          total += static_cast<double>(a(batch, row, k) * b(batch, k, column));
+        c(batch, row, column) = static_cast<float>(total);
+      }
+    }
+  }
+}
+
 struct HostRecording final : gpu::Recording {
+  explicit HostRecording(EmulatedCuda::Products& owners) : products(owners) {}
+
   void run() override {
     static bool is_backwards = false;
     is_backwards = !is_backwards;
-    for (const auto& [shader, program, regions] : dispatches) {
+    for (const gpu::Dispatch& dispatch : dispatches) {
+      const auto& [shader, program, regions] = dispatch;
+      if (shader->product && !products.declines) {
+        multiply(dispatch);
+        ++products.done;
+        continue;
+      }
       std::vector<std::intptr_t> parameters;
       for (const gpu::Region& region : regions)
         parameters.push_back(
@@ -126,6 +169,7 @@ struct HostRecording final : gpu::Recording {
     }
   }
 
+  EmulatedCuda::Products& products;
   std::vector<gpu::Dispatch> dispatches;
 };
 
@@ -133,9 +177,11 @@ struct HostRecording final : gpu::Recording {
 
 class EmulatedCuda::Driver final : public gpu::Driver {
  public:
-  explicit Driver(EmulatedCuda& owner) : owner_(owner) {}
+  explicit Driver(EmulatedCuda& owner) : owner_(owner) {
+    abilities_.least_for_library = owner.products.least;
+  }
 
-  const gpu::Abilities& abilities() const override { return gpu::kCudaAbilities; }
+  const gpu::Abilities& abilities() const override { return abilities_; }
 
   std::unique_ptr<gpu::Block> allocate(std::size_t bytes) override {
     auto block = std::make_unique<HostBlock>();
@@ -152,27 +198,25 @@ class EmulatedCuda::Driver final : public gpu::Driver {
     std::copy_n(bytes_of(from), bytes, bytes_of(to));
   }
 
-  std::vector<std::unique_ptr<gpu::Program>> compile(
-      std::span<const gpu::Source> sources) override {
-    for (const gpu::Source& source : sources) owner_.kernels_.try_emplace(source.text);
-    if (!owner_.is_gathering_) owner_.compile_gathered();
-    std::vector<std::unique_ptr<gpu::Program>> programs;
-    for (const gpu::Source& source : sources) {
-      auto program = std::make_unique<HostProgram>();
-      program->launch = owner_.kernels_.at(source.text);
-      programs.push_back(std::move(program));
-    }
-    return programs;
+  std::unique_ptr<gpu::Program> compile(const gpu::Source& source) override {
+    const std::lock_guard lock(mutex_);
+    const auto [kernel, is_new] = owner_.kernels_.try_emplace(source.text);
+    if (is_new && !owner_.is_gathering_) owner_.compile_gathered();
+    auto program = std::make_unique<HostProgram>();
+    program->launch = kernel->second;
+    return program;
   }
 
   std::unique_ptr<gpu::Recording> record(std::vector<gpu::Dispatch> dispatches) override {
-    auto recording = std::make_unique<HostRecording>();
+    auto recording = std::make_unique<HostRecording>(owner_.products);
     recording->dispatches = std::move(dispatches);
     return recording;
   }
 
  private:
   EmulatedCuda& owner_;
+  gpu::Abilities abilities_ = gpu::kCudaAbilities;
+  std::mutex mutex_;  ///< For compiling.
 };
 
 std::unique_ptr<gpu::Driver> EmulatedCuda::driver() { return std::make_unique<Driver>(*this); }
@@ -191,6 +235,7 @@ void EmulatedCuda::compile_gathered() {
 
     const std::filesystem::path path = folder_ / std::to_string(units++);
     std::ofstream(path.string() + ".cpp") << unit;
+    // NOLINTNEXTLINE(bugprone-command-processor): the path is the test's own.
     if (std::system(fmt::format("{0} '{1}.cpp' -o '{1}'", kCommand, path.string()).c_str()) != 0)
       fail("the CUDA text does not compile for the host");
     const gpu::Library library({&path, 1});

@@ -24,6 +24,13 @@ class EmulatedCuda {
 
   void compile_gathered();
 
+  /// Stands in for cuBLASLt, with a plain loop.
+  struct Products {
+    std::int64_t least = gpu::kCudaAbilities.least_for_library;  ///< For drivers made from now on.
+    bool declines = false;
+    std::size_t done = 0;
+  } products;
+
  private:
   class Driver;
 

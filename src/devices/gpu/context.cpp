@@ -3,11 +3,13 @@
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 
 #include "core/file.hpp"
 #include "core/hash.hpp"
 #include "core/memory.hpp"
 #include "core/text.hpp"
+#include "devices/cpu/thread_pool.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -35,25 +37,50 @@ void show(const Source& source) {
     std::filesystem::create_directories(folder);
     const std::uint64_t structure = structure_of(*source.shader, kCudaAbilities);
     const std::string text = print_cuda(*source.shader);
-    write_file(std::filesystem::path(folder) / fmt::format("{:016x}.cu", structure), std::as_bytes(std::span(text)));
+    write_file(std::filesystem::path(folder) / fmt::format("{:016x}.cu", structure),
+               std::as_bytes(std::span(text)));
   }
 }
 
+std::vector<std::unique_ptr<Program>> compile_in_parallel(Driver& driver,
+                                                          std::span<const Source> sources) {
+  std::vector<std::unique_ptr<Program>> programs(sources.size());
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < sources.size(); i = next++)
+      programs[i] = driver.compile(sources[i]);
+  };
+  std::vector<std::future<void>> helpers;
+  for (std::size_t count = std::min(sources.size(), cpu::usable_cores()); count > 1; --count)
+    helpers.push_back(std::async(work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return programs;
+}
+
 }  // namespace
+
+void Context::attach() {
+  const std::lock_guard lock(memory_mutex_);
+  ++devices_;
+}
+
+void Context::detach() {
+  const std::lock_guard lock(memory_mutex_);
+  if (--devices_ == 0) trim(0);
+}
 
 Buffer Context::allocate(std::size_t bytes) {
   static std::atomic<std::uint64_t> serial = 0;
   const std::size_t size = block_size(bytes);
   std::unique_ptr<Block> block;
   const std::lock_guard lock(memory_mutex_);
-  if (const auto found = spare_.find(size); found != spare_.end() && !found->second.empty()) {
-    block = std::move(found->second.back());
-    found->second.pop_back();
+  if (const auto [first, end] = spare_.equal_range(size); first != end) {
+    block = std::move(spare_.extract(std::prev(end)).mapped());
     spare_bytes_ -= size;
   } else {
     if (block = driver_->allocate(size); block == nullptr) {
-      spare_.clear();
-      spare_bytes_ = 0;
+      trim(0);
       block = driver_->allocate(size);
     }
     if (block == nullptr)
@@ -67,13 +94,15 @@ Buffer Context::allocate(std::size_t bytes) {
 
 void Context::keep(std::unique_ptr<Block> block) {
   const std::lock_guard lock(memory_mutex_);
-  if (block->bytes > kMostSpareBytes) return;
-  if (spare_bytes_ + block->bytes > kMostSpareBytes) {
-    spare_.clear();
-    spare_bytes_ = 0;
-  }
-  spare_bytes_ += block->bytes;
-  spare_[block->bytes].push_back(std::move(block));
+  const std::size_t size = block->bytes;
+  if (devices_ == 0 || size > kMostSpareBytes) return;
+  trim(kMostSpareBytes - size);
+  spare_bytes_ += size;
+  spare_.emplace(size, std::move(block));
+}
+
+void Context::trim(std::size_t most_bytes) {
+  while (spare_bytes_ > most_bytes) spare_bytes_ -= spare_.extract(std::prev(spare_.end())).key();
 }
 
 std::vector<const Program*> Context::programs(std::span<const Shader* const> shaders) {
@@ -90,7 +119,7 @@ std::vector<const Program*> Context::programs(std::span<const Shader* const> sha
   }
   for (const Source& source : sources) show(source);
   if (!sources.empty()) {
-    std::vector<std::unique_ptr<Program>> compiled = driver_->compile(sources);
+    std::vector<std::unique_ptr<Program>> compiled = compile_in_parallel(*driver_, sources);
     for (const auto& [key, number] : missing) programs_[key] = std::move(compiled[number]);
     counters().shaders_compiled += sources.size();
   }
@@ -103,8 +132,7 @@ std::uint64_t structure_of(const Shader& shader, const Abilities& abilities) {
   std::uint64_t key = mix(std::hash<std::string>()(shader.text), shader.threads);
   for (const auto& [name, memory, element_bytes, is_written] : shader.accesses)
     key = mix(mix(mix(mix(key, name), memory), element_bytes), is_written ? 1 : 0);
-  for (const std::size_t bytes : shader.memories)
-    key = mix(key, abilities.bindings_for(bytes));
+  for (const std::size_t bytes : shader.memories) key = mix(key, abilities.bindings_for(bytes));
   for (const Number& number : shader.numbers) key = mix(mix(key, number.name), 0);
   for (const auto& [name, value] : shader.constants) key = mix(mix(key, name), value);
   for (const auto& [name, type] : shader.aliases) key = mix(mix(key, name), type);

@@ -18,6 +18,10 @@ class Context : public std::enable_shared_from_this<Context> {
 
   Driver& driver() const { return *driver_; }
 
+  /// Each device calls these when it comes and goes. Blocks are kept only while there is one.
+  void attach();
+  void detach();
+
   /// Points to a `Block`, which is kept for the next caller when it is let go. Since the queue is
   /// in order, that need not wait for the device.
   Buffer allocate(std::size_t bytes);
@@ -27,11 +31,14 @@ class Context : public std::enable_shared_from_this<Context> {
 
  private:
   void keep(std::unique_ptr<Block> block);
+  /// Frees spare blocks, the largest first. The caller holds `memory_mutex_`.
+  void trim(std::size_t most_bytes);
 
   std::unique_ptr<Driver> driver_;
   std::mutex memory_mutex_;
-  std::map<std::size_t, std::vector<std::unique_ptr<Block>>> spare_;  ///< By size.
+  std::multimap<std::size_t, std::unique_ptr<Block>> spare_;  ///< By size.
   std::size_t spare_bytes_ = 0;
+  std::size_t devices_ = 0;
   std::mutex programs_mutex_;
   std::unordered_map<std::uint64_t, std::unique_ptr<Program>> programs_;
 };

@@ -62,7 +62,7 @@ class Driver {
   virtual void read(const Block& from, std::span<std::byte> to) = 0;
   virtual void copy(const Block& from, const Block& to, std::size_t bytes) = 0;
 
-  virtual std::vector<std::unique_ptr<Program>> compile(std::span<const Source> sources) = 0;
+  virtual std::unique_ptr<Program> compile(const Source& source) = 0;
   virtual std::unique_ptr<Recording> record(std::vector<Dispatch> dispatches) = 0;
 };
 

@@ -179,7 +179,10 @@ class GpuPlan final : public Plan {
 
 class GpuDevice final : public Device {
  public:
-  explicit GpuDevice(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  explicit GpuDevice(std::shared_ptr<Context> context) : context_(std::move(context)) {
+    context_->attach();
+  }
+  ~GpuDevice() override { context_->detach(); }
 
   std::unique_ptr<Plan> plan(Run run) override {
     return std::make_unique<GpuPlan>(*context_, specializer_, std::move(run));

@@ -1,6 +1,7 @@
 #include "devices/gpu/library.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <cstdlib>
 
@@ -11,6 +12,9 @@ namespace spool::gpu {
 namespace fs = std::filesystem;
 
 namespace {
+
+/// 1, plus the forks since a guard was first armed.
+std::atomic<int> generation = 1;
 
 /// The program, shared library or Python module that this code is in.
 fs::path own_file() {
@@ -38,6 +42,28 @@ void* Library::address(const char* name) const {
   void* const found = dlsym(handle_, name);
   if (found == nullptr) fail("{} has no function {}", path_.string(), name);
   return found;
+}
+
+fs::path Library::folder_of(const char* name) const {
+  Dl_info info{};
+  return dladdr(address(name), &info) != 0 ? fs::path(info.dli_fname).parent_path() : fs::path();
+}
+
+void ForkGuard::arm() {
+  [[maybe_unused]] static const int counting =
+      ::pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  armed_in_ = generation.load();
+}
+
+bool ForkGuard::is_forked() const { return armed_in_ != 0 && armed_in_ != generation; }
+
+void ForkGuard::check() const {
+  if (is_forked()) {
+    fail(
+        "{} cannot be used in a process forked from one that has used it; in Python, start "
+        "processes with multiprocessing's 'spawn' method",
+        name_);
+  }
 }
 
 std::vector<fs::path> package_folders() {

@@ -1,6 +1,7 @@
 // Shared libraries that are loaded at run time, so that one build works with or without them.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -25,12 +26,32 @@ class Library {
     return reinterpret_cast<Function*>(address(name));
   }
 
+  /// The folder of the file that has this function, wherever the system found it.
+  std::filesystem::path folder_of(const char* name) const;
+
  private:
   void* address(const char* name) const;
 
   void* handle_ = nullptr;
   std::filesystem::path path_;
   std::string failure_;
+};
+
+/// A forked child has none of a driver's threads, and its locks may be held for ever. So once a
+/// driver has started, a child must not call it, even to free things.
+class ForkGuard {
+ public:
+  explicit constexpr ForkGuard(const char* name) : name_(name) {}
+
+  /// Says that the driver has started.
+  void arm();
+  bool is_forked() const;
+  /// Throws if it is.
+  void check() const;
+
+ private:
+  const char* name_;
+  std::atomic<int> armed_in_ = 0;  ///< The generation of that process.
 };
 
 /// The folders of installed Python packages, where a wheel may have brought a library: the one

@@ -16,12 +16,6 @@ struct Staging {
   std::size_t bytes = 0;
 };
 
-bool writes(const Shader& shader, std::size_t memory) {
-  return std::ranges::any_of(shader.accesses, [&](const Access& access) {
-    return access.memory == memory && access.is_written;
-  });
-}
-
 Staging choose_staging(const Planning& p, const Shader& shader) {
   const auto bindings_of = [&](std::size_t memory) {
     return p.abilities.bindings_for(p.bytes_of(memory));
@@ -37,7 +31,7 @@ Staging choose_staging(const Planning& p, const Shader& shader) {
 
   // Not by size, or the text would change as sizes do.
   std::ranges::stable_sort(memories, {}, [&](std::size_t memory) {
-    return std::pair(bindings_of(memory), writes(shader, memory));
+    return std::pair(bindings_of(memory), shader.writes(memory));
   });
   Staging staging;
   for (const std::size_t memory : memories) {
@@ -85,7 +79,7 @@ void add_fitted(Planning& p, Shader shader) {
       Array staged{stage, home.dtype, home.view};
       staged.view.offset = static_cast<std::int64_t>(offset / 4);
       p.add(copying(home, staged));
-      if (writes(shader, memory)) afterwards.push_back(copying(staged, home));
+      if (shader.writes(memory)) afterwards.push_back(copying(staged, home));
     }
     for (Access& access : shader.accesses) {
       if (const auto found = staging.offsets.find(access.memory); found != staging.offsets.end())

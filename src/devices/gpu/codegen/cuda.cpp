@@ -129,13 +129,10 @@ std::string print_cuda(const Shader& shader) {
   };
   std::vector<Field> fields;
   for (std::size_t memory = 0; memory < shader.memories.size(); ++memory) {
-    const bool is_written = std::ranges::any_of(shader.accesses, [&](const Access& access) {
-      return access.memory == memory && access.is_written;
-    });
     // Loads through a restricted pointer can be moved freely, and use the read-only cache. It is a
     // parameter of the entry point as well as a field, since that is where the compiler heeds it.
-    fields.push_back(
-        {is_written ? "void*" : "const void* __restrict__", fmt::format("memory{}", memory)});
+    fields.push_back({shader.writes(memory) ? "void*" : "const void* __restrict__",
+                      fmt::format("memory{}", memory)});
   }
   for (const Number& number : shader.numbers) {
     if (number.is_argument) fields.push_back({"i32", number.name});

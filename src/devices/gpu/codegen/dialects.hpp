@@ -5,11 +5,15 @@
 
 namespace spool::gpu {
 
+inline constexpr std::int64_t kNoLibrary = INT64_MAX;
+
 /// What a device can do. The defaults are what every WebGPU adapter can.
 struct Abilities {
   Dialect dialect = Dialect::kWgsl;
   bool has_f64 = false;
-  bool has_product_library = false;  ///< Whether it heeds `Shader::product`.
+  /// The multiply-adds from which a shader has a `product`: where a library's speed repays a second
+  /// pass for the epilogue.
+  std::int64_t least_for_library = kNoLibrary;
   std::size_t most_bindings = 8;
   std::size_t most_binding_bytes = std::size_t{128} << 20;
   std::size_t most_shared_bytes = 16384;
@@ -21,8 +25,13 @@ struct Abilities {
   }
 };
 
-/// Those of any CUDA device.
-inline constexpr Abilities kCudaAbilities{Dialect::kCuda, true, false, 256, SIZE_MAX, 49152};
+/// Those of any CUDA device that has cuBLASLt.
+inline constexpr Abilities kCudaAbilities{.dialect = Dialect::kCuda,
+                                          .has_f64 = true,
+                                          .least_for_library = std::int64_t{1} << 29,
+                                          .most_bindings = 256,
+                                          .most_binding_bytes = SIZE_MAX,
+                                          .most_shared_bytes = 49152};
 
 /// Every piece of memory starts at a multiple of this, and is padded to one.
 inline constexpr std::size_t kMemoryAlignment = 256;

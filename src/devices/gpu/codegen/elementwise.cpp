@@ -18,12 +18,6 @@ auto indices_at(Shader& shader, const Shape& domain, std::string position) {
   };
 }
 
-std::vector<Array> results_of(const Planning& p) {
-  std::vector<Array> results;
-  for (std::size_t i = 0; i < p.result_count(); ++i) results.push_back(p.result(i));
-  return results;
-}
-
 }  // namespace
 
 Steps::Steps(Shader& shader, const Expression& body, std::span<const std::int64_t> arguments,
@@ -130,7 +124,7 @@ void plan_map(Planning& p) {
     for (std::size_t result = 0; result < p.result_count(); ++result)
       p.step.in_place.emplace_back(result, i);
   }
-  p.add(mapping(p.attributes.expression("body"), inputs, results_of(p),
+  p.add(mapping(p.attributes.expression("body"), inputs, p.results(),
                 primitives::body_arguments(*p.step.launch.kernel, p.arguments())));
 }
 

@@ -63,6 +63,12 @@ Array Planning::result(std::size_t number) const {
   return {slot, slots_[slot].dtype, View::dense(slots_[slot].shape)};
 }
 
+std::vector<Array> Planning::results() const {
+  std::vector<Array> all;
+  for (std::size_t i = 0; i < result_count(); ++i) all.push_back(result(i));
+  return all;
+}
+
 Array Planning::scratch(DType dtype, const Shape& shape) {
   step.scratch.push_back({step.scratch_bytes, byte_size(dtype, shape)});
   step.scratch_bytes +=
@@ -77,7 +83,13 @@ std::size_t Planning::bytes_of(std::size_t memory) const {
 }
 
 void Planning::add(Shader shader) {
-  if (shader.groups > 0) step.shaders.push_back(std::move(shader));
+  if (shader.groups <= 0) return;
+  std::size_t bytes = 0;
+  for (const SharedArray& array : shader.shared) bytes += array.bytes();
+  if (bytes > abilities.most_shared_bytes)
+    fail("its kernel needs {} bytes of shared memory, and the device has {}", bytes,
+         abilities.most_shared_bytes);
+  step.shaders.push_back(std::move(shader));
 }
 
 std::string refusal_of(DType dtype, const Abilities& abilities) {

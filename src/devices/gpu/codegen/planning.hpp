@@ -30,11 +30,12 @@ class Planning {
   std::size_t result_count() const { return step.launch.results.size(); }
   Array input(std::size_t number) const;
   Array result(std::size_t number = 0) const;
+  std::vector<Array> results() const;
   /// Dense memory that lasts as long as this launch.
   Array scratch(DType dtype, const Shape& shape);
   std::size_t bytes_of(std::size_t memory) const;
 
-  /// One with no groups is dropped.
+  /// One with no groups is dropped, and one that shares more memory than the device has is refused.
   void add(Shader shader);
 
   const Abilities& abilities;

@@ -9,9 +9,6 @@
 namespace spool::gpu {
 namespace {
 
-/// The multiply-adds from which a library's speed repays a second pass for the epilogue.
-constexpr std::int64_t kLeastForLibrary = std::int64_t{1} << 29;
-
 /// `Sum`, `no_sum()` and `plus(x, y)`.
 void define_sums(Shader& shader, DType sum) {
   shader.type("Sum", sum);
@@ -160,8 +157,8 @@ void multiply(Planning& p, Product product) {
   shader.define(fmt::format("fn multiply_add(x: Sum, y: Sum, z: Sum) -> Sum {{ return {}; }}",
                             sum == DType::kF32 ? "fma(x, y, z)" : "plus(" + term + ", z)"));
 
-  if (p.abilities.has_product_library && product.dtype == DType::kF32 && product.rows > 4 &&
-      product.count() * product.depth >= kLeastForLibrary)
+  if (product.dtype == DType::kF32 && product.rows > 4 &&
+      product.count() * product.depth >= p.abilities.least_for_library)
     shader.product = product.plain;
   const std::int64_t each = define_main(product, p.abilities);
   const std::int64_t parts = product.part_count(each);

@@ -46,8 +46,9 @@ struct Product {
   std::int64_t part_depth(std::int64_t parts, std::int64_t step) const {
     return std::clamp(round_up(ceil_div(depth, parts), step), step, kDeepestPart);
   }
+  /// A library sums the whole depth, so a shader that it may stand in for has one part.
   std::int64_t part_count(std::int64_t each) const {
-    return std::max<std::int64_t>(ceil_div(depth, each), 1);
+    return shader.product ? 1 : std::max<std::int64_t>(ceil_div(depth, each), 1);
   }
 };
 

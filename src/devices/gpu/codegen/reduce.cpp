@@ -124,9 +124,7 @@ void plan_reduce(Planning& p) {
               p.result().shape(),
               primitives::body_arguments(*p.step.launch.kernel, p.arguments())};
   for (std::size_t i = 0; i < p.input_count(); ++i) r.inputs.push_back(p.input(i));
-  std::vector<Array> results;
-  for (std::size_t i = 0; i < p.result_count(); ++i) results.push_back(p.result(i));
-  reduce(p, r, results);
+  reduce(p, r, p.results());
 }
 
 }  // namespace spool::gpu

@@ -182,6 +182,11 @@ bool Shader::calls(const Access& access, std::string_view verb) const {
   return false;
 }
 
+bool Shader::writes(std::size_t memory) const {
+  return std::ranges::any_of(
+      accesses, [&](const Access& access) { return access.memory == memory && access.is_written; });
+}
+
 void Shader::define(std::string_view functions) {
   text.append(functions.substr(functions.starts_with('\n') ? 1 : 0)) += '\n';
 }

@@ -7,14 +7,12 @@
 //   - `let` and `var` with a value and no type; `if`, `while` and `for` with brackets and braces.
 //     `unroll for` asks that a loop of a fixed length be unrolled, so that its arrays are
 //     registers.
-//   - `bool`, `i32`, `u32`, `f32`, and `array<T, N>()` of them, which starts as zeros. Literals
-//   have
-//     their suffixes, as in `1u` and `0.5f`, and nothing converts unless it is told to: `f32(i)`.
-//   - `select(if_false, if_true, condition)`, `bitcast<T>(x)`, `min`, `max`, `abs`, `fma`,
-//   `barrier()`.
+//   - `bool`, `i32`, `u32`, `f32`, and `array<T, N>()` of them, which starts as zeros.
+//   - Literals with their suffixes, as in `1u` and `0.5f`. Nothing converts unless told: `f32(i)`.
+//   - `select(if_false, if_true, condition)`, `bitcast<T>(x)`, `min`, `max`, `abs`, `fma` and
+//     `barrier()`.
 //   - The functions of scalars.hpp, through which alone `i64`, `u64` and `f64` are used, and
-//   anything
-//     that must treat NaN or an infinity properly.
+//     anything that must treat NaN or an infinity properly.
 //
 // Each has `fn main(group: i32, thread: i32)`. No thread may make more than `kMostIterations` in
 // all its loops together, at which Mesa's software rasteriser silently stops them.
@@ -72,6 +70,10 @@ struct SharedArray {
   std::string name;
   std::string type;
   std::int64_t count;
+
+  std::size_t bytes() const {
+    return static_cast<std::size_t>(count) * (type.ends_with("64") ? 8 : 4);
+  }
 };
 
 /// c = a b for each of a batch, in f32: a kernel that a device may leave to its maker's library.
@@ -135,6 +137,8 @@ struct Shader {
 
   /// Whether the text calls one of the access's functions, such as "load4".
   bool calls(const Access& access, std::string_view verb) const;
+  /// Whether any access writes to it.
+  bool writes(std::size_t memory) const;
   /// Appends functions.
   void define(std::string_view functions);
   /// A `main` that runs the statements once for each `i` from 0 up to `count`.

@@ -47,8 +47,9 @@ std::pair<Tile, std::int64_t> choose_tile(const Product& product, const Abilitie
   for (const Tile& tile : is_wide ? std::span(&kWideTile, 1) : std::span<const Tile>(kTiles)) {
     const std::int64_t tiles = tile.count(product);
     for (const std::int64_t rounds : {0, 1, 2, 3}) {
-      const std::int64_t each =
-          product.part_depth(std::max<std::int64_t>(rounds * kProcessors / tiles, 1), tile.depth);
+      const std::int64_t wanted = std::max<std::int64_t>(rounds * kProcessors / tiles, 1);
+      const std::int64_t each = product.shader.product ? round_up(product.depth, tile.depth)
+                                                       : product.part_depth(wanted, tile.depth);
       const std::int64_t parts = product.part_count(each);
       const std::int64_t cycles =
           ceil_div(tiles * parts, kProcessors) *
@@ -107,9 +108,8 @@ fn {0}_own(owner: i32, nth: i32) -> i32 {{ return nth / {4} * {5} + owner * {4} 
 
 std::int64_t define_tiled(Product& product, const Abilities& abilities) {
   Shader& shader = product.shader;
-  auto [tile, each] = choose_tile(product, abilities);
+  const auto [tile, each] = choose_tile(product, abilities);
   shader.threads = tile.threads();
-  if (shader.product) each = product.depth;
   shader.groups = tile.count(product) * product.part_count(each);
   define_staging(product, "a", product.a, tile, tile.rows, tile.down);
   define_staging(product, "b", product.b, tile, tile.columns, tile.across);

@@ -1,9 +1,7 @@
 #include "devices/gpu/cuda/api.hpp"
 
-#include <pthread.h>
-
+#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
 
 #include "core/error.hpp"
@@ -18,7 +16,7 @@ constexpr int kOldestMajor = 12;
 constexpr std::string_view kInstallDriver =
     "install version 525 or later from https://www.nvidia.com/drivers or your system's packages";
 
-std::atomic<bool> forked = false;
+constinit ForkGuard fork_guard("CUDA");
 
 std::string described(const Library& driver, int status) {
   const char* text = nullptr;
@@ -38,29 +36,11 @@ Api start() {
   Function<int*>(driver, "cuDriverGetVersion").attempt(&version);
   if (version / 1000 < kOldestMajor)
     fail("the NVIDIA driver is too old, being for CUDA {}: {}", version / 1000, kInstallDriver);
-  ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  fork_guard.arm();
   return {driver};
 }
 
-}  // namespace
-
-const Api& api() {
-  if (forked) {
-    fail(
-        "CUDA cannot be used in a process forked from one that has used it; in Python, start "
-        "processes with multiprocessing's 'spawn' method");
-  }
-  static const Api& started = *new Api(start());  // Memory may be freed while the process exits.
-  return started;
-}
-
-void check(int status, const char* function) {
-  if (status == kOutOfMemory) fail("the device is out of memory, in {}", function);
-  if (status != 0)
-    fail("the CUDA device has failed, in {}: {}", function, described(api().library, status));
-}
-
-Library toolkit_library(std::string_view name, int newest) {
+std::vector<fs::path> toolkit_files(std::string_view name, int newest) {
   std::vector<fs::path> candidates;
   for (int major = newest; major >= kOldestMajor; --major) {
     const std::string file = fmt::format("lib{}.so.{}", name, major);
@@ -75,7 +55,32 @@ Library toolkit_library(std::string_view name, int newest) {
     candidates.emplace_back(file);
     candidates.push_back(fs::path("/usr/local/cuda/lib64") / file);
   }
-  return Library(candidates);
+  return candidates;
+}
+
+}  // namespace
+
+const Api& api() {
+  fork_guard.check();
+  static const Api& started = *new Api(start());  // Memory may be freed while the process exits.
+  return started;
+}
+
+void check(int status, const char* function) {
+  if (status == kOutOfMemory) fail("the device is out of memory, in {}", function);
+  if (status != 0)
+    fail("the CUDA device has failed, in {}: {}", function, described(api().library, status));
+}
+
+Library toolkit_library(std::string_view name, int newest) {
+  return Library(toolkit_files(name, newest));
+}
+
+bool has_toolkit_library(std::string_view name, int newest, const fs::path& toolkit) {
+  return std::ranges::any_of(toolkit_files(name, newest), [&](const fs::path& file) {
+    std::error_code ignored;
+    return fs::exists(file.has_parent_path() ? file : toolkit / file, ignored);
+  });
 }
 
 std::string_view setting(const char* name) {

@@ -86,6 +86,9 @@ const Api& api();
 /// A library of the toolkit, such as "nvrtc", in a major version from 12 up to `newest`. It may be
 /// the system's, in $CUDA_HOME or /usr/local/cuda, or one of NVIDIA's Python packages.
 Library toolkit_library(std::string_view name, int newest);
+/// Whether its file is there, without loading it. Only loading asks the system where it keeps
+/// libraries, so `toolkit`, the folder of one that has been loaded, stands for those places.
+bool has_toolkit_library(std::string_view name, int newest, const std::filesystem::path& toolkit);
 
 /// The value of an environment variable, which is empty if it is not set.
 std::string_view setting(const char* name);

@@ -23,6 +23,9 @@ class Compiler {
   /// NVRTC 12.9.
   std::string draft(const std::string& source) const;
 
+  /// Where NVRTC was found.
+  std::filesystem::path folder() const { return library_.folder_of("nvrtcVersion"); }
+
  private:
   using Options = std::vector<std::string>;
 

@@ -3,14 +3,11 @@
 #include "devices/gpu/driver.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
-#include <future>
 #include <mutex>
 
 #include "core/memory.hpp"
 #include "core/text.hpp"
-#include "devices/cpu/thread_pool.hpp"
 #include "devices/gpu/cuda/compiler.hpp"
 #include "devices/gpu/cuda/products.hpp"
 
@@ -168,7 +165,9 @@ class CudaDriver final : public Driver {
   explicit CudaDriver(int device)
       : compiler_(architecture_of(device), driver_major()),
         queue_{get(api().retain_primary_context, device)} {
-    abilities_.has_product_library = setting("SPOOL_CUDA_BLAS") != "0";
+    if (setting("SPOOL_CUDA_BLAS") == "0" ||
+        !ProductLibrary::is_installed(driver_major(), compiler_.folder()))
+      abilities_.least_for_library = kNoLibrary;
     const Turn turn(queue_);
     queue_.stream = get(api().create_stream, kNonBlocking);
     staging_ = static_cast<std::byte*>(get(api().allocate_pinned, kStagingBytes));
@@ -223,19 +222,13 @@ class CudaDriver final : public Driver {
     api().copy(address_of(to), address_of(from), bytes, queue_.stream);
   }
 
-  std::vector<std::unique_ptr<Program>> compile(std::span<const Source> sources) override {
-    std::vector<std::unique_ptr<Program>> programs(sources.size());
-    std::atomic<std::size_t> next = 0;
-    const auto work = [&] {
-      for (std::size_t i = next++; i < sources.size(); i = next++)
-        programs[i] = load(compiler_.compile(sources[i].text, cache_));
-    };
-    std::vector<std::future<void>> helpers;
-    for (std::size_t count = std::min(sources.size(), cpu::usable_cores()); count > 1; --count)
-      helpers.push_back(std::async(work));
-    work();
-    for (std::future<void>& helper : helpers) helper.get();
-    return programs;
+  std::unique_ptr<Program> compile(const Source& source) override {
+    const std::string code = compiler_.compile(source.text, cache_);
+    auto program = std::make_unique<CudaProgram>(queue_);
+    const Turn turn(queue_);
+    program->module = get(api().load_module, code.c_str());
+    program->entry = get(api().module_function, program->module, "entry");
+    return program;
   }
 
   std::unique_ptr<Recording> record(std::vector<Dispatch> dispatches) override {
@@ -248,8 +241,7 @@ class CudaDriver final : public Driver {
       for (const Number& number : shader->numbers) {
         if (number.is_argument) launch.arguments.push_back(number.value);
       }
-      if (shader->product && abilities_.has_product_library)
-        launch.product = product_for(*shader, launch.memories);
+      if (shader->product) launch.product = product_for(*shader, launch.memories);
       launches.push_back(std::move(launch));
     }
     return std::make_unique<CudaRecording>(queue_, std::move(launches));
@@ -259,14 +251,6 @@ class CudaDriver final : public Driver {
   void wait() {
     api().synchronize(queue_.stream);
     staged_ = 0;
-  }
-
-  std::unique_ptr<Program> load(const std::string& code) {
-    auto program = std::make_unique<CudaProgram>(queue_);
-    const Turn turn(queue_);
-    program->module = get(api().load_module, code.c_str());
-    program->entry = get(api().module_function, program->module, "entry");
-    return program;
   }
 
   ProductLibrary::Product product_for(const Shader& shader,

@@ -7,6 +7,7 @@
 namespace spool::gpu::cuda {
 namespace {
 
+constexpr int kNewestMajor = 13;
 constexpr int kF32 = 0;
 constexpr int kComputeF32 = 68, kComputeTf32 = 77;
 constexpr int kTransposeFirst = 3, kTransposeSecond = 4;            // Of an operation.
@@ -142,8 +143,12 @@ class CublasLt final : public ProductLibrary {
 
 }  // namespace
 
+bool ProductLibrary::is_installed(int driver_major, const std::filesystem::path& toolkit) {
+  return has_toolkit_library("cublasLt", std::min(driver_major, kNewestMajor), toolkit);
+}
+
 std::unique_ptr<ProductLibrary> ProductLibrary::load(int driver_major, Handle stream) {
-  Library library = toolkit_library("cublasLt", std::min(driver_major, 13));
+  Library library = toolkit_library("cublasLt", std::min(driver_major, kNewestMajor));
   if (!library) return nullptr;
   auto loaded = std::make_unique<CublasLt>(std::move(library), stream);
   return loaded->start() ? std::move(loaded) : nullptr;

@@ -14,6 +14,9 @@ class ProductLibrary {
   /// Queues a product, or returns false. It must not outlive the library.
   using Product = std::function<bool()>;
 
+  /// Does not load it, which is slow and takes much memory. `toolkit` is as for
+  /// `has_toolkit_library`.
+  static bool is_installed(int driver_major, const std::filesystem::path& toolkit);
   /// Null if cuBLASLt is not installed, or does not start. It uses TF32 if $SPOOL_CUDA_TF32 is 1.
   static std::unique_ptr<ProductLibrary> load(int driver_major, Handle stream);
 

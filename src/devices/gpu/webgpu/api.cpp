@@ -45,6 +45,7 @@ Found describe(Adapter* adapter) {
 
 std::vector<Found> find_adapters() {
   const Api& functions = api();
+  fork_guard.arm();
   quieten_mesa();
   const InstanceExtras extras;
   const InstanceDescriptor descriptor{&extras};
@@ -95,11 +96,13 @@ Library find_library() {
 // Neither is ever destroyed, since other statics may own objects of the library.
 
 const Api& api() {
+  fork_guard.check();
   static const Api& functions = *new Api{find_library()};
   return functions;
 }
 
 const std::vector<Found>& adapters() {
+  fork_guard.check();
   static const auto& found = *new std::vector<Found>(find_adapters());
   if (found.empty()) {
     fail(

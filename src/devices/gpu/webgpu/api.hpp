@@ -29,11 +29,22 @@ struct Pipeline;
 struct PipelineLayout;
 struct Queue;
 
-template <typename Object>
-using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+inline constinit ForkGuard fork_guard("WebGPU");
 
-enum class AdapterType : std::uint32_t { kDiscrete = 1, kIntegrated, kSoftware, kUnknown };
-enum class BackendType : std::uint32_t { kDirect3D = 4, kMetal, kVulkan };
+template <typename Object>
+struct Release {
+  void operator()(Object* object) const {
+    if (!fork_guard.is_forked()) function(object);
+  }
+
+  void (*function)(Object*) = nullptr;
+};
+
+template <typename Object>
+using Owned = std::unique_ptr<Object, Release<Object>>;
+
+enum class AdapterType : std::uint32_t { kUnset, kDiscrete, kIntegrated, kSoftware, kUnknown };
+enum class BackendType : std::uint32_t { kUnset, kDirect3D = 4, kMetal, kVulkan };
 enum class BindingType : std::uint32_t { kUniform = 2, kStorage };
 enum class ErrorType : std::uint32_t { kNone = 1, kValidation, kOutOfMemory };
 enum class Status : std::uint32_t { kPending, kSuccess };
@@ -203,7 +214,7 @@ struct Maker {
       : make(library, maker), release(library, releaser) {}
 
   Owned<Object> operator()(Parameters... arguments) const {
-    return {make(arguments...), release.address};
+    return {make(arguments...), {release.address}};
   }
 
   Function<Object*(Parameters...)> make;

@@ -1,7 +1,5 @@
 #include "devices/gpu/webgpu/connection.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 #include <set>
 #include <utility>
@@ -49,12 +47,11 @@ class OpenConnections {
   }
 
   void finish() {
-    if (getpid() != process_) return;  // A forked child has none of the driver's threads.
+    if (fork_guard.is_forked()) return;
     const std::lock_guard lock(mutex_);
     for (Connection* connection : open_) connection->finish();
   }
 
-  pid_t process_ = getpid();
   std::mutex mutex_;
   std::set<Connection*> open_;
 };
@@ -67,6 +64,7 @@ Connection::Connection(Adapter* adapter)
 }
 
 Connection::~Connection() {
+  if (fork_guard.is_forked()) return;
   OpenConnections::all().remove(this);
   finish();
 }
@@ -96,7 +94,7 @@ Owned<Device> Connection::request_device(Adapter* adapter) {
   api().request_device(adapter, &descriptor,
                        Callback<Status, Device*, Text>{.function = on_answer, .context = &answer});
   if (answer.first == nullptr) fail("the WebGPU adapter cannot be opened: {}", answer.second);
-  return {answer.first, api().release_device.address};
+  return {answer.first, {api().release_device.address}};
 }
 
 void Connection::check() const {
@@ -133,6 +131,7 @@ Owned<Buffer> Connection::buffer(std::uint64_t uses, std::size_t bytes) {
 }
 
 void Connection::destroy(Buffer* buffer) {
+  if (fork_guard.is_forked()) return;
   const std::lock_guard lock(mutex_);
   api().destroy_buffer(buffer);
 }
@@ -154,6 +153,7 @@ void Connection::submit(const std::function<void(Encoder*)>& encode) {
 }
 
 void Connection::write(Buffer* to, std::span<const std::byte> from) {
+  fork_guard.check();
   const std::lock_guard lock(mutex_);
   const std::size_t whole = from.size() / 4 * 4;  // WebGPU moves only whole words.
   if (whole < from.size()) {
@@ -166,7 +166,8 @@ void Connection::write(Buffer* to, std::span<const std::byte> from) {
     const std::size_t bytes = std::min(whole - at, kTransferBytes);
     api().write(queue_.get(), to, at, &from[at], bytes);
     // Each write holds a copy, until it has gone with the next submission and been done.
-    if ((bytes_written_ += bytes) > 4 * kTransferBytes) {
+    bytes_written_ += bytes;
+    if (bytes_written_ > 4 * kTransferBytes) {
       submit([](Encoder*) {});
       finish();
     }
@@ -175,6 +176,7 @@ void Connection::write(Buffer* to, std::span<const std::byte> from) {
 }
 
 void Connection::read(Buffer* from, std::span<std::byte> to) {
+  fork_guard.check();
   const auto on_mapped = [](Status status, Text, void* context, void*) {
     *static_cast<Status*>(context) = status;
   };

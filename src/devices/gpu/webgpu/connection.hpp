@@ -54,7 +54,7 @@ class Connection {
   std::recursive_mutex mutex_;           ///< For the queue, and what follows.
   std::deque<std::uint64_t> submitted_;  ///< Those that may not be done.
   std::size_t bytes_written_ = 0;        ///< Since the queue was last known to be empty.
-  Owned<Buffer> readable_{nullptr, nullptr};
+  Owned<Buffer> readable_;
 };
 
 /// The most of an adapter's limits that a driver will use.

@@ -1,7 +1,5 @@
 // The driver for WebGPU. codegen/wgsl.cpp says what a shader has bound.
-#include <atomic>
 #include <bit>
-#include <future>
 
 #include "core/memory.hpp"
 #include "devices/gpu/webgpu/connection.hpp"
@@ -64,8 +62,8 @@ struct WebGpuProgram final : Program {
     connection.check();
   }
 
-  Owned<BindGroupLayout> layout{nullptr, nullptr};
-  Owned<Pipeline> pipeline{nullptr, nullptr};
+  Owned<BindGroupLayout> layout;
+  Owned<Pipeline> pipeline;
 };
 
 /// WebGPU's commands can be submitted only once, so this keeps all else, and encodes them anew.
@@ -170,20 +168,8 @@ class WebGpuDriver final : public Driver {
     });
   }
 
-  std::vector<std::unique_ptr<Program>> compile(std::span<const Source> sources) override {
-    std::vector<std::unique_ptr<Program>> programs(sources.size());
-    std::atomic<std::size_t> next = 0;
-    const auto work = [&] {
-      for (std::size_t i = next++; i < sources.size(); i = next++)
-        programs[i] = std::make_unique<WebGpuProgram>(*connection_, abilities_, sources[i]);
-    };
-    const std::size_t threads =
-        std::min<std::size_t>(std::thread::hardware_concurrency(), sources.size());
-    std::vector<std::future<void>> others;
-    while (others.size() + 1 < threads) others.push_back(std::async(std::launch::async, work));
-    work();
-    for (std::future<void>& other : others) other.get();
-    return programs;
+  std::unique_ptr<Program> compile(const Source& source) override {
+    return std::make_unique<WebGpuProgram>(*connection_, abilities_, source);
   }
 
   std::unique_ptr<Recording> record(std::vector<Dispatch> dispatches) override {
