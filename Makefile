@@ -28,7 +28,7 @@ test:
 	$(call build,release,all)
 	@rm -rf "$$SPOOL_DUMP_CUDA"
 	ctest --preset release --parallel $(JOBS)
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest -n $(JOBS) --dist worksteal
 	build/release/bin/compile_cuda "$$SPOOL_DUMP_CUDA"
 
 test-all: test

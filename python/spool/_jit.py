@@ -212,7 +212,12 @@ class Jitted(_core.Dispatcher):
         """A call inside another trace becomes part of that."""
         args = tuple(made_static(x) if i in self._static else x for i, x in enumerate(args))
         kwargs = {name: made_static(x) if name in self._static else x for name, x in kwargs.items()}
-        tracer = Tracer.current()
+        tracer, device = Tracer.current(), self._where[0]
+        if device and tracer.device not in (None, device):
+            raise Error(
+                f"a function that is jitted for {device!r} would run on {tracer.device!r}, as part "
+                f"of its caller: write `jit(caller, device={device!r})`, or use `on_device`"
+            )
         outer = tracer.offered
         tracer.offered = outer | self._imports
         try:
@@ -274,6 +279,7 @@ class Jitted(_core.Dispatcher):
         for i, number in zip(floats, tracer.arguments, strict=True):
             values[i] = number
         tracer.offered = self._imports
+        tracer.device = self._where[0] or _core.current_device()[0]
         result = LEAF
 
         def body(tensors: list[Tensor]) -> Tree:

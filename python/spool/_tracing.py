@@ -76,6 +76,8 @@ class Tracer(_core.Tracer):
         """The Python functions that `host_call` was given, by the names of their imports."""
         self.offered: Imports = {}
         """The `imports` of the jitted functions that are being traced."""
+        self.device: str | None = None
+        """Where the result will run, unless it is a tape that may run anywhere."""
         self.is_running = False
 
     @classmethod
@@ -110,6 +112,7 @@ def run_or_trace(write: Callable[[], Any]) -> Any:
     if _core.is_tracing():
         return write()
     tracer = Tracer({})
+    tracer.device = _core.current_device()[0]
     graph, results = tracer.trace({}, lambda _: flatten(write(), is_size))
     computed = zip(results.values, _core.evaluate(graph, tracer.imports), strict=True)
     return results.rebuild(new.item() if is_size(old) else new for old, new in computed)

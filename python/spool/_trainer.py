@@ -181,6 +181,7 @@ class Trainer:
         self._rate = rate
 
     def _start(self, device: str, threads: int, imports: Mapping[str, Function] | None) -> None:
+        _core.check_device(device)
         self._where = device, threads
         self._imports = entries(imports, "imports")
         self._trainer: _core.Trainer | None = None

@@ -22,11 +22,10 @@ Choice parse(std::string_view name) {
   if (name == "cpu" || name == "reference") return {};
   const std::size_t colon = name.find(':');
   const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
-  const char* const last = number.data() + number.size();
   std::size_t adapter = 0;
-  const auto [end, error] = std::from_chars(number.data(), last, adapter);
+  const auto [end, error] = std::from_chars(number.begin(), number.end(), adapter);
   const auto* found = std::ranges::find(kBackends, name.substr(0, colon), &gpu::Backend::name);
-  if (found == kBackends.end() || error != std::errc() || end != last) {
+  if (found == kBackends.end() || error != std::errc() || end != number.end()) {
     fail("there is no device {}; there are 'cpu', 'reference', {}", quote(name),
          join(kBackends, [](const gpu::Backend* each) { return quote(each->name); }));
   }

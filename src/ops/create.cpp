@@ -117,7 +117,8 @@ Value tabulated(const Size& count, DType dtype, Number number) {
 /// start + i step without f64, where that gives the same; otherwise nothing.
 Value without_f64(const Value& i, const Size& offset, double start, double step, DType dtype) {
   // Halves, quarters and the like are counted as integers.
-  for (double parts = 1; parts <= 0x1p16; parts *= 2) {
+  for (int bits = 0; bits <= 16; ++bits) {
+    const double parts = std::ldexp(1, bits);
     const auto is_whole = [&](double x) {
       return x * parts == std::floor(x * parts) && std::abs(x * parts) < 0x1p31;
     };

@@ -228,7 +228,7 @@ TEST(NarrowFloats, AreRoundedOnAGpuAtEveryTie) {
     if (narrow.kind != DTypeKind::kFloat || narrow.bits > 16) continue;
     const DType dtype = *find_dtype(narrow.name);
     std::vector<float> values;
-    for (std::uint16_t code = 0; code < (1 << narrow.bits) - 1; ++code) {
+    for (int code = 0; code < (1 << narrow.bits) - 1; ++code) {
       const double value = decode_float(dtype, code);
       const auto tie = static_cast<float>((value + decode_float(dtype, code + 1)) / 2);
       if (std::isnan(tie)) continue;

@@ -17,6 +17,16 @@ GPUS = [device for device in spool.devices() if device not in ("cpu", "reference
 NO_F64 = "WebGPU has no f64"
 
 
+def is_loose(device):
+    """Whether it uses WebGPU's leave to take subnormals for zero, and to divide less exactly."""
+    with spool.on_device(device):
+        return spool.mul(np.float32([1e-40]), 2).item() == 0
+
+
+def is_subnormal(x):
+    return (x != 0) & (abs(x) < 2.0**-126)
+
+
 def model(text, **weights):
     """A ModelProto from ONNX's text form."""
     proto = parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> {text}')

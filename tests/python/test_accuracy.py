@@ -11,15 +11,17 @@ import numpy as np
 import pytest
 
 import spool
+from support import GPUS, is_loose, is_subnormal
 
 STRIDE = int(os.environ.get("SPOOL_ACCURACY_STRIDE", "100003"))
 BOUND = 4
+LOOSE_ERROR = 4  # What a loose division and square root may add.
 
 erf = np.vectorize(math.erf, otypes=[float])
 erfc = np.vectorize(math.erfc, otypes=[float])
 
 
-@pytest.fixture(params=["cpu", "reference", "webgpu"])
+@pytest.fixture(params=["cpu", "reference", *GPUS])
 def device(request):
     with spool.on_device(request.param):
         yield request.param
@@ -95,6 +97,11 @@ def pairs():
 def check(name, oracle, operands, bound, device):
     with np.errstate(all="ignore"):
         wide = [x.astype(np.float64) for x in operands]
+        if is_loose(device):
+            # Near the subnormals, a step on the way may be one.
+            kept = ~np.any([is_subnormal(x * 2.0**-26) for x in (*wide, oracle(*wide))], axis=0)
+            operands, wide = ([x[kept] for x in xs] for xs in (operands, wide))
+            bound += LOOSE_ERROR * (bound > 0)
         exact = oracle(*wide)
         rounded = exact.astype(np.float32)
         result = np.asarray(getattr(spool, name)(*operands))
@@ -136,7 +143,8 @@ def test_what_is_rounded_correctly(name, device):
 
 
 def test_powers_of_the_base_are_exact(device):
-    twos, tens = np.arange(-149, 128, dtype=np.float32), np.arange(-37, 39, dtype=np.float32)
+    least = -126 if is_loose(device) else -149
+    twos, tens = np.arange(least, 128, dtype=np.float32), np.arange(-37, 39, dtype=np.float32)
     powers = np.exp2(twos.astype(float)).astype(np.float32)
     np.testing.assert_array_equal(spool.exp2(twos), powers)
     np.testing.assert_array_equal(spool.log2(powers), twos)

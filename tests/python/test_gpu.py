@@ -219,3 +219,17 @@ def test_nearest_resize_is_exact_at_any_free_size(device):
     inputs = {"x": np.arange(before, dtype=np.float32), "sizes": np.array([after])}
     [y] = spool.Session(resize, device=device).run(None, inputs)
     assert_array_equal(y, np.arange(after) * before // after)
+
+
+def test_a_function_for_a_gpu_never_runs_elsewhere():
+    square = spool.jit(lambda x: (x * x).sum(), device="webgpu")
+    x = np.ones(3, np.float32)
+    for caller in (spool.grad(square), spool.jit(lambda x: square(x) + 1)):
+        with pytest.raises(spool.Error, match="jitted for 'webgpu' would run on 'cpu'"):
+            caller(x)
+    assert spool.jit(spool.grad(square), device="webgpu")(x).tolist() == [2, 2, 2]
+
+
+def test_a_trainer_refuses_an_unknown_device_at_once():
+    with pytest.raises(spool.Error, match="bogus"):
+        spool.Trainer(spool.nn.Linear(3, 2), device="bogus")

@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import operations
 import spool
 from generator.__main__ import ROOT, committed_files
 from generator.headers import read_library
-from support import GPUS, NO_F64
+from support import GPUS, NO_F64, is_loose, is_subnormal
 
 CASES = [
     case
@@ -85,6 +86,12 @@ def test_with_free_sizes(case, device):
 @each_case
 @pytest.mark.parametrize("gpu", GPUS)
 def test_on_a_gpu(case, gpu):
+    if is_loose(gpu):
+        floats = [x for x in arrays_in(case.args) if x.dtype.name in ("float32", "bfloat16")]
+        if any(is_subnormal(x.astype(np.float64)).any() for x in floats):
+            pytest.skip("the adapter takes subnormal numbers for zero")
+        if floats and case.operation in ("div", "reciprocal", "sqrt", "round"):
+            case = replace(case, tolerance=max(case.tolerance, 3e-7))
     try:
         with spool.on_device(gpu):
             results = getattr(spool, case.operation)(*case.args, **case.kwargs)

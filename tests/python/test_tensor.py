@@ -72,7 +72,8 @@ def test_a_list_of_numbers_takes_the_other_type():
 
 
 @pytest.mark.parametrize(
-    "symbol", ["+", "-", "*", "//", "%", "**", "@", "&", "|", "^", "<<", ">>", "<", ">=", "==", "!="]
+    "symbol",
+    ["+", "-", "*", "//", "%", "**", "@", "&", "|", "^", "<<", ">>", "<", ">=", "==", "!="],
 )
 def test_operators_with_an_array_on_either_side(symbol):
     a, b = np.array([[5, -7], [2, 3]]), np.array([[2, 3], [2, 1]])
@@ -86,7 +87,8 @@ def test_operators_with_an_array_on_either_side(symbol):
 def test_it_behaves_as_python_and_numpy_expect():
     array = np.arange(6, dtype=np.float32).reshape(2, 3)
     x = spool.tensor(array, axes=("a", None))
-    assert (x.shape, x.axes, x.sizes, x.ndim, x.size, len(x)) == ((2, 3), ("a", None), {"a": 2}, 2, 6, 2)
+    assert (x.shape, x.axes, x.sizes) == ((2, 3), ("a", None), {"a": 2})
+    assert (x.ndim, x.size, len(x)) == (2, 6, 2)
     assert [row.tolist() for row in x] == array.tolist()
     assert (5 in x, 7 in x, x in [None, "a"], f"{x[1, 2]:.1f}") == (True, False, False, "5.0")
     assert (np.sum(x), np.mean(x), np.reshape(x, (3, 2)).shape) == (15, 2.5, (3, 2))
@@ -98,7 +100,9 @@ def test_it_behaves_as_python_and_numpy_expect():
         assert x[0, 0] == 0
 
 
-@pytest.mark.parametrize("key", [1, (2, 1), slice(1, 3), (1, slice(1, 2)), (slice(None), 1), slice(None, None, -1)])
+@pytest.mark.parametrize(
+    "key", [1, (2, 1), slice(1, 3), (1, slice(1, 2)), (slice(None), 1), slice(None, None, -1)]
+)
 def test_parts_that_need_no_tape(key):
     array = normal(4, 3, 2)
     assert_array_equal(spool.tensor(array)[key].numpy(), array[key], strict=True)

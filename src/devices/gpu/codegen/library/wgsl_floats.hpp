@@ -13,21 +13,34 @@ fn is_infinite_f32(x: f32) -> bool { return magnitude_f32(x) == 0x7f800000u; }
 fn is_finite_f32(x: f32) -> bool { return magnitude_f32(x) < 0x7f800000u; }
 fn bool_of_f32(x: f32) -> bool { return magnitude_f32(x) != 0u; }
 fn are_ordered_f32(a: f32, b: f32) -> bool { return !(is_nan_f32(a) | is_nan_f32(b)); }
-fn equal_f32(a: f32, b: f32) -> bool { return (a == b) & are_ordered_f32(a, b); }
-fn less_f32(a: f32, b: f32) -> bool { return (a < b) & are_ordered_f32(a, b); }
-fn less_equal_f32(a: f32, b: f32) -> bool { return (a <= b) & are_ordered_f32(a, b); }
+// In the order of the numbers. A card's own comparison takes a subnormal one for zero.
+fn order_f32(x: f32) -> i32 {
+  return select(i32(magnitude_f32(x)), -i32(magnitude_f32(x)), sign_bit_f32(x) != 0u);
+}
+fn equal_f32(a: f32, b: f32) -> bool { return (order_f32(a) == order_f32(b)) & !is_nan_f32(a); }
+fn less_f32(a: f32, b: f32) -> bool {
+  return (order_f32(a) < order_f32(b)) & are_ordered_f32(a, b);
+}
+fn less_equal_f32(a: f32, b: f32) -> bool {
+  return (order_f32(a) <= order_f32(b)) & are_ordered_f32(a, b);
+}
 fn unless_nan_f32(x: f32, result: f32) -> f32 { return select(result, x, is_nan_f32(x)); }
 
 // x itself, but a driver cannot see through it to turn (a + b) - a into b.
 fn opaque_f32(x: f32) -> f32 { return select(x, nan_f32(), is_nan_f32(x)); }
 fn add_f32(a: f32, b: f32) -> f32 { return opaque_f32(a + b); }
 fn sub_f32(a: f32, b: f32) -> f32 { return opaque_f32(a - b); }
+// A card multiplies by the reciprocal, which it takes for zero if the divisor is above 2^126.
+fn div_f32(a: f32, b: f32) -> f32 {
+  let scale = select(1.0f, 0.25f, magnitude_f32(b) >= 0x7e800000u);
+  return opaque_f32(a * scale) / opaque_f32(b * scale);
+}
 fn neg_f32(x: f32) -> f32 { return negate_if_f32(x, true); }
 fn abs_f32(x: f32) -> f32 { return bitcast<f32>(magnitude_f32(x)); }
 fn copysign_f32(a: f32, b: f32) -> f32 { return bitcast<f32>(magnitude_f32(a) | sign_bit_f32(b)); }
 fn floor_f32(x: f32) -> f32 { return floor(x); }
 fn round_f32(x: f32) -> f32 { return copysign_f32(round(x), x); }
-fn sqrt_f32(x: f32) -> f32 { return select(sqrt(x), nan_f32(), x < 0.0f); }
+fn sqrt_f32(x: f32) -> f32 { return select(sqrt(x), nan_f32(), order_f32(x) < 0); }
 
 // x 2^n, in two factors, as 2^n may be beyond the normal numbers.
 fn scaled_f32(x: f32, n: i32) -> f32 {
