@@ -17,8 +17,9 @@ TEST_P(GpuHarness, AgreesWithTheReference) {
     const NamedTensors named = random_inputs(graph);
     std::vector<Tensor> inputs;
     for (const NamedTensor& input : named) inputs.push_back(input.tensor);
-    vm::Machine each_launch(tape.handle()->module,
-                            open_checking_device(row.tolerance, open_device(device), device == "cuda"));
+    vm::Machine each_launch(
+        tape.handle()->module,
+        open_checking_device(row.tolerance, open_device(device), device == "cuda"));
     const std::vector<Tensor> expected = each_launch.call(0, inputs);
 
     // Then as one run, which reuses memory.
@@ -35,8 +36,11 @@ TEST_P(GpuHarness, AgreesWithTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, GpuHarness,
-                         ::testing::Combine(::testing::ValuesIn(gpu_devices()), ::testing::ValuesIn(kCases)),
-                         [](const auto& row) { return std::get<0>(row.param) + "_" + std::get<1>(row.param).name; });
+                         ::testing::Combine(::testing::ValuesIn(gpu_devices()),
+                                            ::testing::ValuesIn(kCases)),
+                         [](const auto& row) {
+                           return std::get<0>(row.param) + "_" + std::get<1>(row.param).name;
+                         });
 
 }  // namespace
 }  // namespace spool::testing

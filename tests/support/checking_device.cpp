@@ -27,7 +27,8 @@ class Guarded {
 
   /// A device's buffer can have no guard before it.
   DeviceTensor upload(Device& device) const {
-    return device.upload(Tensor::borrow(DType::kU8, {static_cast<std::int64_t>(bytes_ + kGuard)}, data()));
+    return device.upload(
+        Tensor::borrow(DType::kU8, {static_cast<std::int64_t>(bytes_ + kGuard)}, data()));
   }
   void download(Device& device, const DeviceTensor& copy) {
     const Tensor contents = device.download(copy);
@@ -96,12 +97,15 @@ std::unique_ptr<Device> open_cpu(std::int64_t target, std::size_t threads) {
 using RunOn = std::function<std::vector<Tensor>(Device&)>;
 using Check = std::function<void(const RunOn&, const std::vector<Tensor>& expected)>;
 
-void expect_close(const std::vector<Tensor>& results, const std::vector<Tensor>& expected, double tolerance) {
-  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(is_close(results[i], expected[i], tolerance));
+void expect_close(const std::vector<Tensor>& results, const std::vector<Tensor>& expected,
+                  double tolerance) {
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(is_close(results[i], expected[i], tolerance));
 }
 
 void expect_same(const std::vector<Tensor>& results, const std::vector<Tensor>& expected) {
-  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(has_same_bits(results[i], expected[i]));
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_TRUE(has_same_bits(results[i], expected[i]));
 }
 
 class CheckingDevice final : public host::HostDevice {
@@ -111,14 +115,19 @@ class CheckingDevice final : public host::HostDevice {
   std::unique_ptr<Plan> plan(Run run) override {
     std::vector<host::Step> steps;
     for (const RunLaunch& launch : run.launches)
-      steps.push_back({{launch}, std::bind_front(&CheckingDevice::execute, this, launch, run.slots)});
+      steps.push_back(
+          {{launch}, std::bind_front(&CheckingDevice::execute, this, launch, run.slots)});
     return host::make_plan(run.slots, steps);
   }
 
  private:
-  void execute(const RunLaunch& launch, const std::vector<Slot>& slots, const host::Buffers& buffers) const {
-    SCOPED_TRACE(std::string(launch.kernel->primitive->name) + to_string(launch.kernel->attributes));
-    const RunOn run_on = [&](Device& device) { return run_alone(device, launch, slots, buffers.inputs); };
+  void execute(const RunLaunch& launch, const std::vector<Slot>& slots,
+               const host::Buffers& buffers) const {
+    SCOPED_TRACE(std::string(launch.kernel->primitive->name) +
+                 to_string(launch.kernel->attributes));
+    const RunOn run_on = [&](Device& device) {
+      return run_alone(device, launch, slots, buffers.inputs);
+    };
     const std::vector<Tensor> expected = run_on(*open_device("reference"));
     check_(run_on, expected);
     for (std::size_t i = 0; i < expected.size(); ++i)

@@ -10,8 +10,8 @@ namespace spool::testing {
 /// are, and whose NaNs spoil any result that reads them.
 std::unique_ptr<Device> open_checking_device(double tolerance);
 
-/// Likewise for a device with memory of its own, where each launch must give the same bits twice. If
-/// it has no f64, it must refuse the launches that need that.
+/// Likewise for a device with memory of its own, where each launch must give the same bits twice.
+/// If it has no f64, it must refuse the launches that need that.
 std::unique_ptr<Device> open_checking_device(double tolerance, std::unique_ptr<Device> checked,
                                              bool has_f64);
 
