@@ -204,7 +204,7 @@ class Session {
   /// Forgets the results that were to be fed back.
   void reset() { detail::check(spool_session_reset(handle())); }
 
-  /// Every import must be bound before the first call.
+  /// A function can be called once all the imports that it may call are bound.
   void bind(const std::string& name, Import import) {
     Import* kept = imports_.emplace_back(std::make_unique<Import>(std::move(import))).get();
     detail::check(spool_session_bind(handle(), name.c_str(), call_import, kept));
@@ -220,6 +220,11 @@ class Session {
   void set_global(const std::string& name, const Tensor& value) {
     const spool_tensor described = detail::describe(name.c_str(), value);
     detail::check(spool_session_set_global(handle(), &described));
+  }
+
+  /// Sets text for `save` to write.
+  void set_metadata(const std::string& key, const std::string& value) {
+    detail::check(spool_session_set_metadata(handle(), key.c_str(), value.c_str()));
   }
 
   /// Writes the tape with this session's present globals, whole or not at all.

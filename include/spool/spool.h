@@ -200,7 +200,7 @@ typedef const char* (*spool_import_fn)(void* context, const spool_tensor* inputs
 /* Copies the tensor. */
 SPOOL_API spool_status spool_import_return(spool_import_call* call, const spool_tensor* result);
 
-/* Every import of a tape must be bound before the session's first call. */
+/* A function can be called once all the imports that it may call are bound. */
 SPOOL_API spool_status spool_session_bind(spool_session* session, const char* import,
                                           spool_import_fn function, void* context);
 
@@ -209,7 +209,11 @@ SPOOL_API spool_status spool_session_get_global(spool_session* session, const ch
                                                 spool_results** results);
 /* Copies `value`, of the global's type and shape, into the global of its name. */
 SPOOL_API spool_status spool_session_set_global(spool_session* session, const spool_tensor* value);
-/* Writes the tape with the session's present globals. The file appears whole or not at all. */
+/* Sets text for spool_session_save to write, such as a position in the data. */
+SPOOL_API spool_status spool_session_set_metadata(spool_session* session, const char* key,
+                                                  const char* value);
+/* Writes the tape with the session's present globals: a checkpoint, from which a new session goes
+ * on. The file appears whole or not at all. */
 SPOOL_API spool_status spool_session_save(spool_session* session, const char* path);
 
 #ifdef __cplusplus

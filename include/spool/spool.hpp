@@ -3,6 +3,7 @@
 
 #include <spool/compile.hpp>
 #include <spool/data.hpp>
+#include <spool/dataset.hpp>
 #include <spool/graph.hpp>
 #include <spool/model_session.hpp>
 #include <spool/nn.hpp>

@@ -1,82 +1,63 @@
+// Running a training tape: steps, whole runs, checkpoints and export.
 #pragma once
 
-#include <spool/arguments.hpp>
-#include <spool/compile.hpp>
-
-#include <functional>
-#include <variant>
+#include <spool/dataset.hpp>
+#include <spool/training_tape.hpp>
 
 namespace spool {
 
-// The optimisers have PyTorch's formulas and defaults.
+namespace train {
+class Team;
+class Run;
+}  // namespace train
 
-struct SGD {
-  double lr = 1e-3;
-  double momentum = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
+struct Evaluation {
+  double loss = 0;
+  /// The share of the labels that are predicted. Only cross-entropy and BCE have one.
+  std::optional<double> accuracy{};
 };
-
-struct Adam {
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
-  double weight_decay = 0;
-};
-
-struct AdamW {
-  double lr = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-};
-
-using Optimizer = std::variant<AdamW, Adam, SGD>;
-
-struct TrainOptions {
-  /// Of the first output: "cross_entropy" (of i64 labels) or "mse". Both take the mean.
-  std::string loss = "cross_entropy";
-  Optimizer optimizer{};
-  /// Glob patterns for the names of weights, or of the nodes that read them. A pattern that matches
-  /// nothing is refused. Without any, every float weight that has an axis trains.
-  std::vector<std::string> trainable{};
-  /// Decides dropout, and the order of the examples in `Trainer::fit`.
-  std::uint64_t seed = 0;
-  CompileOptions compile{};
-  /// For cross-entropy, the axis of the output that the target lacks. The target has the others, in
-  /// their order and with their names.
-  AxisRef class_axis = -1;
-  /// Further functions for the tape. A weight of the model's, known by its name, is read as it has
-  /// been trained so far. Dropout and batch norm are as in "predict".
-  std::vector<NamedFunction> functions{};
-};
-
-/// A tape that trains the model, on the runtime alone. Its functions:
-///
-///     step(inputs..., target) -> loss                   from before it updates the weights
-///     gradients(inputs..., target) -> weights', loss    updates nothing
-///     predict(inputs...) -> outputs
-///     parameters() -> weights                           the trainable ones, in the model's layout
-///
-/// The f32 global "optimizer.lr" is the learning rate.
-SPOOL_API Tape compile_training(const Graph& model, const TrainOptions& options = {});
 
 struct Epoch {
-  std::int64_t number = 0;  ///< From 1.
-  double loss = 0;          ///< The mean over the examples.
-  double seconds = 0;
+  std::int64_t number = 0;   ///< From 1.
+  double loss = 0;           ///< The mean over the examples.
+  double seconds = 0;        ///< 0 for one that ended before the run was resumed.
+  std::int64_t step = 0;     ///< The updates so far.
+  double learning_rate = 0;  ///< Of the last of them.
+  std::optional<Evaluation> validation{};
 };
+
+/// Ready-made batches. Each call begins an epoch, and gives what gives them until there are none.
+using Batches = std::function<std::function<std::optional<Batch>()>()>;
 
 struct FitOptions {
   std::int64_t epochs = 1;
-  std::int64_t batch_size = 64;  ///< The last batch may be smaller.
+  /// Of all ranks together. The last batch may be smaller.
+  std::int64_t batch_size = 64;
   bool shuffle = true;
   /// On standard error: a bar on a terminal, a line for each epoch elsewhere.
   bool progress = true;
-  /// Called after each step, with its loss. It may throw to stop the run.
+  /// Called after each update, with its loss.
   std::function<void(float)> on_step{};
+  /// Called between batches, those of validation too. If it or `on_step` throws, the run writes its
+  /// checkpoint and passes the exception on.
+  std::function<void()> poll{};
+  /// Evaluated after each epoch: other examples, or the share of these to hold out.
+  std::variant<std::monostate, double, SharedDataset, Batches> validation{};
+  /// Stops once the validation loss has not fallen for this many epochs. However the run then ends,
+  /// it ends with the weights of its best epoch. 0 does neither.
+  std::int64_t patience = 0;
+  /// Where to save the trainer: after epochs, at the intervals below, and when the run stops.
+  std::filesystem::path checkpoint{};
+  double checkpoint_seconds = 300;    ///< 0 for never.
+  std::int64_t checkpoint_steps = 0;  ///< Likewise.
+  /// A CSV file, with a row for each epoch.
+  std::filesystem::path log{};
+  /// An SVG picture of the curves.
+  std::filesystem::path plot{};
+  /// A run that was interrupted goes on where it was if it is given the same data and settings, and
+  /// anything else begins a new one. With `resume` the last run always goes on, until it has had
+  /// `epochs` in all, and data that does not fit it is refused.
+  bool resume = false;
 };
 
 /// A session of a training tape. Class labels may be of any integer type.
@@ -88,32 +69,76 @@ class SPOOL_API Trainer {
   explicit Trainer(const Tape& tape, const SessionOptions& session = {});
   static Trainer load(const std::filesystem::path& path, const SessionOptions& session = {});
 
-  /// One update. Returns the loss from before it.
+  /// Joins the other processes of an MPI job, which must all do the same, and takes the state of
+  /// rank 0. From then on each passes its own batch to `step`, `fit` and `evaluate` divide a
+  /// dataset among them, and only rank 0 writes files.
+  void distribute();
+  int rank() const;
+  int ranks() const;
+
+  /// Trains on a batch, and returns the loss from before. If that is not finite, the update is left
+  /// out. With `TrainOptions::accumulate`, only every so many calls make an update.
   float step(const NamedTensors& inputs, const Tensor& target);
-  /// By weight name, in the model's layout. Updates nothing.
+  /// By weight name, in the model's layout, before any clipping. Updates nothing.
   NamedTensors gradients(const NamedTensors& inputs, const Tensor& target);
   NamedTensors parameters();
   NamedTensors predict(const NamedTensors& inputs);
 
-  /// Steps through the examples, which lie along the axis that a port calls "batch", or else the
-  /// first. A loss that is not finite stops the run with an error.
+  /// `open_dataset` for this model and loss. What `preparation` leaves empty is as it was in the
+  /// last `fit`.
+  SharedDataset open(const std::filesystem::path& path, const Preparation& preparation = {}) const;
+  /// With dropout and batch norm as in `predict`.
+  Evaluation evaluate(const SharedDataset& data, std::int64_t batch_size = 64);
+  Evaluation evaluate(const Batches& batches);
+
+  /// Steps through the examples, and gives the epochs of the whole run. A loss that is not finite
+  /// stops it with an error, and leaves the last checkpoint as it is.
+  std::vector<Epoch> fit(const SharedDataset& data, const FitOptions& options = {});
+  /// As `make_dataset` takes them.
   std::vector<Epoch> fit(const NamedTensors& inputs, const Tensor& target,
                          const FitOptions& options = {});
+  /// In an MPI job, each rank has its own. To be resumed, they must come in the same order again.
+  std::vector<Epoch> fit(const Batches& batches, const FitOptions& options = {});
 
+  /// What the schedule multiplies.
   float learning_rate() const;
   void set_learning_rate(float rate);
+  std::uint64_t seed() const;
+  /// Decides dropout and the order of the examples from here on.
+  void reseed(std::uint64_t seed);
+  /// The updates so far.
+  std::int64_t steps() const;
+  /// The tape's, with the preparation of the data and the place that `fit` has reached.
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
-  /// Writes the program, weights and optimiser state as a tape, whole or not at all.
-  void save(const std::filesystem::path& path) const { session_.save(path); }
+  /// Writes a checkpoint: the tape with the present weights, the state of the optimiser and of the
+  /// random numbers, and that metadata. The file appears whole or not at all.
+  void save(const std::filesystem::path& path);
+  /// Writes the model for inference, with its adapters merged. The extension picks the format:
+  /// ".tape", ".onnx" or ".safetensors".
+  void export_to(const std::filesystem::path& path);
 
   Session& session() { return session_; }
 
  private:
+  friend class train::Run;
+
   NamedTensors with_target(NamedTensors inputs, const Tensor& target) const;
+  /// A rank that has no batch of its own passes any, and says that it does not count.
+  float train_on(const Batch& batch, bool updates, bool counts = true);
+  bool has_global(std::string_view name) const;
+  void set_metadata(const std::string& key, const std::string& value);
 
   Session session_;
   Port target_;
+  std::map<std::string, std::string> metadata_;
+  std::shared_ptr<train::Team> team_;
+  train::Run* running_ = nullptr;
+  NamedTensors best_;  ///< The weights of the best epoch, until a run with patience has ended.
 };
+
+/// Whether `mpirun` or its like started this process, as one of several.
+SPOOL_API bool is_one_of_many();
 
 /// The share of examples whose largest score, in the first output of "predict", is at their label.
 SPOOL_API double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels,

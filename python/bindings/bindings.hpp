@@ -2,10 +2,12 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <spool/runtime.hpp>
+#include <spool/compile.hpp>
 
 #include <filesystem>
 #include <variant>
+
+#include "core/error.hpp"
 
 namespace spool::python {
 
@@ -34,6 +36,16 @@ auto use_source(const Source& source, const Use& use) {
 /// Refuses a negative number of threads.
 SessionOptions session_options(const std::string& device, std::int64_t threads);
 
+CompileOptions to_compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
+                                  const nb::dict& inputs);
+
+/// Sets `member` to an object's attribute. `wanted` says what that must be.
+template <class T>
+void read_attribute(nb::handle from, const char* name, T& member, std::string_view wanted) {
+  if (!nb::try_cast(from.attr(name), member))
+    fail("{} must be {}, not {}", name, wanted, nb::repr(from.attr(name)).c_str());
+}
+
 void bind_tensor(nb::module_& module);
 void bind_size(nb::module_& module);
 void bind_operations(nb::module_& module);
@@ -42,6 +54,7 @@ void bind_tape(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_training_options(nb::module_& module);
 void bind_trainer(nb::module_& module);
 
 }  // namespace spool::python

@@ -50,6 +50,7 @@ NB_MODULE(_core, module) {
   bind_trace(module);
   bind_jit(module);
   bind_session(module);
+  bind_training_options(module);
   bind_trainer(module);
 }
 

@@ -50,8 +50,10 @@ std::string show_signature(const Signature& signature) {
                      join(signature.outputs, show_port));
 }
 
-CompileOptions compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
-                               const nb::dict& inputs) {
+}  // namespace
+
+CompileOptions to_compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
+                                  const nb::dict& inputs) {
   CompileOptions options{.optimize = optimize};
   for (const auto [name, size] : dims) {
     if (nb::try_cast(size, options.dims[to_name(name)])) continue;
@@ -67,8 +69,6 @@ CompileOptions compile_options(const nb::dict& dims, bool optimize, const nb::di
   }
   return options;
 }
-
-}  // namespace
 
 void bind_tape(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> no_gil;
@@ -111,7 +111,7 @@ void bind_tape(nb::module_& module) {
 
   module.def("open_model", [](const Source& source, const nb::dict& dims, bool optimize,
                               const nb::dict& constants, const nb::dict& inputs) {
-    const CompileOptions options = compile_options(dims, optimize, constants, inputs);
+    const CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
     return use_source(source, [&](const auto& model) { return open_model(model, options); });
   });
 }

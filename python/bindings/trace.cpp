@@ -53,16 +53,7 @@ SizeValues to_sizes(const nb::dict& given) {
   return sizes;
 }
 
-/// From (dtype, shape, axes).
-Type to_type(nb::handle spec) {
-  Type type{from_python<DType>(spec[0]), {}};
-  const auto names = from_python<Names>(spec[2]);
-  for (const nb::handle size : spec[1])
-    type.axes.push_back({to_size(size), names.at(type.axes.size())});
-  return type;
-}
-
-/// The reverse, of a text or an example.
+/// The reverse of `to_type`, of a text or an example.
 nb::tuple to_spec(nb::handle given) {
   const auto type = from_python<Type>(given);
   nb::list shape;
@@ -87,12 +78,19 @@ nb::list to_tensors(const Values& values) {
   return tensors;
 }
 
-Graph run(Tracer& self, const nb::dict& specs, const nb::callable& body) {
-  struct Scope {
-    Tracer* outer;
-    ~Scope() { tracer = outer; }
-  } const scope{std::exchange(tracer, &self)};
+struct Tracing {
+  Tracer* outer;
+  ~Tracing() { tracer = outer; }
+};
 
+/// Has what `body` writes go to the graph that this thread is building already.
+nb::object join_trace(Tracer& self, const nb::callable& body) {
+  const Tracing scope{std::exchange(tracer, &self)};
+  return body();
+}
+
+Graph run(Tracer& self, const nb::dict& specs, const nb::callable& body) {
+  const Tracing scope{std::exchange(tracer, &self)};
   Values inputs;
   for (const auto [name, spec] : specs) inputs.push_back(input(to_name(name), to_type(spec)));
   Graph graph = trace(inputs, [&](const Values& given) {
@@ -255,6 +253,14 @@ bool Guards::admit(const SizeValues& values) const {
       *this, [&](const auto& guard) { return substitute(guard.first, values) == guard.second; });
 }
 
+Type to_type(nb::handle spec) {
+  Type type{from_python<DType>(spec[0]), {}};
+  const auto names = from_python<Names>(spec[2]);
+  for (const nb::handle size : spec[1])
+    type.axes.push_back({to_size(size), names.at(type.axes.size())});
+  return type;
+}
+
 bool is_tracing() { return tracer != nullptr; }
 
 Ints values_of(const Sizes& sizes, const SizeValues& values) {
@@ -334,6 +340,7 @@ void bind_trace(nb::module_& module) {
       .def("__init__",
            [](Tracer* self, const nb::dict& sizes) { new (self) Tracer{to_sizes(sizes)}; })
       .def("run", &run)
+      .def("join", &join_trace)
       .def("measure", &measure)
       .def("new_input", &new_input)
       .def("watch",

@@ -28,6 +28,9 @@ struct Tracer {
   std::set<std::string> needed{};  ///< The free sizes that an operation could not do without.
 };
 
+/// From (dtype, shape, axes). A size that is a text is free.
+Type to_type(nb::handle spec);
+
 /// Whether it is a spool.Tensor, or an array of NumPy's or another library's.
 bool is_tensor(nb::handle value);
 

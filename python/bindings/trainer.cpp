@@ -1,8 +1,6 @@
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <spool/train.hpp>
 
@@ -10,23 +8,26 @@
 
 #include "arguments.hpp"
 #include "arrays.hpp"
-#include "core/error.hpp"
 #include "trace.hpp"
+#include "train/team.hpp"
 
 namespace spool::python {
 namespace {
 
 using namespace nb::literals;
 
-/// For `FitOptions::on_step`: lets Ctrl-C stop the run, and calls `callback` unless it is None.
-std::function<void(float)> between_steps(nb::handle callback) {
+struct BoundDataset {
+  SharedDataset data;
+};
+
+/// For `FitOptions::poll`: lets Ctrl-C stop the run.
+std::function<void()> checking_signals() {
   using Clock = std::chrono::steady_clock;
-  return [callback, due = Clock::now()](float loss) mutable {
+  return [due = Clock::now()]() mutable {
     // A busy Python thread holds the GIL for longer than a small step takes, so ask for it seldom.
-    if (callback.is_none() && Clock::now() < due) return;
+    if (Clock::now() < due) return;
     const nb::gil_scoped_acquire acquired;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!callback.is_none()) callback(loss);
     due = Clock::now() + std::chrono::milliseconds(100);
   };
 }
@@ -48,12 +49,35 @@ class BoundTrainer : public Trainer {
     return inputs;
   }
 
-  /// `work(inputs, target)`, without the GIL.
-  template <class Work>
-  auto on_batch(nb::handle inputs, nb::handle target, const Work& work) const {
-    const NamedTensors x = to_inputs(inputs);
-    const Tensor y = with_context("the target", [&] { return to_tensor(target, &ports_.back()); });
-    return call_with_imports([&] { return work(x, y); });
+  Batch to_batch(nb::handle inputs, nb::handle target) const {
+    return {to_inputs(inputs),
+            with_context("the target", [&] { return to_tensor(target, &ports_.back()); })};
+  }
+
+  BoundDataset to_dataset(nb::handle inputs, nb::handle target) const {
+    const Batch all = to_batch(inputs, target);
+    return {make_dataset(all.inputs, all.target, ports_)};
+  }
+
+  /// `feed()` begins an epoch, and gives what gives its pairs and then None. It must outlive the
+  /// result.
+  Batches to_batches(nb::handle feed) const {
+    return [this, feed] {
+      const nb::gil_scoped_acquire acquired;
+      const std::shared_ptr<PyObject> next(feed().release().ptr(), [](PyObject* object) {
+        const nb::gil_scoped_acquire again;
+        Py_DECREF(object);
+      });
+      return [this, next]() -> std::optional<Batch> {
+        const nb::gil_scoped_acquire again;
+        const nb::object pair = nb::handle(next.get())();
+        if (pair.is_none()) return std::nullopt;
+        // A loader may fill the same arrays again.
+        Batch batch = to_batch(pair[0], pair[1]);
+        for (NamedTensor& input : batch.inputs) input.tensor = input.tensor.clone();
+        return Batch{batch.inputs, batch.target.clone()};
+      };
+    };
   }
 
  private:
@@ -61,11 +85,13 @@ class BoundTrainer : public Trainer {
 };
 
 float step(BoundTrainer& self, nb::handle inputs, nb::handle target) {
-  return self.on_batch(inputs, target, std::bind_front(&Trainer::step, &self));
+  const Batch batch = self.to_batch(inputs, target);
+  return call_with_imports([&] { return self.step(batch.inputs, batch.target); });
 }
 
 nb::dict gradients(BoundTrainer& self, nb::handle inputs, nb::handle target) {
-  return to_dict(self.on_batch(inputs, target, std::bind_front(&Trainer::gradients, &self)));
+  const Batch batch = self.to_batch(inputs, target);
+  return to_dict(call_with_imports([&] { return self.gradients(batch.inputs, batch.target); }));
 }
 
 nb::dict parameters(BoundTrainer& self) {
@@ -89,100 +115,142 @@ void bind_import(BoundTrainer& self, const std::string& name, nb::handle functio
   without_gil([&] { self.session().bind(name, import); });
 }
 
-std::vector<Epoch> fit(BoundTrainer& self, nb::handle data, std::int64_t epochs,
-                       std::int64_t batch_size, bool shuffle, bool progress, nb::handle on_step) {
-  if (!nb::isinstance<nb::tuple>(data) || nb::len(data) != 2) {
-    fail("the data must be a tuple (inputs, target)");
+/// `data` is a dataset, or what `to_batches` takes. So may `validation` be, or a share, or None.
+std::vector<Epoch> fit(BoundTrainer& self, nb::handle data, nb::handle validation,
+                       nb::handle on_step, nb::handle settings) {
+  FitOptions options{.poll = checking_signals()};
+  read_attribute(settings, "epochs", options.epochs, "a whole number");
+  read_attribute(settings, "batch_size", options.batch_size, "a whole number");
+  read_attribute(settings, "shuffle", options.shuffle, "True or False");
+  read_attribute(settings, "progress", options.progress, "True or False");
+  read_attribute(settings, "resume", options.resume, "True or False");
+  read_attribute(settings, "patience", options.patience, "a whole number");
+  read_attribute(settings, "checkpoint", options.checkpoint, "a path");
+  read_attribute(settings, "checkpoint_seconds", options.checkpoint_seconds, "a number");
+  read_attribute(settings, "checkpoint_steps", options.checkpoint_steps, "a whole number");
+  read_attribute(settings, "log", options.log, "a path");
+  read_attribute(settings, "plot", options.plot, "a path");
+  if (!on_step.is_none()) {
+    options.on_step = [on_step](float loss) {
+      const nb::gil_scoped_acquire acquired;
+      on_step(loss);
+    };
   }
-  const FitOptions options{epochs, batch_size, shuffle, progress, between_steps(on_step)};
-  return self.on_batch(data[0], data[1], [&](const NamedTensors& x, const Tensor& y) {
-    return self.fit(x, y, options);
-  });
+  if (nb::isinstance<BoundDataset>(validation)) {
+    options.validation = nb::cast<BoundDataset>(validation).data;
+  } else if (nb::isinstance<nb::float_>(validation)) {
+    options.validation = nb::cast<double>(validation);
+  } else if (!validation.is_none()) {
+    options.validation = self.to_batches(validation);
+  }
+  if (!nb::isinstance<BoundDataset>(data))
+    return call_with_imports([&] { return self.fit(self.to_batches(data), options); });
+  const SharedDataset examples = nb::cast<BoundDataset>(data).data;
+  return call_with_imports([&] { return self.fit(examples, options); });
 }
 
-template <class Kind>
-void bind_adam(nb::module_& module, const char* name, const char* doc) {
-  using Betas = std::pair<double, double>;
-  const auto betas_of = [](const Kind& self) { return Betas(self.beta1, self.beta2); };
-  const auto make = [](Kind* self, double lr, Betas betas, double eps, double weight_decay) {
-    new (self) Kind{lr, betas.first, betas.second, eps, weight_decay};
+Evaluation evaluate(BoundTrainer& self, nb::handle data, std::int64_t batch_size) {
+  if (!nb::isinstance<BoundDataset>(data))
+    return call_with_imports([&] { return self.evaluate(self.to_batches(data)); });
+  const SharedDataset examples = nb::cast<BoundDataset>(data).data;
+  return call_with_imports([&] { return self.evaluate(examples, batch_size); });
+}
+
+BoundDataset open(const BoundTrainer& self, const std::filesystem::path& path, nb::handle given) {
+  Preparation preparation;
+  read_attribute(given, "target", preparation.target, "a name, or several");
+  read_attribute(given, "columns", preparation.columns, "names");
+  read_attribute(given, "classes", preparation.classes, "names");
+  read_attribute(given, "image_size", preparation.image_size, "a whole number, or two");
+  read_attribute(given, "mean", preparation.mean, "a number, or several");
+  read_attribute(given, "std", preparation.std, "a number, or several");
+  return {without_gil([&] { return self.open(path, preparation); })};
+}
+
+BoundDataset open_like(const BoundTrainer& self, const std::filesystem::path& path,
+                       const BoundDataset& other) {
+  return {without_gil([&] { return self.open(path, other.data->preparation()); })};
+}
+
+nb::tuple take(const BoundDataset& self, const Ints& examples) {
+  for (const std::int64_t example : examples) {
+    if (example < 0 || example >= self.data->size())
+      fail("there is no example {} among {}", example, self.data->size());
+  }
+  const Batch batch = without_gil([&] { return self.data->take(examples); });
+  return nb::make_tuple(to_dict(batch.inputs), to_array(batch.target));
+}
+
+std::string show(const Evaluation& self) {
+  return fmt::format("Evaluation(loss={:g}, accuracy={})", self.loss,
+                     self.accuracy ? fmt::format("{:g}", *self.accuracy) : "None");
+}
+
+void bind_results(nb::module_& module) {
+  nb::class_<Evaluation>(module, "Evaluation", "How well a model does on some examples.")
+      .def_ro("loss", &Evaluation::loss)
+      .def_ro("accuracy", &Evaluation::accuracy, "From 0 to 1; None unless the loss has classes.")
+      .def("__repr__", &show);
+
+  nb::class_<Epoch>(module, "Epoch", "One pass of Trainer.fit through the examples.")
+      .def_ro("number", &Epoch::number, "From 1.")
+      .def_ro("loss", &Epoch::loss, "The mean over the examples.")
+      .def_ro("seconds", &Epoch::seconds, "0 if it ended before the run was resumed.")
+      .def_ro("step", &Epoch::step, "The updates so far.")
+      .def_ro("learning_rate", &Epoch::learning_rate, "Of the last of them.")
+      .def_ro("validation", &Epoch::validation)
+      .def("__repr__", [](const Epoch& self) {
+        return fmt::format("Epoch(number={}, loss={:g}, seconds={:.3g}{})", self.number, self.loss,
+                           self.seconds,
+                           self.validation ? ", validation=" + show(*self.validation) : "");
+      });
+
+  const auto prepared = [](auto member) {
+    return [member](const BoundDataset& self) { return self.data->preparation().*member; };
   };
-  const Kind defaults;
-  nb::class_<Kind>(module, name, doc)
-      .def("__init__", make, "lr"_a = defaults.lr, nb::kw_only(), "betas"_a = betas_of(defaults),
-           "eps"_a = defaults.eps, "weight_decay"_a = defaults.weight_decay)
-      .def_ro("lr", &Kind::lr)
-      .def_prop_ro("betas", betas_of)
-      .def_ro("eps", &Kind::eps)
-      .def_ro("weight_decay", &Kind::weight_decay);
-}
-
-void bind_optimizers(nb::module_& module) {
-  const SGD defaults;
-  nb::class_<SGD>(module, "SGD", "Stochastic gradient descent, as torch.optim.SGD.")
-      .def(nb::init<double, double, double, bool>(), "lr"_a = defaults.lr, nb::kw_only(),
-           "momentum"_a = defaults.momentum, "weight_decay"_a = defaults.weight_decay,
-           "nesterov"_a = defaults.nesterov)
-      .def_ro("lr", &SGD::lr)
-      .def_ro("momentum", &SGD::momentum)
-      .def_ro("weight_decay", &SGD::weight_decay)
-      .def_ro("nesterov", &SGD::nesterov);
-  bind_adam<Adam>(module, "Adam", "Adam, as torch.optim.Adam.");
-  bind_adam<AdamW>(module, "AdamW", "Adam with decoupled weight decay, as torch.optim.AdamW.");
-}
-
-Tape compile_for_training(const Source& source, const decltype(CompileOptions::dims)& dims,
-                          const std::string& loss, const Optimizer& optimizer,
-                          const std::vector<std::string>& trainable, std::int64_t seed) {
-  return use_source(source, [&](const auto& model) {
-    return compile_training(import_onnx(model, {.dims = dims}),
-                            {loss, optimizer, trainable, static_cast<std::uint64_t>(seed)});
-  });
-}
-
-Tape compile_graph_for_training(const Graph& model, const ByName<Graph>& functions,
-                                nb::handle class_axis, const std::string& loss,
-                                const Optimizer& optimizer,
-                                const std::vector<std::string>& trainable, std::int64_t seed) {
-  TrainOptions options{loss, optimizer, trainable, static_cast<std::uint64_t>(seed)};
-  options.class_axis = from_python<AxisRef>(class_axis);
-  for (const auto& [name, graph] : functions) options.functions.push_back({name, graph});
-  return without_gil([&] { return compile_training(model, options); });
+  nb::class_<BoundDataset>(module, "Dataset", "Examples in files, from Trainer.open.")
+      .def("__len__", [](const BoundDataset& self) { return self.data->size(); })
+      .def("take", &take, "examples"_a, "The inputs by name, and the target, of these examples.")
+      .def_prop_ro("target", prepared(&Preparation::target))
+      .def_prop_ro("columns", prepared(&Preparation::columns))
+      .def_prop_ro("classes", prepared(&Preparation::classes))
+      .def_prop_ro("image_size", prepared(&Preparation::image_size))
+      .def_prop_ro("mean", prepared(&Preparation::mean))
+      .def_prop_ro("std", prepared(&Preparation::std));
 }
 
 }  // namespace
 
 void bind_trainer(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> no_gil;
-  bind_optimizers(module);
-  module.def("compile_training", &compile_for_training);
-  module.def("compile_graph_for_training", &compile_graph_for_training);
-
-  nb::class_<Epoch>(module, "Epoch", "One pass of Trainer.fit through the examples.")
-      .def_ro("number", &Epoch::number, "From 1.")
-      .def_ro("loss", &Epoch::loss, "The mean over the examples.")
-      .def_ro("seconds", &Epoch::seconds)
-      .def("__repr__", [](const Epoch& self) {
-        return fmt::format("Epoch(number={}, loss={:g}, seconds={:.3g})", self.number, self.loss,
-                           self.seconds);
-      });
+  bind_results(module);
+  module.def("join_ranks", [] {
+    const std::shared_ptr<train::Team> team = without_gil([] { return train::Team::join(); });
+    return nb::make_tuple(team->rank(), team->size());
+  });
 
   nb::class_<BoundTrainer>(module, "Trainer")
       .def(nb::init<const Tape&, const std::string&, std::int64_t>(), no_gil)
+      .def("distribute", &BoundTrainer::distribute, no_gil)
       .def("step", &step, "inputs"_a.none(), "target"_a.none())
       .def("gradients", &gradients, "inputs"_a.none(), "target"_a.none())
       .def("parameters", &parameters)
       .def("predict", &predict, "inputs"_a.none())
       .def("call", &call)
       .def("bind", &bind_import)
-      .def("fit", &fit, "data"_a.none(), "epochs"_a, "batch_size"_a, "shuffle"_a, "progress"_a,
-           "on_step"_a.none())
+      .def("open", &open)
+      .def("open_like", &open_like)
+      .def("dataset", &BoundTrainer::to_dataset, "inputs"_a.none(), "target"_a.none())
+      .def("evaluate", &evaluate)
+      .def("fit", &fit, "data"_a, "validation"_a.none(), "on_step"_a.none(), "settings"_a)
       .def("save", &BoundTrainer::save, no_gil)
+      .def("export", &BoundTrainer::export_to, no_gil)
       .def("read_global",
            [](BoundTrainer& self, const std::string& name) {
              return to_array(without_gil([&] { return self.session().global(name); }));
            })
       .def_prop_ro("tape", [](BoundTrainer& self) { return self.session().tape(); })
+      .def_prop_ro("steps", &BoundTrainer::steps, no_gil)
       .def_prop_rw("learning_rate", &BoundTrainer::learning_rate, &BoundTrainer::set_learning_rate,
                    no_gil);
 }

@@ -10,8 +10,10 @@ from spool._core import (
     SGD,
     Adam,
     AdamW,
+    Dataset,
     Epoch,
     Error,
+    Evaluation,
     Port,
     Signature,
     Size,
@@ -35,6 +37,7 @@ from spool._onnx_runtime import (
 )
 from spool._ops import *  # noqa: F403
 from spool._session import ModelMetadata, Session
+from spool._settings import CrossEntropy, Lora, Schedule
 from spool._tensor import on_device, tensor
 from spool._trainer import Trainer
 from spool._transforms import grad, value_and_grad
@@ -44,15 +47,20 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamW",
+    "CrossEntropy",
+    "Dataset",
     "Dim",
     "Epoch",
     "Error",
+    "Evaluation",
     "ExecutionMode",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Lora",
     "ModelMetadata",
     "Port",
     "RunOptions",
+    "Schedule",
     "Session",
     "SessionOptions",
     "Signature",

@@ -60,6 +60,7 @@ __all__ = [
     "avg_pool",
     "batch_norm",
     "batch_norm_with_statistics",
+    "bce",
     "bincount",
     "bitcast",
     "bitwise_and",
@@ -127,6 +128,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "l1",
     "layer_norm",
     "leaky_relu",
     "left_shift",
@@ -1551,11 +1553,28 @@ def gru(
     return GruResult(*result)
 
 
-def cross_entropy(logits: TensorLike, labels: TensorLike) -> Tensor:
+def cross_entropy(
+    logits: TensorLike,
+    labels: TensorLike,
+    weight: TensorLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0,
+) -> Tensor:
     """The mean over examples of -log_softmax(logits) at their labels. The classes are the axis
-    that the labels lack; if those have no names, it is the last.
+    that the labels lack; if those have no names, it is the last. As in PyTorch, `weight` has a
+    number for each class, and a label that equals `ignore_index` does not count; if none
+    counts, the loss is 0. Float labels with the axes of the logits are probabilities of the
+    classes, which are last.
     """
-    result: Tensor = operate("cross_entropy", logits, labels)
+    result: Tensor = operate("cross_entropy", logits, labels, weight, ignore_index, label_smoothing)
+    return result
+
+
+def bce(logits: TensorLike, target: TensorLike) -> Tensor:
+    """The mean binary cross-entropy of `sigmoid(logits)`, for a target from 0 to 1. The axes
+    meet as in `mse`.
+    """
+    result: Tensor = operate("bce", logits, target)
     return result
 
 
@@ -1564,6 +1583,12 @@ def mse(prediction: TensorLike, target: TensorLike) -> Tensor:
     meet by position.
     """
     result: Tensor = operate("mse", prediction, target)
+    return result
+
+
+def l1(prediction: TensorLike, target: TensorLike) -> Tensor:
+    """The mean of the absolute differences. The axes meet as in `mse`."""
+    result: Tensor = operate("l1", prediction, target)
     return result
 
 

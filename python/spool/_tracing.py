@@ -2,7 +2,8 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -99,10 +100,20 @@ class Tracer(_core.Tracer):
             results = body(given)
             return outputs_of(results)
 
+        with self._as_current():
+            return self.run(inputs, flat_body), results
+
+    def within(self, body: Callable[[], Any]) -> Any:
+        """What `body` adds to a graph that the compiler is building."""
+        with self._as_current():
+            return self.join(body)
+
+    @contextmanager
+    def _as_current(self) -> Iterator[None]:
         outer = self.innermost()
         self._running.tracer, self.is_running = self, True
         try:
-            return self.run(inputs, flat_body), results
+            yield
         finally:
             self._running.tracer, self.is_running = outer, False
 

@@ -1,95 +1,145 @@
-import glob
+import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from spool import _core
 from spool._compile import Model, entries, source_of, tape_of
-from spool._core import Error, Tensor
-from spool._tracing import (
-    Declared,
-    Function,
-    Imports,
-    Spec,
-    is_float,
-    parameters_of,
-    required,
-    unused,
-    with_weights,
+from spool._core import Dataset, Error
+from spool._settings import (
+    CrossEntropy,
+    Lora,
+    Optimizer,
+    Schedule,
+    Settings,
+    listed,
+    target_like,
+    traced_loss,
 )
-from spool._trees import Container, Tree, flatten
+from spool._tracing import Function, Spec, parameters_of, required
+from spool._trainee import Arrays, Trainee, copy_of
+from spool._trees import Container, flatten
 
-Optimizer = _core.SGD | _core.Adam | _core.AdamW
-Arrays = dict[str, NDArray[Any]]
+Path = str | os.PathLike[str]
+Data = tuple[Any, Any] | Iterable[Any] | Path | Dataset
+Feed = Callable[[], Callable[[], tuple[Any, Any] | None]]
 
 
 class Trainer:
     """Trains a model, whose gradients and optimiser are compiled into one tape.
 
     The `inputs` of a method map names to arrays; a model's only input may be given bare, or under
-    any name.
+    any name. `data` is a tuple (inputs, target), a list or another iterable of such batches, a
+    path, or what `open` gives.
 
     Args:
         model: A module of `spool.nn`, which stays as it is. Or ONNX: a path, bytes or a
             `ModelProto`.
-        loss: Of the first output: "cross_entropy" or "mse". Both take the mean.
+        loss: "cross_entropy", "bce", "mse" or "l1", of the first output; a `CrossEntropy`; or a
+            function of that output and the target, which gives a mean. Any further parameter of it
+            gets the model's input or output of that name.
         optimizer: By default, `AdamW()`.
+        schedule: A `Schedule`, or the name of its decay.
+        clip_value: Limits each element of each gradient to this size.
+        clip_norm: After that, scales the gradients down to this joint 2-norm.
+        accumulate: The batches in one update, which is as if they had been one.
         trainable: Glob patterns for the names of weights, or of the nodes that read them. By
-            default every float weight trains, except those of an ONNX model that have no axis.
-        seed: Decides the order of the examples in `fit`, and what dropout drops.
+            default every float weight trains, unless there is `lora`.
+        new_head: For ONNX: replaces the last layer by a fresh one with this many outputs.
+        lora: A `Lora`, or its rank.
+        seed: Decides new weights, the order of the examples in `fit`, and what dropout drops.
         dims: Fixes free sizes by name.
-        inputs: For a module, as `compile` takes them. Without those of its `forward`, the first
-            batch decides them, with a free first axis.
-        functions: Further functions for the tape, by name. Each takes the module first.
+        constants: For ONNX, as `compile` takes them.
+        inputs: As `compile` takes them. Without those of a module's `forward`, the first batch
+            decides them, with a free first axis.
+        target: For a loss that is a function, the target's type, as in "i64[batch]". Without it,
+            the first batch decides.
+        functions: Further functions for a module's tape, by name. Each takes the module first.
         class_axis: By default the axis that a named target lacks, or else the last.
         imports: A function for each name that `host_call` is given.
+        distributed: Under `mpirun`, each rank passes its own batch to `step`, which averages the
+            gradients. `fit` divides arrays and files among them. Only rank 0 writes files.
         device: One of `devices()`.
         threads: 0 means one for each core that the process may use.
+
+    Attributes:
+        rank: This process's number in its MPI job, or 0.
+        ranks: The processes of that job, or 1.
     """
 
-    _source: "Source | None"
+    rank: int
+    ranks: int
+    _trainee: Trainee | None
+    _onnx: tuple[Any, dict[str, int], dict[str, Any], dict[str, Any]] | None
     _rate: float | None
 
     def __init__(
         self,
         model: Model | Container,
         *,
-        loss: str = "cross_entropy",
+        loss: str | CrossEntropy | Function = "cross_entropy",
         optimizer: Optimizer | None = None,
+        schedule: Schedule | str = "constant",
+        clip_value: float | None = None,
+        clip_norm: float | None = None,
+        accumulate: int = 1,
         trainable: str | Iterable[str] | None = None,
+        new_head: int | None = None,
+        lora: Lora | int | None = None,
         seed: int = 0,
         dims: Mapping[str, int] | None = None,
+        constants: Mapping[str, ArrayLike] | None = None,
         inputs: Mapping[str, Any] | None = None,
+        target: Any = None,
         functions: Mapping[str, Function] | None = None,
         class_axis: int | str | None = None,
         imports: Mapping[str, Function] | None = None,
+        distributed: bool = False,
         device: str = "cpu",
         threads: int = 0,
     ) -> None:
-        if not isinstance(optimizer, Optimizer | None):
-            raise Error(f"the optimizer must be a spool.SGD, Adam or AdamW: {optimizer!r}")
-        if not isinstance(loss, str):
-            raise Error(f"the loss must be 'cross_entropy' or 'mse': {loss!r}")
-        patterns = [trainable] if isinstance(trainable, str) else list(trainable or ())
-        if trainable is not None and not patterns:
+        if isinstance(new_head, bool) or isinstance(lora, bool):
+            raise Error("new_head is the number of its outputs, and lora a rank; neither is a bool")
+        self._settings = Settings(
+            loss=loss,
+            optimizer=_core.AdamW() if optimizer is None else optimizer,
+            schedule=Schedule(schedule) if isinstance(schedule, str) else schedule,
+            trainable=listed(trainable),
+            seed=seed,
+            clip_value=clip_value or 0,
+            clip_norm=clip_norm or 0,
+            accumulate=accumulate,
+            new_head=new_head or 0,
+            lora=Lora(int(lora)) if isinstance(lora, int | Integral) else lora,
+            target=None if target is None else Spec.of(target),
+        )
+        if trainable is not None and not self._settings.trainable:
             raise Error("trainable has no patterns; leave it out to train every weight")
-        self._start(device, threads, imports)
-        self._options = loss, optimizer or _core.AdamW(), patterns, seed
+        if target is not None and not callable(loss):
+            raise Error("target is for a loss that is a function; the others know their target")
+        self._start(device, threads, imports, distributed)
+        self._class_axis = class_axis
+        self._waits_for_target = callable(loss) and target is None
+        declared, sizes = entries(inputs, "inputs"), entries(dims, "dims")
         if isinstance(model, Container):
-            self._source = Source(
-                model, entries(inputs, "inputs"), entries(functions, "functions"), dict(dims or {})
-            )
-            self._class_axis = class_axis
-            if self._source.graph is not None:
-                self._build(None)
-        elif inputs is not None or functions is not None or class_axis is not None:
-            raise Error("inputs, functions and class_axis are for a module of spool.nn")
+            if constants is not None:
+                raise Error("constants are for an ONNX model")
+            self._trainee = Trainee(model, declared, entries(functions, "functions"), sizes)
+            self._waits_for_target |= not callable(loss)  # Its names may tell the classes' axis.
+        elif functions is not None:
+            raise Error("functions are for a module of spool.nn")
         else:
-            self._open(_core.compile_training(source_of(model), dict(dims or {}), *self._options))
+            self._onnx = source_of(model), sizes, entries(constants, "constants"), declared
+        if not callable(loss) or not self._waits_for_target:
+            self._build(None)
+        if not self._waits_for_target:
+            self._onnx = None
 
     @classmethod
     def load(
@@ -97,17 +147,20 @@ class Trainer:
         tape: Model | _core.Tape,
         *,
         imports: Mapping[str, Function] | None = None,
+        distributed: bool = False,
         device: str = "cpu",
         threads: int = 0,
     ) -> Self:
-        """Goes on from a training tape: one from `save`, or from `spool compile --train`."""
+        """Goes on from a training tape: a checkpoint, or one from `spool compile --train`."""
         trainer = cls.__new__(cls)
-        trainer._start(device, threads, imports)
-        trainer._open(tape_of(tape))
+        trainer._start(device, threads, imports, distributed)
+        loaded = tape_of(tape)
+        loaded.verify()  # Training on from damaged weights would hide the damage.
+        trainer._open(loaded)
         return trainer
 
     def step(self, inputs: Any, target: Any) -> float:
-        """Makes one update, and gives the loss from before it."""
+        """Trains on a batch, and gives the loss from before. One that is NaN changes nothing."""
         inputs = self._lone(inputs)
         return self._ready(inputs, target).step(inputs, target)
 
@@ -118,8 +171,8 @@ class Trainer:
 
     def parameters(self) -> Arrays:
         """A copy of each trainable weight, in the model's layout."""
-        if self._trainer is None and self._source is not None:
-            return self._source.parameters(self._options[2])
+        if self._trainer is None and self._trainee is not None and self._settings.lora is None:
+            return self._trainee.parameters(self._settings.trainable)
         return self._ready().parameters()
 
     def predict(self, inputs: Any) -> list[NDArray[Any]]:
@@ -131,48 +184,159 @@ class Trainer:
         """Calls a function of the tape, with the present weights. Gives its outputs in order."""
         return self._ready().call(function, *args, **kwargs)
 
+    def open(
+        self,
+        path: Path,
+        *,
+        target: Path | Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+        classes: Sequence[str] | None = None,
+        image_size: int | tuple[int, int] | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+    ) -> Dataset:
+        """A table, arrays or a folder of images, as examples for this model. They stay in files.
+
+        What is left out is as it was in the last `fit`, or else is worked out from the data.
+
+        Args:
+            path: A file or a folder.
+            target: The columns of a table, the array of an archive or the file to predict.
+            columns: Those of a table that the model reads, in its order.
+            classes: The names of labels 0, 1, 2 and so on.
+            image_size: Height and width, or one number for both.
+            mean: A pixel goes from 0 to 1, and then becomes (pixel - mean) / std.
+            std: Like `mean`, one number or one for each channel.
+        """
+        if isinstance(target, os.PathLike):
+            target = os.fspath(target)
+        preparation = SimpleNamespace(
+            target=listed(target),
+            columns=listed(columns),
+            classes=listed(classes),
+            image_size=listed(image_size),
+            mean=listed(mean),
+            std=listed(std),
+        )
+        return self._ready().open(path, preparation)
+
+    def evaluate(self, data: Data, *, batch_size: int = 64, **preparation: Any) -> _core.Evaluation:
+        """The loss and the accuracy, with dropout and batch norm as in `predict`."""
+        examples = self._examples(data, preparation)
+        return self._ready().evaluate(examples, batch_size)
+
     def fit(
         self,
-        data: tuple[Any, Any],
+        data: Data,
         *,
         epochs: int = 1,
         batch_size: int = 64,
         shuffle: bool = True,
+        validation: Data | float | None = None,
+        patience: int | None = None,
+        checkpoint: Path | None = None,
+        checkpoint_seconds: float = 300,
+        checkpoint_steps: int | None = None,
+        resume: bool = False,
+        log: Path | None = None,
+        plot: Path | None = None,
         progress: bool = True,
         on_step: Callable[[float], object] | None = None,
+        **preparation: Any,
     ) -> list[_core.Epoch]:
-        """Steps through (inputs, target), along the axis called "batch", or else the first."""
-        if not isinstance(data, tuple) or len(data) != 2:
-            raise Error("the data must be a tuple (inputs, target)")
-        data = self._lone(data[0]), data[1]
-        return self._ready(*data).fit(data, epochs, batch_size, shuffle, progress, on_step)
+        """Trains on the data, and gives the epochs of the whole run.
+
+        Args:
+            data: The examples lie along the axis called "batch", or else the first. Ready-made
+                batches are neither cut nor shuffled.
+            epochs: The passes through the data.
+            batch_size: Of all ranks together. The last batch may be smaller.
+            shuffle: Whether each epoch has an order of its own, which the seed decides.
+            validation: Evaluated after each epoch: other data, or the share of this to hold out.
+            patience: Stops once the validation loss has not fallen for this many epochs. However
+                the run then ends, it ends with the weights of its best epoch.
+            checkpoint: Where to `save`: after epochs, at the intervals below, and on Ctrl-C.
+            checkpoint_seconds: 0 for never.
+            checkpoint_steps: Counted in updates.
+            resume: A run that was interrupted goes on if it is given the same data and settings,
+                and anything else begins a new one. With this the last run always goes on, until
+                it has had `epochs` in all, and data that does not fit it is refused.
+            log: A CSV file, with a row for each epoch.
+            plot: An SVG picture of the curves.
+            progress: On standard error: a bar on a terminal, a line for each epoch elsewhere.
+            on_step: Called with the loss after each update. It may raise to stop the run.
+            **preparation: For a path, what `open` takes.
+        """
+        examples = self._examples(data, preparation)
+        held_out: Dataset | Feed | float | None = None
+        if isinstance(validation, float | Real):
+            held_out = float(validation)
+        elif isinstance(validation, str | os.PathLike) and isinstance(examples, Dataset):
+            held_out = self._ready().open_like(validation, examples)
+        elif validation is not None:
+            held_out = self._examples(validation, {})
+        settings = SimpleNamespace(
+            epochs=epochs,
+            batch_size=batch_size,
+            shuffle=bool(shuffle),
+            progress=bool(progress),
+            resume=bool(resume),
+            patience=patience or 0,
+            checkpoint=checkpoint or "",
+            checkpoint_seconds=checkpoint_seconds,
+            checkpoint_steps=checkpoint_steps or 0,
+            log=log or "",
+            plot=plot or "",
+        )
+        return self._ready().fit(examples, held_out, on_step, settings)
 
     def module(self, like: Container | None = None) -> Any:
         """A copy of the module, with the present weights. After `load`, give it one to copy."""
         if like is None:
-            if self._source is None:
+            if self._trainee is None:
                 raise Error("this trainer was not made of a module; pass one of its structure")
-            like = self._source.module
+            like = self._trainee.module
         tree = flatten(like)
-        trained: Arrays = {}
-        if self._trainer is not None:
-            trained = self._trainer.parameters()
-            paths = {leaf.path for leaf in tree.leaves}
-            for stray in trained.keys() - paths:
+        if self._trainer is None:
+            return copy_of(tree, {})
+        names = [port.name for port in self._trainer.tape.function("weights").outputs]
+        for stray in set(names) - {leaf.path for leaf in tree.leaves}:
+            if any(port.name.startswith(stray) for port in self._trainer.tape.globals()):
                 raise Error(f"the module has no weight {stray!r}")
-            statistics = paths & {port.name for port in self._trainer.tape.globals()}
-            trained |= {path: self._trainer.read_global(path) for path in statistics - set(trained)}
-        return copy_of(tree, trained)
+        return copy_of(tree, dict(zip(names, self._trainer.call("weights"), strict=True)))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the program, weights and optimiser state as a tape, whole or not at all."""
-        self._ready().save(path)
+    def save(self, path: Path) -> None:
+        """Writes a checkpoint: a tape with all that `load` needs to go on, whole or not at all."""
+        if self._waits_for_target and callable(self._settings.loss):
+            raise Error(
+                "the loss is not compiled before the first batch; give the trainer `target`"
+            )
+        trainer = self._ready()
+        if self.rank == 0:
+            trainer.save(path)
+
+    def export(self, path: Path) -> None:
+        """Writes the model for inference, adapters merged, as .tape, .onnx or .safetensors."""
+        trainer = self._ready()
+        if self.rank == 0:
+            trainer.export(path)
+
+    @property
+    def tape(self) -> _core.Tape:
+        """As it was compiled or loaded."""
+        return self._ready().tape
+
+    @property
+    def steps(self) -> int:
+        """The updates so far."""
+        return 0 if self._trainer is None else self._trainer.steps
 
     @property
     def learning_rate(self) -> float:
+        """What the schedule multiplies. It may be set at any time."""
         if self._trainer is not None:
             return self._trainer.learning_rate
-        return self._options[1].lr if self._rate is None else self._rate
+        return self._settings.optimizer.lr if self._rate is None else self._rate
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
@@ -180,20 +344,27 @@ class Trainer:
             self._trainer.learning_rate = rate
         self._rate = rate
 
-    def _start(self, device: str, threads: int, imports: Mapping[str, Function] | None) -> None:
+    def _start(
+        self, device: str, threads: int, imports: Mapping[str, Function] | None, distributed: bool
+    ) -> None:
         _core.check_device(device)
+        self.rank, self.ranks = _core.join_ranks() if distributed else (0, 1)
         self._where = device, threads
         self._imports = entries(imports, "imports")
         self._trainer: _core.Trainer | None = None
         self._ports: list[str] = []
-        self._source = None
-        self._has_had_target = False
+        self._trainee = None
+        self._onnx = None
+        self._built_with: Settings | None = None
+        self._waits_for_target = False
         self._rate = None
 
     def _open(self, tape: _core.Tape) -> None:
         trainer = _core.Trainer(tape, *self._where)
         for name, function in self._imports.items():
             trainer.bind(name, function)
+        if self.ranks > 1 and not self._waits_for_target:
+            trainer.distribute()
         if self._rate is not None:
             trainer.learning_rate = self._rate
         self._trainer = trainer
@@ -204,121 +375,96 @@ class Trainer:
         if not hasattr(inputs, "keys") or len(inputs) != 1 or len(self._ports) > 1:
             return inputs
         [name] = inputs.keys()
-        parameters = parameters_of(self._source.module) if self._source else []
+        parameters = parameters_of(self._trainee.module) if self._trainee else []
         means_another = any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters)
         return inputs if means_another or len(required(parameters)) > 1 else inputs[name]
 
+    def _examples(self, data: Data, preparation: dict[str, Any]) -> Dataset | Feed:
+        """Also has the tape built for them."""
+        if isinstance(data, str | os.PathLike):
+            data = self.open(data, **preparation)
+        elif preparation:
+            raise Error(f"{next(iter(preparation))!r} is no setting for data that is not a path")
+        if isinstance(data, Dataset):
+            if self._waits_for_target:
+                inputs, target = data.take([0])
+                self._ready(inputs, target.astype(np.float32) if target.dtype == "f8" else target)
+            return data
+        if isinstance(data, tuple) and len(data) == 2:
+            inputs = self._lone(data[0])
+            return self._ready(inputs, data[1]).dataset(inputs, data[1])
+        if not isinstance(data, Iterable) or isinstance(data, Mapping) or _core.is_tensor(data):
+            raise Error(
+                "the data must be a tuple (inputs, target), a list of such batches or a path, "
+                f"not {type(data).__name__}"
+            )
+        return self._feed(data)
+
+    def _feed(self, batches: Iterable[Any]) -> Feed:
+        def epoch() -> Iterator[tuple[Any, Any]]:
+            for batch in batches:
+                if not isinstance(batch, tuple | list) or len(batch) != 2:
+                    raise Error(f"a batch must be a pair (inputs, target): {type(batch).__name__}")
+                yield self._lone(batch[0]), batch[1]
+
+        first = epoch()
+        peeked = list(itertools.islice(first, 1))
+        for batch in peeked:
+            self._ready(*batch)
+        begun = [itertools.chain(peeked, first)]
+
+        def begin() -> Callable[[], tuple[Any, Any] | None]:
+            remaining = begun.pop() if begun else epoch()
+            return lambda: next(remaining, None)
+
+        return begin
+
     def _ready(self, inputs: Any = None, target: Any = None) -> _core.Trainer:
-        """A module's tape waits for the types of its inputs, and for the names of its target."""
-        if self._source is not None and not self._has_had_target:
-            if self._source.graph is None and inputs is not None:
-                self._source.trace_like(inputs)
-            if self._source.graph is not None:
-                self._build(target)
-                self._has_had_target = target is not None
+        """A module's tape waits for the types of its inputs, and a loss may wait for its target."""
+        if self._trainee is not None and self._trainee.graph is None and inputs is not None:
+            self._trainee.trace_like(inputs)
+        if self._trainer is None or self._waits_for_target:
+            self._build(target)
         if self._trainer is None:
             raise Error("the trainer has no tape before its first batch; give it `inputs`")
         return self._trainer
 
     def _build(self, target: Any) -> None:
-        assert self._source is not None
-        source = self._source
-        loss, optimizer, patterns, seed = self._options
-        axis = source.class_axis(target) if self._class_axis is None else self._class_axis
-        if self._trainer is None or axis != source.built_for:
-            patterns = patterns or source.trained_by_default()
-            tape = _core.compile_graph_for_training(
-                source.graph, source.functions, axis, loss, optimizer, patterns, seed
-            )
-            used = {signature.name for signature in tape.imports()}
-            self._imports |= {n: f for n, f in source.imports.items() if n in used}
+        trainee, settings = self._trainee, self._settings
+        if trainee is not None and trainee.graph is None:
+            return
+        axis = self._class_axis
+        if axis is None:
+            axis = trainee.class_axis(target) if trainee else -1
+        settings = replace(settings, class_axis=axis)
+        if trainee is not None and not settings.trainable and settings.lora is None:
+            settings = replace(settings, trainable=trainee.trained_by_default())
+        if callable(settings.loss) and settings.target is None:
+            if target is None:  # Any loss will do for a tape that only predicts.
+                settings = replace(settings, loss="mse")
+            else:
+                settings = replace(settings, target=target_like(target))
+
+        tape = self._compile(settings) if settings != self._built_with else None
+        self._built_with = settings
+        if target is not None:
+            self._waits_for_target, self._onnx = False, None
+        if tape is not None:
             self._open(tape)
-            source.built_for = axis
+        elif self.ranks > 1 and target is not None:
+            self._ready().distribute()
 
-
-class Source:
-    """A module and its further functions, as graphs."""
-
-    def __init__(
-        self,
-        module: Any,
-        inputs: dict[str, Any],
-        functions: dict[str, Function],
-        dims: dict[str, int],
-    ) -> None:
-        self.module = copy_of(flatten(module), {})
-        self._tree = flatten(self.module)
-        self._weights = with_weights(self.module)
-        self._declared = Declared(inputs, ["predict", *functions], dims)
-        self._given = self._declared.arguments("predict", module)
-        self.imports: Imports = self._declared.imports
-        self.graph: _core.Graph | None = None
-        self.built_for: int | str | None = None
-        self.functions = []
-        for name, function in functions.items():
-            given = self._declared.arguments(name, function, skip=1)
-            self.functions.append(
-                (name, self._declared.trace(name, function, given, self._copy())[0])
+    def _compile(self, settings: Settings) -> _core.Tape:
+        imports = dict(self._trainee.imports) if self._trainee else {}
+        if callable(settings.loss):
+            settings = replace(settings, loss=traced_loss(settings.loss, imports))
+        if self._trainee is not None:
+            tape = _core.compile_graph_for_training(
+                self._trainee.graph, self._trainee.functions, settings
             )
-        self._declared.check_inputs_are_read()
-        if self._given and not required(parameters_of(module), self._given):
-            self._trace(self._given)
-
-    def trace_like(self, batch: Any) -> None:
-        """The axis of each input that is called "batch" is free, or else its first."""
-        if not hasattr(batch, "keys"):
-            batch = {p.name: batch for p in parameters_of(self.module)[:1]}
-        symbols: dict[tuple[str, int], str] = {}
-
-        def declare(example: Any) -> Spec:
-            spec = Spec.of(example)
-            shape = list(spec.shape)
-            if shape:
-                axis = spec.axes.index("batch") if "batch" in spec.axes else 0
-                group = spec.axes[axis] or "batch", shape[axis]
-                shape[axis] = symbols.setdefault(group, unused(group[0], symbols.values()))
-            return spec._replace(shape=tuple(shape))
-
-        given = {name: declare(batch[name]) for name in batch if batch[name] is not None}
-        self._trace(given | self._given)
-
-    def class_axis(self, target: Any) -> int:
-        names = set(target.axes) - {None} if isinstance(target, Tensor) else set()
-        lacking = [axis for axis, name in enumerate(self._axes) if name not in names]
-        is_clear = names and len(lacking) == 1 and lacking[0] < len(self._axes) - 1
-        return lacking[0] if is_clear else -1
-
-    def trained_by_default(self) -> list[str]:
-        read = self.graph.weights if self.graph else set()
-        names = [glob.escape(name) for name in self.parameters([]) if name in read]
-        if not names:
-            raise Error("the model reads no float weights to train")
-        return names
-
-    def parameters(self, patterns: list[str]) -> Arrays:
-        return {
-            leaf.path: np.array(leaf.value)
-            for leaf in self._tree.leaves
-            if not leaf.is_buffer
-            and is_float(Spec.of(leaf.value).dtype)
-            and any(fnmatchcase(leaf.path, pattern) for pattern in patterns or "*")
-        }
-
-    def _copy(self) -> Any:
-        """A function may assign to the attributes of the module that it is given."""
-        tree = flatten(self._weights)
-        return tree.rebuild(tree.values)
-
-    def _trace(self, given: dict[str, Any]) -> None:
-        graph, results = self._declared.trace("predict", self._copy(), given)
-        self._declared.check_dims_are_read()
-        self._axes = Spec.of(results.values[0]).axes if results.leaves else ()
-        self.graph = graph
-
-
-def copy_of(module: Tree, replaced: Arrays) -> Any:
-    """With other elements at some paths."""
-    return module.rebuild(
-        _core.make_tensor(replaced.get(leaf.path, leaf.value), Spec.of(leaf.value).axes, None, "")
-        for leaf in module.leaves
-    )
+        else:
+            assert self._onnx is not None
+            tape = _core.compile_training(*self._onnx, settings)
+        used = {signature.name for signature in tape.imports()}
+        self._imports |= {name: function for name, function in imports.items() if name in used}
+        return tape

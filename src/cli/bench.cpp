@@ -97,7 +97,7 @@ struct Bench {
   NamedTensors inputs_for(const ModelSession& session) const {
     if (call.has_inputs()) {
       if (!dims.empty()) fail("--dim sizes the seeded inputs, so it cannot go with given ones");
-      return call.read_inputs();
+      return call.read_inputs(session);
     }
     const Signature function = [&] {
       try {

@@ -8,14 +8,15 @@
 namespace spool::cli {
 
 Options Bindings::options() {
-  return {{"--constant", "NAME=FILE.npy", &constants, "Fix an input, or replace an initialiser"},
+  return {{"--dim", "NAME=SIZE", &dims, "Fix a free size"},
+          {"--constant", "NAME=FILE.npy", &constants, "Fix an input, or replace an initialiser"},
           {"--declare", "NAME=TYPE", &types,
            "Give an input a type such as f32[batch,3], or make an optional one or an initialiser "
            "an input"}};
 }
 
 CompileOptions Bindings::read() const {
-  CompileOptions options;
+  CompileOptions options{dims};
   for (const auto& [name, file] : constants) options.constants.push_back({name, read_npy(file)});
   for (const auto& [name, type] : types) {
     options.inputs[name] =
@@ -32,6 +33,11 @@ std::string flags_for(const NeedsBinding& needs) {
   for (const std::string& name : needs.dims) flags.push_back("--dim " + name + "=SIZE");
   for (const std::string& name : needs.inputs) flags.push_back("--declare " + name + "=TYPE");
   return join(flags, printable, " ");
+}
+
+void check_differs(const std::string& output, const std::string& source, std::string_view what) {
+  if (std::error_code missing; std::filesystem::equivalent(source, output, missing))
+    fail("{} is {} itself, which would be replaced", quote(output), what);
 }
 
 void refuse(const NeedsBinding& needs) {

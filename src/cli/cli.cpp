@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 
 #include <charconv>
+#include <csignal>
 #include <cstdio>
 #include <system_error>
 
@@ -22,13 +23,14 @@ enum Status { kDone = 0, kFailed = 1, kWrongUsage = 2 };
 }
 
 template <class T>
-T parse_number(std::string_view text, T least) {
+T parse_number(std::string_view text, T least = std::numeric_limits<T>::lowest()) {
   T number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const bool in_range = number >= least && number <= std::numeric_limits<T>::max();
   if (error == std::errc() && end == text.data() + text.size() && in_range) return number;
-  refuse(text,
-         fmt::format("a {}number of at least {}", std::is_integral_v<T> ? "whole " : "", least));
+  const bool is_bounded = least > std::numeric_limits<T>::lowest();
+  refuse(text, fmt::format("a {}number{}", std::is_integral_v<T> ? "whole " : "",
+                           is_bounded ? fmt::format(" of at least {}", least) : ""));
 }
 
 /// Adds the entry for "NAME=VALUE".
@@ -48,6 +50,13 @@ struct Store {
   void operator()(std::string* value) const { *value = text; }
   void operator()(std::size_t* count) const { *count = parse_number<std::size_t>(text, 1); }
   void operator()(std::optional<double>* value) const { *value = parse_number(text, 0.0); }
+  void operator()(std::optional<std::int64_t>* value) const {
+    *value = parse_number<std::int64_t>(text);
+  }
+  void operator()(Numbers* numbers) const {
+    for (const std::string& part : CLI::detail::split(text, ','))
+      numbers->push_back(parse_number<double>(CLI::detail::trim_copy(part)));
+  }
   void operator()(std::vector<std::string>* values) const { values->push_back(text); }
   void operator()(NamedFiles* files) const { parse_entry(option, text, *files, std::identity()); }
   void operator()(Dims* dims) const {
@@ -75,6 +84,7 @@ void declare(CLI::App& app, const Option& option) {
           : app.add_option(option.names, CLI::callback_t(), option.help)->each(store);
   declared->type_name(option.value_name)->required(option.required || declared->get_positional());
   if (targets<std::vector<std::string>, Dims, NamedFiles>(option)) declared->take_all();
+  if (targets<Numbers>(option)) declared->expected(1, -1)->allow_extra_args()->take_all();
   if (!option.needs.empty()) declared->needs(option.needs);
   if (!option.choices.empty()) declared->check(CLI::IsMember(option.choices));
 }
@@ -87,9 +97,9 @@ Status complain(Status status, const std::string& message) {
 }
 
 Status parse_and_run(int argc, char** argv) {
-  const std::array commands{compile_command(), run_command(),      info_command(),
-                            verify_command(),  bench_command(),    dis_command(),
-                            devices_command(), operators_command()};
+  const std::array commands{
+      compile_command(), run_command(),   train_command(), export_command(),  info_command(),
+      verify_command(),  bench_command(), dis_command(),   devices_command(), operators_command()};
   CLI::App app("Compiles models to tapes, and runs and trains them.", "spool");
   app.set_version_flag("--version", fmt::format("spool {}", spool_version()));
   app.require_subcommand(0, 1);
@@ -117,6 +127,7 @@ Status parse_and_run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A write then fails, and says why.
   try {
     return parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {

@@ -17,6 +17,9 @@ using Dims = std::map<std::string, std::int64_t>;
 /// From a repeated NAME=FILE, or NAME and any other text.
 using NamedFiles = std::map<std::string, std::string>;
 
+/// From numbers with commas between them.
+using Numbers = std::vector<double>;
+
 struct Option {
   /// "-o,--output" for an option, "MODEL" for a positional argument, which is always required.
   std::string names;
@@ -24,8 +27,8 @@ struct Option {
   std::string value_name;
   /// Where the value goes. A `bool` is a flag; a `size_t` is a count of at least 1; a container may
   /// be given many times. What the target holds beforehand is the default.
-  std::variant<bool*, std::string*, std::size_t*, std::optional<double>*, std::vector<std::string>*,
-               Dims*, NamedFiles*>
+  std::variant<bool*, std::string*, std::size_t*, std::optional<std::int64_t>*,
+               std::optional<double>*, Numbers*, std::vector<std::string>*, Dims*, NamedFiles*>
       target;
   std::string help;
   bool required = false;
@@ -62,9 +65,11 @@ Command bench_command();
 Command compile_command();
 Command devices_command();
 Command dis_command();
+Command export_command();
 Command info_command();
 Command operators_command();
 Command run_command();
+Command train_command();
 Command verify_command();
 
 }  // namespace spool::cli

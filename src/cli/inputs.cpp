@@ -1,7 +1,9 @@
 #include "cli/inputs.hpp"
 
 #include <spool/data.hpp>
+#include <spool/dataset.hpp>
 
+#include <algorithm>
 #include <random>
 #include <set>
 
@@ -39,21 +41,38 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
 
 Option model_option(std::string& path) { return {"MODEL", "", &path, "A tape or an ONNX file"}; }
 
-Options Call::options() {
+Options device_options(SessionOptions& session) {
   return {
-      model_option(model),
-      {"--inputs", "IN.npz", &archive, "The inputs, by name"},
-      {"--input", "NAME=FILE", &files, "One input, from a .npy file"},
-      {"--function", "NAME", &function, "The function of the tape to call (default: predict)"},
       {"--device", "NAME", &session.device, "Where to run (default: cpu)"},
       {"--threads", "N", &session.threads, "How many threads to use (default: one for each core)"},
   };
 }
 
-NamedTensors Call::read_inputs() const {
+Options Call::options() {
+  return Options{
+             model_option(model),
+             {"--inputs", "IN.npz", &archive, "The inputs, by name"},
+             {"--input", "NAME=FILE", &files, "One input, from an array, an image or a table"},
+             {"--function", "NAME", &function,
+              "The function of the tape to call (default: predict)"},
+         } +
+         device_options(session);
+}
+
+NamedTensors Call::read_inputs(const ModelSession& model_session) const {
   NamedTensors inputs = archive.empty() ? NamedTensors() : read_npz(archive);
   std::erase_if(inputs, [&](const NamedTensor& input) { return files.contains(input.name); });
-  for (const auto& [name, file] : files) inputs.push_back({name, read_npy(file)});
+  const Preparation preparation = Preparation::from_metadata(model_session.metadata());
+  const std::vector<ModelPort>& ports = model_session.inputs();
+  for (const auto& [name, file] : files) {
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    const bool is_array = std::filesystem::path(file).extension() == ".npy";
+    if (port == ports.end() && !is_array && function == "predict")
+      fail("the model has no input {}; it has {}", quote(name), quote_names(ports));
+    const bool stays =
+        port == ports.end() || !port->has_rank || (is_array && preparation == Preparation());
+    inputs.push_back({name, stays ? read_npy(file) : read_input(file, *port, preparation)});
+  }
   return inputs;
 }
 

@@ -1,7 +1,7 @@
 // What the commands that run a model share: where it runs, and on what.
 #pragma once
 
-#include <spool/runtime.hpp>
+#include <spool/model_session.hpp>
 
 #include "cli/command.hpp"
 
@@ -9,6 +9,9 @@ namespace spool::cli {
 
 /// MODEL: a tape or an ONNX file.
 Option model_option(std::string& path);
+
+/// --device and --threads.
+Options device_options(SessionOptions& session);
 
 /// One call of a model, as the command line gives it.
 struct Call {
@@ -21,7 +24,8 @@ struct Call {
   Options options();
   bool has_inputs() const { return !archive.empty() || !files.empty(); }
   /// The arrays of the archive, and those of the files, which replace any of the same name.
-  NamedTensors read_inputs() const;
+  /// A file is prepared as the model's training data was.
+  NamedTensors read_inputs(const ModelSession& model_session) const;
 };
 
 /// Refuses a name in `dims` that is not a free size of any input of the functions.

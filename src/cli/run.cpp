@@ -1,9 +1,11 @@
 #include <spool/data.hpp>
 #include <spool/model_session.hpp>
 
+#include <algorithm>
 #include <cmath>
 
 #include "cli/inputs.hpp"
+#include "cli/labels.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
 #include "core/scalar.hpp"
@@ -58,14 +60,33 @@ void print_summary(const NamedTensors& results) {
   }
 }
 
-Json summary_json(const NamedTensors& results) {
+using Labels = std::vector<std::vector<Guess>>;
+
+/// A lone example's likeliest classes, or else each example's likeliest.
+void print_labels(const Labels& labels) {
+  Table rows;
+  const auto add = [&](const Guess& guess) {
+    rows.push_back({guess.label, fmt::format("{:5.1f}%", 100 * guess.probability)});
+  };
+  for (const std::vector<Guess>& example : labels)
+    std::ranges::for_each(std::span(example).first(labels.size() == 1 ? example.size() : 1), add);
+  print_table(std::move(rows));
+}
+
+Json summary_json(const NamedTensors& results, const Labels& labels) {
   Json outputs = Json::array();
   for (const NamedTensor& result : results) {
     const auto [min, mean, max, not_finite] = measure(result.tensor);
     outputs.emplace_back(to_json(result))
         .update({{"min", min}, {"mean", mean}, {"max", max}, {"not_finite", not_finite}});
   }
-  return {{"outputs", outputs}};
+  Json summary{{"outputs", outputs}};
+  for (const std::vector<Guess>& example : labels) {
+    Json& row = summary["labels"].emplace_back(Json::array());
+    for (const auto& [label, probability] : example)
+      row.push_back({{"label", label}, {"probability", probability}});
+  }
+  return summary;
 }
 
 void write_results(const std::filesystem::path& path, const NamedTensors& results) {
@@ -89,15 +110,14 @@ struct Run {
   }
 
   void run() const {
-    const NamedTensors inputs = call.read_inputs();
     ModelSession session(std::filesystem::path(call.model), call.session);
-    const NamedTensors results = session.call(call.function, inputs);
+    const NamedTensors results = session.call(call.function, call.read_inputs(session));
     if (!output.empty()) write_results(output, results);
-    if (json) {
-      print_json(summary_json(results));
-    } else if (output.empty()) {
-      print_summary(results);
-    }
+    if (!json && !output.empty()) return;
+    const bool may_classify = call.function == "predict" && !results.empty();
+    const Labels labels = may_classify ? guesses(results[0].tensor, session.metadata()) : Labels();
+    if (json) return print_json(summary_json(results, labels));
+    labels.empty() ? print_summary(results) : print_labels(labels);
   }
 };
 

@@ -20,10 +20,12 @@ namespace {
 /// An open file, which knows what to say when a system call on it fails.
 class File {
  public:
-  File(const std::filesystem::path& path, int flags, std::string refusal)
-      : refusal_(std::move(refusal)), descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  File(int descriptor, std::string refusal)
+      : refusal_(std::move(refusal)), descriptor_(descriptor) {
     check(descriptor_ >= 0);
   }
+  File(const std::filesystem::path& path, int flags, std::string refusal)
+      : File(::open(path.c_str(), flags | O_CLOEXEC, 0666), std::move(refusal)) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() { ::close(descriptor_); }
@@ -64,6 +66,13 @@ class File {
   int descriptor_;
 };
 
+/// With a folder, and past any symbolic link: what that leads to is replaced, not the link.
+std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code missing;
+  const std::filesystem::path real = std::filesystem::canonical(path, missing);
+  return missing ? "." / path : real;
+}
+
 }  // namespace
 
 SharedBytes map_file(const std::filesystem::path& path) {
@@ -75,8 +84,16 @@ SharedBytes map_file(const std::filesystem::path& path) {
   const auto size = static_cast<std::size_t>(status.st_size);
   void* data = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(data != MAP_FAILED);
-  return {{data, [size](void* mapped) { ::munmap(mapped, size); }},
-          {static_cast<const std::byte*>(data), size}};
+  return {{data, Unmap{size}}, {static_cast<const std::byte*>(data), size}};
+}
+
+void Unmap::operator()(void* data) const { ::munmap(data, size); }
+
+void evict(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes) {
+  static const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  if (bytes.size() < page || std::get_deleter<Unmap>(owner) == nullptr) return;
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
+  ::madvise(const_cast<std::byte*>(bytes.data() - before), before + bytes.size(), MADV_DONTNEED);
 }
 
 SharedBytes copy_bytes(std::span<const std::byte> bytes) {
@@ -92,24 +109,42 @@ void write_file(const std::filesystem::path& path,
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY, refusal).write_all(pieces);
 
-  // Replace what a symbolic link leads to, not the link.
-  std::error_code error;
-  std::filesystem::path target = std::filesystem::canonical(path, error);
-  if (error) target = path;
+  const std::filesystem::path target = resolved(path);
+  const std::filesystem::path folder = target.parent_path();
   static std::atomic<unsigned> serial{0};
   const std::filesystem::path draft =
-      target.parent_path() / fmt::format(".spool-{}-{}.part", ::getpid(), serial++);
+      folder / fmt::format(".spool-{}-{}.part", ::getpid(), serial++);
 
-  const File file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, refusal);
+  // A draft that has no name until it is whole leaves nothing behind if the process is killed.
+  const int nameless = ::access("/proc/self/fd", X_OK) == 0
+                           ? ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+                           : -1;
+  const File file = nameless >= 0 ? File(nameless, refusal)
+                                  : File(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, refusal);
   try {
     if (exists) ::fchmod(file.descriptor(), old.st_mode & 0777);
     file.write_all(pieces);
     file.check(::fsync(file.descriptor()) == 0);
+    if (nameless >= 0) {
+      ::unlink(draft.c_str());
+      file.check(::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", nameless).c_str(), AT_FDCWD,
+                          draft.c_str(), AT_SYMLINK_FOLLOW) == 0);
+    }
     file.check(::rename(draft.c_str(), target.c_str()) == 0);
   } catch (...) {
     ::unlink(draft.c_str());
     throw;
   }
+}
+
+void check_writable(const std::filesystem::path& path) {
+  std::error_code unknown;
+  const std::filesystem::file_status status = std::filesystem::status(path, unknown);
+  if (is_other(status)) return;
+  errno = EISDIR;
+  if (is_directory(status) ||
+      ::access((resolved(path).parent_path() / "").c_str(), W_OK | X_OK) != 0)
+    fail("cannot write {}: {}", quote(path.string()), std::generic_category().message(errno));
 }
 
 }  // namespace spool

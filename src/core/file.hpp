@@ -17,6 +17,16 @@ struct SharedBytes {
 /// Maps the whole file, or reads it if it is a pipe. The refusal names the file.
 SharedBytes map_file(const std::filesystem::path& path);
 
+/// Lets go of the read-only mapping of a file. `evict` knows such an owner by it.
+struct Unmap {
+  std::size_t size;
+  void operator()(void* data) const;
+};
+
+/// For bytes that will not be read again soon: if `owner` maps a file, they stop taking this
+/// process's memory. They stay readable, by any thread.
+void evict(const std::shared_ptr<const void>& owner, std::span<const std::byte> bytes);
+
 SharedBytes copy_bytes(std::span<const std::byte> bytes);
 
 /// Writes the pieces beside `path` and renames the result, so that the file appears whole or not
@@ -27,5 +37,8 @@ void write_file(const std::filesystem::path& path,
 inline void write_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
   write_file(path, {&bytes, 1});
 }
+
+/// Refuses, ahead of long work, a path that `write_file` surely would.
+void check_writable(const std::filesystem::path& path);
 
 }  // namespace spool

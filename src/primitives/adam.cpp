@@ -8,6 +8,7 @@ namespace spool::primitives {
 namespace {
 
 /// (weight, mean, square, gradient, learning rate, step from 1) -> (weight, mean, square).
+/// Step 0 changes nothing.
 Types infer_adam(const Infer& op) {
   op.expect_inputs(6);
   op.expect_arguments(0);
@@ -23,10 +24,14 @@ Types infer_adam(const Infer& op) {
 
 void run_adam(const Launch& launch) {
   const AdamSettings settings(launch.attributes);
-  const AdamFactors factors(settings, launch.inputs[4].real({}),
-                            launch.inputs[5].get({}).integer());
+  const std::int64_t number = launch.inputs[5].get({}).integer();
+  const AdamFactors factors(settings, launch.inputs[4].real({}), number);
   for_each_position(launch.inputs[0].shape(), [&](const Shape& position) {
-    const auto input = [&](std::size_t number) { return launch.inputs[number].real(position); };
+    const auto input = [&](std::size_t i) { return launch.inputs[i].real(position); };
+    if (number == 0) {
+      for (const std::size_t i : {0, 1, 2}) launch.results[i].set_real(position, input(i));
+      return;
+    }
     const double gradient = input(3);
     const double mean = settings.beta1 * input(1) + (1 - settings.beta1) * gradient;
     const double square = settings.beta2 * input(2) + (1 - settings.beta2) * gradient * gradient;

@@ -1,4 +1,4 @@
-#include <spool/train.hpp>
+#include <spool/training_tape.hpp>
 
 #include <algorithm>
 
@@ -6,148 +6,192 @@
 #include "compiler/pipeline.hpp"
 #include "core/text.hpp"
 #include "graph/trace.hpp"
+#include "onnx/skeleton.hpp"
 #include "ops/control.hpp"
-#include "ops/views.hpp"
+#include "train/footprint.hpp"
+#include "train/lora.hpp"
+#include "train/loss.hpp"
+#include "train/names.hpp"
 #include "train/optimizer.hpp"
-#include "train/weights.hpp"
+#include "train/steps.hpp"
 
 namespace spool {
+namespace train {
 namespace {
 
-/// What the loss compares, worked out from the model as it was written.
-class Loss {
- public:
-  Loss(const Graph& model, const TrainOptions& options) {
-    if (options.loss != "cross_entropy" && options.loss != "mse")
-      fail("there is no loss {}; there are 'cross_entropy', 'mse'", quote(options.loss));
-    if (model.outputs.empty()) fail("the model has no output");
-    const auto& [name, output] = model.outputs[0];
-    const bool has_classes = options.loss == "cross_entropy";
-    if (!is_float(output.dtype()) || (has_classes && output.rank() == 0)) {
-      fail("the model's first output, {}, is {}, which {} cannot take", quote(name), output.type(),
-           options.loss);
-    }
-    Type type = output.type();
-    if (has_classes) {
-      classes_ = with_context("the axis of the classes", [&] {
-        return ops::position(model.outputs[0].value, options.class_axis);
-      });
-      type.dtype = DType::kI64;
-      type.axes.erase(type.axes.begin() + *classes_);
-    }
-    target = target_input(model, type);
+/// The function that gives some of the outputs of another, from its first inputs.
+Graph part_of(const Graph& whole, std::size_t inputs, std::span<const NamedValue> outputs) {
+  Graph part = whole;
+  part.inputs.resize(inputs);
+  part.outputs.assign(outputs.begin(), outputs.end());
+  return Trace(part).finish(part);
+}
+
+/// Leaves a graph only the calls of the host that `model` makes, and not those of its loss.
+Graph with_effects_of(const Graph& model, Graph graph) {
+  std::ptrdiff_t left = std::ranges::count(model.sizes, "", &NamedValue::name);
+  std::erase_if(graph.sizes,
+                [&](const NamedValue& size) { return size.name.empty() && left-- <= 0; });
+  return graph;
+}
+
+/// The float weights that a name is enough to find, in the order of their use.
+std::vector<NamedValue> exported_weights(const Graph& model) {
+  std::map<std::string, std::set<const Node*>> by_name;
+  std::vector<NamedValue> weights;
+  for (const Node* node : in_order_throughout(model)) {
+    if (node->is(kWeight) && is_float(node->types[0].dtype) &&
+        by_name[node->names[0]].insert(node).second)
+      weights.push_back({node->names[0], node->result()});
   }
+  std::erase_if(weights, [&](const NamedValue& each) { return by_name[each.name].size() > 1; });
+  return weights;
+}
 
-  /// The graph from the model's inputs and a target to the loss. It has no names on its axes.
-  Graph after(const Graph& model) const {
-    Graph graph{model.inputs, {}, model.assignments, model.sizes};
-    const Value& wanted = graph.inputs.emplace_back(
-        input(target.name(), Type::with_sizes(target.dtype(), target.sizes())));
-    const SourceScope scope("loss");
-    const Value& output = model.outputs[0].value;
-    // The mean of nothing is NaN, which would reach every weight.
-    const Value y = ops::require(output, {min(output.type().count(), 1), 1, "the batch is empty"});
-    const Value loss =
-        classes_ ? cross_entropy(ops::move_axis(y, *classes_, -1), wanted) : mse(y, wanted);
-    graph.outputs = {{"loss", cast(loss, DType::kF32)}};
-    return graph;
+/// Has a function read each weight that has adapters with those added.
+Graph merging(const Graph& function, const Adapted& adapted) {
+  return run_throughout(function, [&](const Graph& graph) {
+    return rewrite(graph, [&](const Node& node) -> Replacement {
+      const auto found = adapted.merged.find(node.names[0]);
+      return node.is(kWeight) && found != adapted.merged.end() ? found->second : Value();
+    });
+  });
+}
+
+std::vector<std::string> trainable_patterns(const TrainOptions& options, const Names& head,
+                                            const Names& adapters) {
+  std::vector<std::string> patterns = options.trainable;
+  if (patterns.empty() && !options.lora) return patterns;
+  patterns.insert(patterns.end(), head.begin(), head.end());
+  patterns.insert(patterns.end(), adapters.begin(), adapters.end());
+  return patterns;
+}
+
+/// The function "source", or else the reason why there is none.
+void add_source(const onnx::Trainee& model, const std::vector<NamedValue>& weights,
+                std::vector<NamedGraph>& functions, std::map<std::string, std::string>& metadata) {
+  onnx::WeightNames names;
+  for (const NamedValue& weight : weights) names.insert(weight.name);
+  try {
+    const std::string bytes = model.skeleton(names);
+    const Value source = constant(Tensor::borrow(DType::kU8, {std::ssize(bytes)}, bytes.data()));
+    functions.push_back({kSource, {{}, {{"onnx", source.named(kSource)}}}});
+  } catch (const Error& error) {
+    metadata[kWhyNoSource] = error.what();
   }
+}
 
-  Value target;
-
- private:
-  /// A size that the model computes becomes a free size of its own, which the loss checks.
-  static Value target_input(const Graph& model, Type type) {
-    for (std::size_t axis = 0; axis < type.rank(); ++axis) {
-      Size& size = type.axes[axis].size;
-      const std::optional<std::string> symbol = size.symbol_name();
-      if (symbol ? std::ranges::count(model.sizes, *symbol, &NamedValue::name) > 0
-                 : !size.is_constant())
-        size = Size::symbol(fmt::format("target_{}", axis));
-    }
-    std::string name = "target";
-    while (std::ranges::count(model.inputs, name, &Value::name) > 0) name += "_";
-    return input(name, type);
+void set_seed(tape::Program& program, std::uint64_t seed) {
+  for (tape::Stored& each : program.globals) {
+    if (each.name == ops::kRandomCalls)
+      each = tape::Stored::of(ops::kRandomCalls, Tensor::scalar(ops::first_random_call(seed)));
   }
+  program.globals.push_back(tape::Stored::of(kSeed, Tensor::scalar(seed)));
+}
 
-  std::optional<std::int64_t> classes_;
-};
+/// `further` are the user's own functions. Their sizes, and the model's, have been fixed.
+Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction> further,
+                     const TrainOptions& options) {
+  const Graph& model = trainee.graph;
+  const Objective objective(model, options);
+  Adapted adapted{run_throughout(objective.graph, passes::drop_axis_names), {}, {}};
+  if (options.lora)
+    adapted =
+        add_adapters(adapted.graph, *options.lora, trainee.head, options.seed, trainee.constants);
 
-/// The functions "step", "gradients" and "parameters".
-struct Training {
-  Training(const Graph& forward, const Loss& loss, const std::vector<train::Parameter>& trained,
-           const Optimizer& optimizer)
-      : step(loss.after(forward)), gradients{step.inputs, {}} {
-    const Trace trace(step);
-    Values weights;
-    for (const train::Parameter& parameter : trained) weights.push_back(parameter.stored);
-    const Values slopes = grad(step.outputs[0].value, weights);
-    for (std::size_t i = 0; i < trained.size(); ++i) {
-      gradients.outputs.push_back(trained[i].in_model_layout(slopes[i]));
-      parameters.outputs.push_back(trained[i].in_model_layout(weights[i]));
-    }
-    gradients.outputs.push_back(step.outputs[0]);  // Computing the loss also checks the labels.
-    gradients = trace.finish(std::move(gradients));
-
-    const auto assign = std::back_inserter(step.assignments);
-    std::ranges::copy(train::statistics_updates(forward), assign);
-    std::ranges::copy(train::optimizer_updates(optimizer, weights, slopes), assign);
-    step = trace.finish(std::move(step));
-  }
-
-  Graph step;
-  Graph gradients;
+  Graph whole = adapted.graph;
+  const Names names = make_globals(
+      whole, trainable_patterns(options, trainee.head, adapted.adapters), trainee.constants);
+  whole = canonicalize(whole, options.compile);
+  const std::map<std::string, Parameter> stored = store_parameters(whole);
+  std::vector<Parameter> trained;
   Graph parameters;
-};
-
-}  // namespace
-
-Tape compile_training(const Graph& model, const TrainOptions& options) {
-  std::vector<NamedFunction> given{
-      {"predict", model}, {"step", {}}, {"gradients", {}}, {"parameters", {}}};
-  const std::size_t own = given.size();
-  given.insert(given.end(), options.functions.begin(), options.functions.end());
-  given = with_dims(std::move(given), options.compile);
-  const Graph& sized = given[0].graph;
-
-  Graph forward = run_throughout(ops::counting_random_calls(sized), passes::drop_axis_names);
-  const std::vector<std::string> names = train::make_globals(forward, options.trainable);
-  forward = canonicalize(forward, options.compile);
-  const std::map<std::string, train::Parameter> stored = train::store_parameters(forward);
-  std::vector<train::Parameter> trained;
   for (const std::string& name : names) {
-    if (stored.contains(name)) trained.push_back(stored.at(name));
+    if (!stored.contains(name)) continue;
+    trained.push_back(stored.at(name));
+    parameters.outputs.push_back(trained.back().in_model_layout(trained.back().stored));
   }
-  const Loss loss(sized, options);
-  const Training training(forward, loss, trained, options.optimizer);
+
+  const std::span outputs = std::span(whole.outputs).first(model.outputs.size());
+  const std::span measures = std::span(whole.outputs).subspan(model.outputs.size());
+  const Steps steps(part_of(whole, whole.inputs.size(), measures.first(2)), trained, options);
+  const Graph predict = part_of(with_effects_of(model, whole), model.inputs.size(), outputs);
+  const Graph evaluate = part_of(whole, whole.inputs.size(), measures);
+  const auto with_present_weights = [&](const Graph& function) {
+    return canonicalize(sharing_weights(merging(function, adapted), adapted.graph, stored),
+                        options.compile);
+  };
 
   // These give the signatures the names of their axes.
-  Values inputs = sized.inputs;
-  inputs.push_back(loss.target);
-  std::vector<NamedValue> weights = training.parameters.outputs;
-  const std::map<std::string, Names> axes = train::axes_of_weights(sized);
+  const Values& inputs = objective.graph.inputs;
+  std::vector<NamedValue> weights = parameters.outputs;
+  const std::map<std::string, Names> axes = axes_of_weights(model);
   for (auto& [name, value] : weights) {
     if (axes.contains(name)) value = ops::named(value, axes.at(name));
   }
 
-  const auto lowered = [&](const Graph& graph) { return lower(graph, options.compile); };
-  std::vector<NamedGraph> functions{{"step", lowered(training.step), {inputs, {}}},
-                                    {"gradients", lowered(training.gradients), {inputs, weights}},
-                                    {"predict", lowered(train::for_inference(forward)), sized},
-                                    {"parameters", lowered(training.parameters), {{}, weights}}};
-  for (const auto& [name, graph] : std::span(given).subspan(own)) {
-    const Graph shared = train::sharing_weights(train::for_inference(graph), sized, stored);
-    functions.push_back({name, lowered(canonicalize(shared, options.compile)), graph});
+  const std::vector<NamedValue> exported = exported_weights(model);
+  std::vector<NamedGraph> functions{{"step", steps.step, {inputs, {}}},
+                                    {"gradients", steps.gradients, {inputs, weights}},
+                                    {"predict", for_inference(predict), model},
+                                    {"parameters", parameters, {{}, weights}},
+                                    {kEvaluate, for_inference(evaluate), {inputs, {}}},
+                                    {kStepTogether, steps.step_together, {inputs, {}}},
+                                    {kWeights, with_present_weights({{}, exported})}};
+  if (steps.accumulate) functions.push_back({kAccumulate, *steps.accumulate, {inputs, {}}});
+  std::map<std::string, std::string> metadata = options.compile.metadata;
+  add_source(trainee, exported, functions, metadata);
+  for (const auto& [name, graph] : further) {
+    if (name == kAccumulate || name == kSource ||
+        std::ranges::count(functions, name, &NamedGraph::name) > 0)
+      fail("two functions are called {}: a training tape has one of its own", quote(name));
+    functions.push_back({name, with_present_weights(for_inference(graph)), graph});
   }
+  lower(functions, options.compile);
+
   tape::Program program = generate(functions);
-  program.metadata = options.compile.metadata;
-  const std::int64_t calls = ops::first_random_call(options.seed);
-  for (tape::Stored& each : program.globals) {
-    if (each.name == ops::kRandomCalls)
-      each = tape::Stored::of(ops::kRandomCalls, Tensor::scalar(calls));
-  }
-  program.globals.push_back(tape::Stored::of(train::kSeed, Tensor::scalar(options.seed)));
-  return make_tape(program);
+  set_seed(program, options.seed);
+  metadata.insert(trainee.metadata.begin(), trainee.metadata.end());
+  metadata.insert(objective.metadata.begin(), objective.metadata.end());
+  metadata[kBatchesPerUpdate] = std::to_string(options.accumulate);
+  if (is_open(options.schedule)) metadata[kOpenSchedule] = options.schedule.decay;
+  if (!further.empty()) metadata[kFurtherFunctions] = std::to_string(further.size());
+  program.metadata = std::move(metadata);
+  return make_mapped_tape(program);
+}
+
+Tape compile_source(const onnx::Source& source, const TrainOptions& options) {
+  check_settings(options);
+  onnx::Trainee trainee =
+      onnx::import_for_training(source, options.compile, options.new_head, options.seed);
+  trainee.metadata[kOrigin] = "onnx";
+  return compile_trainee(trainee, options.functions, options);
+}
+
+}  // namespace
+}  // namespace train
+
+Tape compile_training(const Graph& model, const TrainOptions& options) {
+  train::check_settings(options);
+  if (options.new_head != 0)
+    fail("new_head is for an ONNX file; give a model of your own the last layer that it needs");
+  std::vector<NamedFunction> given{{"predict", model}};
+  given.insert(given.end(), options.functions.begin(), options.functions.end());
+  given = with_dims(std::move(given), options.compile);
+  const Graph& sized = given[0].graph;
+  const auto skeleton = [&](const onnx::WeightNames& left_out) {
+    return onnx::write_skeleton(train::for_inference(sized), left_out);
+  };
+  return train::with_heap_trimmed(train::compile_trainee(
+      {sized, {{train::kOrigin, "graph"}}, {}, skeleton}, std::span(given).subspan(1), options));
+}
+
+Tape compile_training(const std::filesystem::path& onnx, const TrainOptions& options) {
+  return train::with_heap_trimmed(train::compile_source(onnx::Source(onnx), options));
+}
+
+Tape compile_training(std::span<const std::byte> onnx, const TrainOptions& options) {
+  return train::with_heap_trimmed(train::compile_source(onnx::Source(onnx), options));
 }
 
 }  // namespace spool

@@ -2,102 +2,181 @@
 
 #include <spool/ops.hpp>
 
+#include <algorithm>
 #include <limits>
+#include <numbers>
 
+#include "core/text.hpp"
 #include "graph/node.hpp"
+#include "train/footprint.hpp"
+#include "train/names.hpp"
 
 namespace spool::train {
 namespace {
 
 const Op kAdam{.name = "adam", .primitive = &primitives::kAdam};
 
-void check_setting(std::string_view name, double value,
-                   double below = std::numeric_limits<float>::max()) {
+void check(std::string_view name, double value, double below = std::numeric_limits<float>::max()) {
   if (value >= 0 && value < below) return;
-  fail("the optimiser's {} must be {}, not {}", name,
-       below == 1 ? "from 0 up to 1" : "finite and not negative", value);
+  fail("{} must be {}, not {}", name, below == 1 ? "from 0 up to 1" : "finite and not negative",
+       value);
 }
 
-class Updates {
+void check(const SGD& sgd) {
+  check("the optimiser's momentum", sgd.momentum);
+  if (sgd.nesterov && sgd.momentum == 0) fail("the optimiser's nesterov needs a momentum");
+}
+
+template <class AnyAdam>
+void check(const AnyAdam& adam) {
+  check("the optimiser's beta1", adam.beta1, 1);
+  check("the optimiser's beta2", adam.beta2, 1);
+  check("the optimiser's eps", adam.eps);
+}
+
+void check(const Schedule& schedule) {
+  const Names decays{"constant", "linear", "cosine", "exponential"};
+  if (std::ranges::count(decays, schedule.decay) == 0)
+    fail("there is no schedule {}; there are {}", quote(schedule.decay), join(decays, quote));
+  check("the schedule's warmup", schedule.warmup);
+  check("the schedule's steps", static_cast<double>(schedule.steps));
+  check("the schedule's floor", schedule.floor, 1);
+  if (schedule.decay == "exponential" && schedule.floor == 0)
+    fail("an exponential schedule needs a floor above 0, which it reaches at its end");
+}
+
+Value counter(const char* name, std::int64_t initial = 0) {
+  return global(name, Tensor::scalar(initial));
+}
+
+/// The factor for the update that follows `done` others.
+Value scheduled(const Schedule& schedule, const Value& done) {
+  const Value now = cast(done - counter(kScheduleStart), DType::kF32);
+  const Value end = cast(counter(kScheduleSteps, schedule.steps), DType::kF32);
+  const Value warm =
+      schedule.warmup < 1 ? round(end * schedule.warmup) : full_like(end, schedule.warmup);
+  const Value rising = minimum((now + 1) / maximum(warm, 1), 1);
+  if (schedule.decay == "constant") return rising;
+
+  const Value gone = where(greater(end, 0), clip((now - warm) / maximum(end - warm, 1), 0, 1), 0);
+  if (schedule.decay == "exponential") return rising * pow(schedule.floor, gone);
+  const Value left = schedule.decay == "linear" ? 1 - gone : (1 + cos(gone * std::numbers::pi)) / 2;
+  return rising * (schedule.floor + (1 - schedule.floor) * left);
+}
+
+Value joint_norm(const Values& gradients) {
+  Values squares;
+  for (auto each = gradients.rbegin(); each != gradients.rend(); ++each)
+    squares.push_back(cast(sum(square(*each)), DType::kF32));
+  return sqrt(sum(stack(squares)));
+}
+
+class Stepper {
  public:
-  Updates(double learning_rate, double weight_decay)
-      : rate_(global(kLearningRate, Tensor::scalar(static_cast<float>(learning_rate)))),
-        step_(global(kStep, Tensor::scalar(std::int64_t{0})) + 1),
-        all_{{kStep, step_}} {
-    check_setting("lr", learning_rate);
-    check_setting("weight_decay", weight_decay);
+  Stepper(Update& result, double learning_rate, const Schedule& schedule)
+      : result_(result),
+        rate_(global(kLearningRate, Tensor::scalar(static_cast<float>(learning_rate)))) {
+    const Value done = counter(kStep);
+    step_ = where(result.is_made, done + 1, 0);
+    assign(done, done + 1);
+    if (schedule.decay == "constant" && schedule.warmup == 0) return;
+    rate_ = rate_ * scheduled(schedule, done);
+    assign(global(kLastRate, Tensor::scalar(0.0F)), rate_);
   }
 
-  /// The state and the arithmetic are never narrower than f32: a squared gradient underflows in
-  /// f16.
-  template <class Settings>
-  void add(const Settings& settings, const Value& weight, const Value& gradient) {
-    const DType wide = weight.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-    const Value updated =
-        update(settings, cast(weight, wide).named(weight.name()), cast(gradient, wide));
-    all_.push_back({weight.name(), cast(updated, weight.dtype())});
-  }
-
-  std::vector<NamedValue> take() && { return std::move(all_); }
-
- private:
-  Value update(const SGD& sgd, const Value& weight, Value gradient) {
-    check_setting("momentum", sgd.momentum);
-    if (sgd.nesterov && sgd.momentum == 0) fail("the optimiser's nesterov needs a momentum");
+  /// Gives the next weight. All three are of the wide type.
+  Value next(const SGD& sgd, const Value& weight, Value gradient) {
     if (sgd.weight_decay != 0) gradient = gradient + weight * sgd.weight_decay;
     if (sgd.momentum != 0) {
-      const Value old = state("momentum", weight);
-      const Value velocity = old * sgd.momentum + gradient;
-      all_.push_back({old.name(), velocity});
+      const Value old = optimizer_state("momentum", weight);
+      const Value velocity = assign(old, old * sgd.momentum + gradient);
       gradient = sgd.nesterov ? gradient + velocity * sgd.momentum : velocity;
     }
-    return weight - gradient * cast(rate_, weight.dtype());
+    return where(result_.is_made, weight - gradient * cast(rate_, weight.dtype()), weight);
   }
 
-  Value update(const Adam& adam, const Value& weight, const Value& gradient) {
-    return update(AdamW{adam.lr, adam.beta1, adam.beta2, adam.eps, 0}, weight,
-                  adam.weight_decay != 0 ? gradient + weight * adam.weight_decay : gradient);
+  Value next(const Adam& adam, const Value& weight, const Value& gradient) {
+    return next(AdamW{adam.lr, adam.beta1, adam.beta2, adam.eps, 0}, weight,
+                adam.weight_decay != 0 ? gradient + weight * adam.weight_decay : gradient);
   }
 
-  Value update(const AdamW& adam, const Value& weight, const Value& gradient) {
-    check_setting("beta1", adam.beta1, 1);
-    check_setting("beta2", adam.beta2, 1);
-    check_setting("eps", adam.eps);
-    const Values old{weight, state("mean", weight), state("square", weight)};
+  Value next(const AdamW& adam, const Value& weight, const Value& gradient) {
+    const Values old{weight, optimizer_state("mean", weight), optimizer_state("square", weight)};
     const Value updated = make(kAdam, {old[0], old[1], old[2], gradient, rate_, step_},
                                {{"beta1", adam.beta1},
                                 {"beta2", adam.beta2},
                                 {"epsilon", adam.eps},
                                 {"decay", adam.weight_decay}});
-    for (const std::size_t i : {1, 2}) all_.push_back({old[i].name(), updated.node().result(i)});
+    for (const std::size_t i : {1, 2})
+      result_.assignments.push_back({old[i].name(), updated.node().result(i)});
     return updated;
   }
 
-  static Value state(std::string_view kind, const Value& weight) {
-    return global(fmt::format("optimizer.{}.{}", kind, weight.name()),
-                  Tensor::zeros(weight.dtype(), weight.type().shape()));
+ private:
+  Value assign(const Value& state, const Value& value) {
+    result_.assignments.push_back({state.name(), where(result_.is_made, value, state)});
+    return result_.assignments.back().value;
   }
 
+  Update& result_;
   Value rate_;
-  Value step_;
-  std::vector<NamedValue> all_;
+  Value step_;  ///< From 1; or 0, if the update is left out.
 };
 
 }  // namespace
 
-std::vector<NamedValue> optimizer_updates(const Optimizer& optimizer, const Values& weights,
-                                          const Values& gradients) {
-  return std::visit(
-      [&](const auto& settings) {
-        Updates updates(settings.lr, settings.weight_decay);
-        // Last layer first, which is the order in which the backward pass reaches them.
-        for (std::size_t i = weights.size(); i-- > 0;) {
-          const SourceScope scope(weights[i].name());
-          updates.add(settings, weights[i], gradients[i]);
-        }
-        return std::move(updates).take();
+void check_settings(const TrainOptions& options) {
+  std::visit(
+      [](const auto& optimizer) {
+        check("the optimiser's lr", optimizer.lr);
+        check("the optimiser's weight_decay", optimizer.weight_decay);
+        check(optimizer);
       },
-      optimizer);
+      options.optimizer);
+  check(options.schedule);
+  check("clip_value", options.clip_value);
+  check("clip_norm", options.clip_norm);
+  if (options.accumulate < 1) fail("accumulate must be at least 1, not {}", options.accumulate);
+  if (options.new_head < 0) fail("a new head cannot have {} outputs", options.new_head);
+}
+
+bool is_open(const Schedule& schedule) {
+  return schedule.steps == 0 &&
+         (schedule.decay != "constant" || (schedule.warmup > 0 && schedule.warmup < 1));
+}
+
+Value optimizer_state(std::string_view kind, const Value& weight) {
+  return global(fmt::format("{}{}.{}", kOptimizerPrefix, kind, weight.name()),
+                untouched_zeros(wide_type(weight), weight.type().shape()));
+}
+
+Update update(const TrainOptions& options, const Values& weights, Values gradients,
+              const Value& is_sound) {
+  Update result{{}, is_sound};
+  for (Value& gradient : gradients) {
+    gradient = cast(gradient, wide_type(gradient));
+    if (options.clip_value > 0) gradient = clip(gradient, -options.clip_value, options.clip_value);
+  }
+  if (options.clip_norm > 0) {
+    const SourceScope scope("clip_norm");
+    const Value length = joint_norm(gradients);
+    const Value scale = minimum(options.clip_norm / (length + 1e-6), 1);
+    for (Value& gradient : gradients) gradient = gradient * cast(scale, gradient.dtype());
+    result.is_made = logical_and(is_sound, isfinite(length));
+  }
+
+  const auto step = [&](const auto& optimizer) {
+    Stepper stepper(result, optimizer.lr, options.schedule);
+    for (std::size_t i = weights.size(); i-- > 0;) {
+      const std::string& name = weights[i].name();
+      const SourceScope scope(name);
+      const Value weight = cast(weights[i], wide_type(weights[i])).named(name);
+      const Value next = stepper.next(optimizer, weight, gradients[i]);
+      result.assignments.push_back({name, cast(next, weights[i].dtype())});
+    }
+  };
+  std::visit(step, options.optimizer);
+  return result;
 }
 
 }  // namespace spool::train

@@ -1,17 +1,34 @@
 #pragma once
 
-#include <spool/train.hpp>
+#include <spool/training_tape.hpp>
 
 namespace spool::train {
 
-// The globals that every training tape has, besides the weights and their moments.
-inline constexpr const char* kLearningRate = "optimizer.lr";  ///< f32.
-inline constexpr const char* kStep = "optimizer.step";        ///< i64: the steps taken.
-inline constexpr const char* kSeed = "optimizer.seed";        ///< u64: of the order of examples.
+/// Refuses settings of the optimiser, the schedule, clipping and accumulation that are out of
+/// range.
+void check_settings(const TrainOptions& options);
 
-/// The assignments of one step: to the weights, which are globals, and to the optimiser's own
-/// state. Refuses settings that are out of range.
-std::vector<NamedValue> optimizer_updates(const Optimizer& optimizer, const Values& weights,
-                                          const Values& gradients);
+/// Whether the schedule depends on a number of steps that it was not given.
+bool is_open(const Schedule& schedule);
+
+/// The type of a weight's state and arithmetic, which is never narrower than f32: a squared
+/// gradient underflows in f16.
+inline DType wide_type(const Value& x) {
+  return x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
+}
+
+/// The global that holds this kind of state for a weight. It starts as zeros.
+Value optimizer_state(std::string_view kind, const Value& weight);
+
+struct Update {
+  /// To the weights, which are globals, and to the optimiser's own state.
+  std::vector<NamedValue> assignments;
+  Value is_made;  ///< A bool[]. If it is false, they change nothing.
+};
+
+/// Clips the gradients, and steps at the scheduled rate, unless `is_sound` is false or a norm that
+/// is clipped is not finite. The last weight comes first, as it does in the backward pass.
+Update update(const TrainOptions& options, const Values& weights, Values gradients,
+              const Value& is_sound);
 
 }  // namespace spool::train

@@ -1,6 +1,7 @@
 #include "train/progress.hpp"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -12,49 +13,78 @@ constexpr std::size_t kBarWidth = 30;
 constexpr std::chrono::milliseconds kRedraw{100};
 
 /// A closed standard error is no reason to stop training.
-void show(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
+void put(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
+
+std::string bar(std::int64_t position, std::optional<std::int64_t> length) {
+  if (!length) return fmt::format("batch {}", position);
+  const double share = static_cast<double>(position) / static_cast<double>(*length);
+  return fmt::format("[{:<{}}] {:3.0f}%",
+                     std::string(static_cast<std::size_t>(share * kBarWidth), '='), kBarWidth,
+                     100 * share);
+}
 
 }  // namespace
 
-Progress::Progress(std::int64_t epoch, std::int64_t examples, const FitOptions& options)
-    : options_(options),
-      epoch_(epoch),
-      examples_(examples),
-      draws_bar_(options.progress && ::isatty(STDERR_FILENO) != 0) {}
+void say(const std::string& line) { put(line + "\n"); }
 
-Progress::~Progress() { erase_bar(); }
-
-void Progress::erase_bar() {
-  if (bar_shown_) show("\r\x1b[K");
-  bar_shown_ = false;
+std::string describe(const Evaluation& validation) {
+  const auto& [loss, accuracy] = validation;
+  return fmt::format("validation loss {:.4f}{}", loss,
+                     accuracy ? fmt::format("  accuracy {:.1f}%", 100 * *accuracy) : "");
 }
 
-Epoch Progress::so_far() const {
-  return {epoch_, total_loss_ / static_cast<double>(done_),
-          std::chrono::duration<double>(Clock::now() - start_).count()};
+Progress::Progress(std::int64_t epoch, std::int64_t epochs, std::int64_t first,
+                   std::optional<std::int64_t> length, bool is_shown)
+    : title_(fmt::format("epoch {}/{}", epoch, epochs)),
+      first_(first),
+      length_(length),
+      is_shown_(is_shown),
+      has_terminal_(is_shown && ::isatty(STDERR_FILENO) != 0) {}
+
+Progress::~Progress() { erase(); }
+
+double Progress::seconds() const {
+  return std::chrono::duration<double>(Clock::now() - start_).count();
 }
 
-void Progress::add_batch(std::int64_t examples, double loss) {
-  done_ += examples;
-  total_loss_ += loss * static_cast<double>(examples);
-  if (!draws_bar_ || Clock::now() - drawn_ < kRedraw) return;
-  drawn_ = Clock::now();
-  bar_shown_ = true;
-  const Epoch now = so_far();
-  const double share = static_cast<double>(done_) / static_cast<double>(examples_);
-  show(fmt::format("\repoch {}/{}  [{:<{}}] {:3.0f}%  loss {:.4f}  {:.0f} s left\x1b[K", epoch_,
-                   options_.epochs, std::string(static_cast<std::size_t>(share * kBarWidth), '='),
-                   kBarWidth, 100 * share, now.loss, now.seconds / share - now.seconds));
+bool Progress::is_due() const { return has_terminal_ && Clock::now() - drawn_at_ >= kRedraw; }
+
+void Progress::draw(const std::string& text) {
+  std::string line = title_ + "  " + text;
+  // A line that wraps could not be drawn over.
+  if (winsize size{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1)
+    line.resize(std::min<std::size_t>(line.size(), size.ws_col - 1));
+  put("\r" + line + "\x1b[K");
+  drawn_at_ = Clock::now();
+  is_drawn_ = true;
 }
 
-Epoch Progress::finish() {
-  const Epoch epoch = so_far();
-  erase_bar();
-  if (options_.progress) {
-    show(fmt::format("epoch {}/{}  loss {:.4f}  {:.1f} s\n", epoch_, options_.epochs, epoch.loss,
-                     epoch.seconds));
+void Progress::erase() {
+  if (is_drawn_) put("\r\x1b[K");
+  is_drawn_ = false;
+}
+
+void Progress::show(std::int64_t position, double loss) {
+  if (!is_due()) return;
+  std::string text = fmt::format("{}  loss {:.4f}", bar(position, length_), loss);
+  if (length_) {
+    text += fmt::format("  {:.0f} s left", seconds() * static_cast<double>(*length_ - position) /
+                                               static_cast<double>(position - first_));
   }
-  return epoch;
+  draw(text);
+}
+
+void Progress::show_validation(std::int64_t position, std::optional<std::int64_t> length) {
+  if (is_due()) draw(bar(position, length) + "  validating");
+}
+
+void Progress::finish(Epoch& epoch) {
+  epoch.seconds = seconds();
+  erase();
+  if (!is_shown_) return;
+  std::string line = fmt::format("{}  loss {:.4f}", title_, epoch.loss);
+  if (epoch.validation) line += "  " + describe(*epoch.validation);
+  say(fmt::format("{}  {:.1f} s", line, epoch.seconds));
 }
 
 }  // namespace spool::train

@@ -324,6 +324,14 @@ spool_status spool_session_set_global(spool_session* session, const spool_tensor
   });
 }
 
+spool_status spool_session_set_metadata(spool_session* session, const char* key,
+                                        const char* value) {
+  return guarded([&] {
+    required(session, "the session")
+        ->machine.set_metadata(required(key, "the key"), required(value, "the value"));
+  });
+}
+
 spool_status spool_session_save(spool_session* session, const char* path) {
   return guarded(
       [&] { required(session, "the session")->machine.save(required(path, "the path")); });

@@ -41,7 +41,7 @@ Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
     find_last_uses(releases_.size());
     has_lists_.push_back(std::ranges::any_of(function.registers, &tape::Register::is_list));
   }
-  find_assignments();
+  find_effects();
 }
 
 void Module::find_runs(const tape::Function& function) {
@@ -85,26 +85,32 @@ void Module::find_last_uses(std::size_t index) {
   releases_.push_back(std::move(releases));
 }
 
-void Module::find_assignments() {
+void Module::find_effects() {
   const std::vector<tape::Function>& functions = program().functions;
-  std::vector<std::vector<std::size_t>> callers(functions.size());
-  std::vector<std::size_t> pending;
+  std::vector<std::set<std::size_t>> callers(functions.size());
+  std::vector<std::size_t> changed;
+  assigns_globals_.resize(functions.size());
+  imports_.resize(functions.size());
   for (std::size_t function = 0; function < functions.size(); ++function) {
     for (const Instruction& instruction : functions[function].code) {
-      if (instruction.opcode == Opcode::kCall) callers[instruction.target].push_back(function);
-      if (std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) >
-          0) {
-        pending.push_back(function);
-      }
+      if (instruction.opcode == Opcode::kCall) callers[instruction.target].insert(function);
+      if (instruction.opcode == Opcode::kCallImport) imports_[function].insert(instruction.target);
+      if (std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) > 0)
+        assigns_globals_[function] = true;
     }
+    changed.push_back(function);
   }
-  assigns_globals_.resize(functions.size());
-  while (!pending.empty()) {
-    const std::size_t function = pending.back();
-    pending.pop_back();
-    if (assigns_globals_[function]) continue;
-    assigns_globals_[function] = true;
-    pending.insert(pending.end(), callers[function].begin(), callers[function].end());
+  while (!changed.empty()) {
+    const std::size_t callee = changed.back();
+    changed.pop_back();
+    for (const std::size_t caller : callers[callee]) {
+      const bool is_news = (assigns_globals_[callee] && !assigns_globals_[caller]) ||
+                           !std::ranges::includes(imports_[caller], imports_[callee]);
+      if (!is_news) continue;
+      assigns_globals_[caller] = assigns_globals_[caller] || assigns_globals_[callee];
+      imports_[caller].insert(imports_[callee].begin(), imports_[callee].end());
+      changed.push_back(caller);
+    }
   }
 }
 

@@ -44,6 +44,9 @@ class Module {
   /// Whether the function, or any that it calls, assigns a global.
   bool assigns_globals(std::size_t function) const { return assigns_globals_[function]; }
 
+  /// The imports that the function may call, itself or through others.
+  const std::set<std::size_t>& imports_of(std::size_t function) const { return imports_[function]; }
+
   bool has_lists(std::size_t function) const { return has_lists_[function]; }
 
   /// The registers that nothing will read, once control has arrived at this instruction.
@@ -60,12 +63,13 @@ class Module {
  private:
   void find_runs(const tape::Function& function);
   void find_last_uses(std::size_t index);
-  void find_assignments();
+  void find_effects();
 
   tape::File file_;
   std::vector<LaunchRun> runs_;
   std::vector<std::vector<std::size_t>> run_ids_;
   std::vector<bool> assigns_globals_;
+  std::vector<std::set<std::size_t>> imports_;
   std::vector<bool> has_lists_;
   std::vector<Releases> releases_;
 };

@@ -35,6 +35,15 @@ def test_reports_a_refusal(folder):
     assert "'x'" in execute(PROGRAMS / "run_tape", "m.tape", *narrow, "a", "b", status=1).stderr
 
 
+def test_goes_on_from_its_checkpoint(folder):
+    spool.Trainer(mlp(), schedule=spool.Schedule("linear", steps=8)).save("new.tape")
+    batch = raw_arguments(folder, examples(16, 20))
+    runs = [("new.tape", "whole.tape", 6), ("new.tape", "run.tape", 2), ("run.tape", "run.tape", 4)]
+    whole, first, second = (execute(PROGRAMS / "train_tape", *run, *batch).stdout for run in runs)
+    assert first + second == whole
+    assert (folder / "run.tape").read_bytes() == (folder / "whole.tape").read_bytes()
+
+
 def test_trains_as_python_does(folder):
     batch = examples(16, 3, 28, 28)
     trainer = spool.Trainer(cnn())

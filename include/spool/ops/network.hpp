@@ -163,10 +163,18 @@ SPOOL_API GruResult gru(const Value& x, const Value& weight_ih, const Value& wei
                         const Value& hidden = {}, const RecurrentOptions& options = {});
 
 /// The mean over examples of -log_softmax(logits) at their labels. The classes are the axis that
-/// the labels lack; if those have no names, it is the last.
-SPOOL_API Value cross_entropy(const Value& logits, const Value& labels);
+/// the labels lack; if those have no names, it is the last. As in PyTorch, `weight` has a number
+/// for each class, and a label that equals `ignore_index` does not count; if none counts, the loss
+/// is 0. Float labels with the axes of the logits are probabilities of the classes, which are last.
+SPOOL_API Value cross_entropy(const Value& logits, const Value& labels, const Value& weight = {},
+                              std::int64_t ignore_index = -100, double label_smoothing = 0);
+/// The mean binary cross-entropy of `sigmoid(logits)`, for a target from 0 to 1. The axes meet as
+/// in `mse`.
+SPOOL_API Value bce(const Value& logits, const Value& target);
 /// The mean of the squared differences. Nothing broadcasts. If either has no names, the axes meet
 /// by position.
 SPOOL_API Value mse(const Value& prediction, const Value& target);
+/// The mean of the absolute differences. The axes meet as in `mse`.
+SPOOL_API Value l1(const Value& prediction, const Value& target);
 
 }  // namespace spool

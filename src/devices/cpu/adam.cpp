@@ -1,5 +1,7 @@
 #include "primitives/adam.hpp"
 
+#include <algorithm>
+
 #include "devices/cpu/planning.hpp"
 
 namespace spool::cpu {
@@ -11,8 +13,15 @@ Body plan_adam(Planning& p) {
   const std::int64_t tasks = p.engine.pool.tasks_for(8 * static_cast<double>(all.size()));
   return [&engine = p.engine, all, tasks,
           settings = primitives::AdamSettings(p.attributes())](const Buffers& buffers) {
-    const primitives::AdamFactors factors(settings, *buffers.input(4),
-                                          *buffers.input<std::int64_t>(5));
+    const std::int64_t step = *buffers.input<std::int64_t>(5);
+    if (step == 0) {
+      for (const std::size_t number : {0, 1, 2}) {
+        if (buffers.result(number) != buffers.input(number))
+          std::copy_n(buffers.input(number), all.size(), buffers.result(number));
+      }
+      return;
+    }
+    const primitives::AdamFactors factors(settings, *buffers.input(4), step);
     const auto narrow = [](auto... values) {
       return simd::ElementKernels::Adam{static_cast<float>(values)...};
     };

@@ -50,11 +50,13 @@ void plan_adam(Planning& p) {
   let rate = Real(learning_rate_at(0)) / warmth1(steps);
   let correction = Real(1) / sqrt_Real(warmth2(steps));
   unroll for (var lane = 0; lane < 4; lane += 1) {
-    let slope = gradients[lane];
-    means[lane] = beta1() * means[lane] + rest1() * slope;
-    squares[lane] = beta2() * squares[lane] + rest2() * slope * slope;
-    let change = div_Real(means[lane], sqrt_Real(squares[lane]) * correction + epsilon());
-    weights[lane] = weights[lane] * keep - rate * change;
+    if (steps != Real(0)) {
+      let slope = gradients[lane];
+      means[lane] = beta1() * means[lane] + rest1() * slope;
+      squares[lane] = beta2() * squares[lane] + rest2() * slope * slope;
+      let change = div_Real(means[lane], sqrt_Real(squares[lane]) * correction + epsilon());
+      weights[lane] = weights[lane] * keep - rate * change;
+    }
   }
   set_next_weight_quad(4 * i, weights);
   set_next_mean_quad(4 * i, means);

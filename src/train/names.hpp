@@ -1,0 +1,57 @@
+// What a training tape calls its parts. docs/training.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <string>
+
+namespace spool::train {
+
+// Functions, besides "step", "gradients", "predict" and "parameters".
+inline constexpr const char* kAccumulate = "accumulate";       ///< As "step", without the update.
+inline constexpr const char* kStepTogether = "step_together";  ///< As "step", on every rank.
+inline constexpr const char* kEvaluate = "evaluate";
+/// () -> every float weight of the model, frozen ones too, in its own layout, adapters merged.
+inline constexpr const char* kWeights = "weights";
+/// () -> u8[n], the ONNX skeleton that those fill. A tape without it has `kWhyNoSource`.
+inline constexpr const char* kSource = "source";
+
+// Globals. Those that are not the model's own begin with `kOptimizerPrefix`, or count random calls.
+inline constexpr const char* kOptimizerPrefix = "optimizer.";
+inline constexpr const char* kLearningRate = "optimizer.lr";   ///< f32.
+inline constexpr const char* kLastRate = "optimizer.last_lr";  ///< f32: after a schedule.
+inline constexpr const char* kStep = "optimizer.step";         ///< i64: the updates made.
+inline constexpr const char* kSeed = "optimizer.seed";         ///< u64.
+inline constexpr const char* kPending = "optimizer.pending";   ///< i64: batches accumulated.
+inline constexpr const char* kScheduleStart = "optimizer.schedule_start";  ///< i64.
+inline constexpr const char* kScheduleSteps = "optimizer.schedule_steps";  ///< i64: 0 if not known.
+
+/// Before a global's name: a constant of a checkpoint, which holds it as it was in the best epoch.
+inline constexpr const char* kBestPrefix = "spool.training.best.";
+
+// Metadata. What begins with `kTrainingPrefix` is left out of an export.
+/// For a loss of classes: "softmax", "sigmoid" or "none", whichever makes probabilities of the
+/// output.
+inline constexpr const char* kActivation = "spool.activation";
+inline constexpr const char* kTrainingPrefix = "spool.training.";
+inline constexpr const char* kLossName = "spool.training.loss";  ///< Or "custom".
+inline constexpr const char* kClassCount = "spool.training.class_count";
+inline constexpr const char* kIgnoredLabel = "spool.training.ignore_index";
+inline constexpr const char* kBatchesPerUpdate = "spool.training.accumulate";
+/// There if the schedule needs a length that was left to `fit`.
+inline constexpr const char* kOpenSchedule = "spool.training.open_schedule";
+inline constexpr const char* kRunState = "spool.training.run";  ///< JSON: how far `fit` has got.
+/// "onnx" if the model was imported, and "graph" if `write_skeleton` made the source.
+inline constexpr const char* kOrigin = "spool.training.origin";
+inline constexpr const char* kWhyNoSource = "spool.training.why_no_source";
+/// How many `TrainOptions::functions` there are, if any. They are the tape's last functions.
+inline constexpr const char* kFurtherFunctions = "spool.training.functions";
+
+/// 0 if there is none.
+inline std::int64_t number_in(const std::map<std::string, std::string>& metadata, const char* key) {
+  const auto found = metadata.find(key);
+  return found != metadata.end() ? std::strtoll(found->second.c_str(), nullptr, 10) : 0;
+}
+
+}  // namespace spool::train

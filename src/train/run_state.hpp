@@ -1,0 +1,44 @@
+#pragma once
+
+#include "train/history.hpp"
+
+namespace spool::train {
+
+/// A sum that is to be divided by its weight.
+struct Mean {
+  double total = 0;
+  double weight = 0;
+
+  void add(const Mean& other) {
+    total += other.total;
+    weight += other.weight;
+  }
+  double value() const { return weight > 0 ? total / weight : 0; }
+};
+
+/// How far `fit` has got. With the tape's globals it is all that a run needs to go on, and it has
+/// no times, so a run that was resumed leaves the same checkpoint as one that was not.
+struct RunState {
+  /// Refuses text that `to_json` did not write.
+  static RunState from_json(const std::string& text);
+  std::string to_json() const;
+
+  /// Adds an update to the epoch's loss and to the curve.
+  void add(std::int64_t step, const Mean& loss);
+
+  std::uint64_t data = 0;  ///< `Feed::fingerprint`, and whether it is shuffled.
+  std::int64_t batch_size = 0;
+  std::int64_t epochs = 0;
+  bool has_ended = false;
+
+  std::int64_t epoch_start = 0;  ///< The steps before this epoch, which decide its order.
+  std::int64_t position = 0;     ///< `Feed::position`.
+  Mean epoch_loss;
+
+  History history;
+  Mean point_loss;  ///< Since the curve's last point.
+  std::int64_t point_steps = 0;
+  std::int64_t steps_per_point = 1;
+};
+
+}  // namespace spool::train

@@ -1,0 +1,36 @@
+// Data parallelism: the processes of an MPI job, and the graph that sums over them.
+#pragma once
+
+#include <spool/graph.hpp>
+#include <spool/runtime.hpp>
+
+#include <span>
+
+namespace spool::train {
+
+/// Each value summed over all ranks, which get the same bits. The values are floats of constant
+/// sizes, in the order in which they are computed. They travel in buckets, each of which starts as
+/// soon as it is full, through the imports "all_reduce_start" and "all_reduce_wait". Needs a trace.
+Values sum_over_ranks(const Values& values);
+
+/// This process's place in its job. Every rank must make the same calls in the same order.
+class Team {
+ public:
+  /// Starts MPI, once in a process. Refuses, with the reason, if this Spool cannot.
+  static std::shared_ptr<Team> join();
+  virtual ~Team() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  /// Replaces each number by its sum over all ranks.
+  virtual void sum(std::span<double> numbers) = 0;
+  /// Replaces the text by that of rank 0.
+  virtual void broadcast(std::string& text) = 0;
+
+  /// Binds the imports of `sum_over_ranks`, and gives the session the globals of rank 0, except
+  /// that each other rank draws random numbers of its own. Refuses ranks whose tapes differ.
+  virtual void enlist(Session& session) = 0;
+};
+
+}  // namespace spool::train

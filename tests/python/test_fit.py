@@ -1,0 +1,239 @@
+"""Whole runs: batches, validation, early stopping, reports and checkpoints."""
+
+import csv
+import itertools
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import spool
+from support import assert_close, examples, mlp, model, noisy_net, normal, random_weights
+
+X, LABELS = examples(50, 20)
+QUIET = {"progress": False}
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+class StopError(Exception):
+    pass
+
+
+def stop_after(steps):
+    counted = itertools.count(1)
+
+    def on_step(_loss):
+        if next(counted) == steps:
+            raise StopError
+
+    return on_step
+
+
+def seen_by(settings, count):
+    """The examples of each batch of each epoch, which the model tells the host."""
+    seen = []
+
+    class Spy(spool.nn.Module):
+        def __init__(self):
+            self.out = spool.nn.Linear(1, 2)
+
+        def forward(self, x):
+            spool.host_call(lambda x: seen.append(x.ravel().astype(int).tolist()), (), x)
+            return self.out(x)
+
+    numbers = np.arange(count, dtype=np.float32)[:, None]
+    spool.Trainer(Spy()).fit((numbers, np.zeros(count, int)), **QUIET, **settings)
+    return seen
+
+
+@pytest.mark.parametrize("count", [1, 2, 17, 100])
+def test_each_epoch_has_every_example_once(count):
+    batches = seen_by({"epochs": 2, "batch_size": 8}, count)
+    order = list(itertools.chain(*batches))
+    first, second = order[:count], order[count:]
+    assert sorted(first) == sorted(second) == list(range(count))
+    assert count < 10 or first != second != sorted(second)
+    assert len(batches[-1]) == (count - 1) % 8 + 1
+
+
+def test_a_share_for_validation_is_never_trained_on():
+    training, held_out, training_again, held_out_again = seen_by(
+        {"epochs": 2, "batch_size": 100, "validation": 0.2}, 50
+    )
+    assert len(held_out) == 10
+    assert sorted(training + held_out) == list(range(50))
+    assert (sorted(training), held_out) == (sorted(training_again), held_out_again)
+
+
+def test_validation_is_the_loss_and_accuracy_of_predict():
+    trainer = spool.Trainer(noisy_net(), optimizer=spool.Adam(0.01))
+    x, labels = examples(33, 20)
+    labels[::4] = -100
+    [*_, last] = trainer.fit((X, LABELS), epochs=3, batch_size=8, validation=(x, labels), **QUIET)
+    logits, labels = trainer.predict(x)[0][labels >= 0], labels[labels >= 0]
+    losses = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(labels)), labels]
+    assert last.validation.loss == pytest.approx(losses.mean(), rel=1e-5)
+    assert last.validation.accuracy == np.mean(logits.argmax(axis=1) == labels)
+    assert spool.Trainer(mlp(), loss="mse").evaluate((X, normal(50, 3))).accuracy is None
+
+
+def test_ready_made_batches_are_taken_as_they_come():
+    batches = [(X[at : at + 20], LABELS[at : at + 20]) for at in (0, 20, 40)]
+    ours, theirs = spool.Trainer(mlp()), spool.Trainer(mlp())
+    [*_, last] = ours.fit(batches, epochs=2, validation=batches, **QUIET)
+    theirs.fit((X, LABELS), epochs=2, batch_size=20, shuffle=False, **QUIET)
+    assert_close(ours.call("weights"), theirs.call("weights"), 0)
+    assert last.validation.loss == pytest.approx(theirs.evaluate((X, LABELS)).loss)
+    assert spool.Trainer(mlp()).fit(iter(batches), **QUIET)[0].step == 3
+    with pytest.raises(spool.Error, match="epoch 2 has no batches"):
+        ours.fit(iter(batches), epochs=2, **QUIET)
+
+
+# Labels of chance, which can only be learnt by heart.
+NOISE = X, np.random.default_rng(0).integers(3, size=50)
+OVERFIT = {"batch_size": 8, "validation": 0.3, "patience": 3, "epochs": 200, **QUIET}
+
+
+def test_early_stopping_ends_with_the_best_weights():
+    trainer = spool.Trainer(noisy_net(), optimizer=spool.Adam(0.01))
+    losses = [epoch.validation.loss for epoch in trainer.fit(NOISE, **OVERFIT)]
+    best = np.argmin(losses) + 1
+    assert len(losses) == best + 3
+    shorter = spool.Trainer(noisy_net(), optimizer=spool.Adam(0.01))
+    shorter.fit(NOISE, **OVERFIT | {"epochs": best, "patience": None})
+    assert_close(trainer.call("weights"), shorter.call("weights"), 0)
+
+
+@pytest.mark.parametrize("ready_made", [False, True])
+def test_a_run_that_stops_at_any_step_goes_on_to_the_same_file(ready_made):
+    def start():
+        schedule = spool.Schedule("cosine", warmup=2, steps=40 if ready_made else 0)
+        return spool.Trainer(
+            noisy_net(), optimizer=spool.Adam(0.03), schedule=schedule, accumulate=2
+        )
+
+    data, settings = NOISE, OVERFIT
+    if ready_made:
+        data = [(X[at : at + 9], NOISE[1][at : at + 9]) for at in range(0, 36, 9)]
+        settings = OVERFIT | {"validation": (X[36:], NOISE[1][36:])}
+    history = start().fit(data, checkpoint="alone.tape", log="alone.csv", **settings)
+    settings = settings | {"checkpoint": "run.tape", "log": "run.csv"}
+    for steps in range(1, history[-1].step + 1):
+        with pytest.raises(StopError):
+            start().fit(data, on_step=stop_after(steps), **settings)
+        resumed = spool.Trainer.load("run.tape", threads=1)
+        assert resumed.steps == steps
+        assert len(resumed.fit(data, **settings)) == len(history)
+        assert Path("run.tape").read_bytes() == Path("alone.tape").read_bytes()
+        assert Path("run.csv").read_text() == Path("alone.csv").read_text()
+
+
+def test_resume_counts_the_epochs_of_the_whole_run():
+    trainer = spool.Trainer(mlp())
+    trainer.fit((X, LABELS), epochs=2, **QUIET)
+    assert len(trainer.fit((X, LABELS), epochs=2, resume=True, **QUIET)) == trainer.steps == 2
+    assert len(trainer.fit((X, LABELS), epochs=3, resume=True, **QUIET)) == trainer.steps == 3
+    assert len(trainer.fit((X, LABELS), epochs=1, **QUIET)) == 1
+    with pytest.raises(spool.Error, match="cannot be resumed"):
+        trainer.fit((-X, LABELS), resume=True)
+
+
+def test_a_trainer_saved_inside_a_run_knows_its_place():
+    trainer = spool.Trainer(noisy_net())
+
+    def on_step(_loss):
+        if trainer.steps == 3:
+            trainer.save("run.tape")
+
+    trainer.fit((X, LABELS), batch_size=8, on_step=on_step, **QUIET)
+    resumed = spool.Trainer.load("run.tape")
+    resumed.fit((X, LABELS), batch_size=8, **QUIET)
+    assert_close(resumed.call("weights"), trainer.call("weights"), 0)
+
+
+def test_a_nan_names_its_step_and_leaves_the_last_checkpoint():
+    x = X.copy()
+    x[37, 0] = np.nan
+    trainer = spool.Trainer(mlp())
+    with pytest.raises(spool.Error, match=r"NaN at step 8\b.*'run.tape'"):
+        trainer.fit(
+            (x, LABELS), batch_size=5, shuffle=False, checkpoint="run.tape", checkpoint_steps=3
+        )
+    assert (trainer.steps, spool.Trainer.load("run.tape").steps) == (7, 6)
+    assert all(np.isfinite(weight).all() for weight in trainer.call("weights"))
+
+
+@pytest.mark.parametrize("checkpoint", [None, "run.tape"])
+def test_weights_that_a_last_step_has_spoilt_are_not_saved(checkpoint):
+    root = model(
+        "m (float[n, 2] x) => (float[n, 2] y) { z = Mul(x, w)\n y = Sqrt(z) }", w=np.ones(2, "f")
+    )
+    with pytest.raises(spool.Error, match="'w' has a NaN after step 1"):
+        spool.Trainer(root, loss="mse").fit(
+            (np.zeros((4, 2), "f"), normal(4, 2)), checkpoint=checkpoint
+        )
+    assert not Path("run.tape").exists()
+
+
+def test_a_run_that_diverges_keeps_a_checkpoint_that_works():
+    trainer = spool.Trainer(mlp(), loss="mse", optimizer=spool.SGD(10))
+    data = X, normal(50, 3)
+    with pytest.raises(spool.Error, match=r"step \d"):
+        trainer.fit(data, epochs=99, checkpoint="run.tape", **QUIET)
+    assert np.isfinite(spool.Trainer.load("run.tape").evaluate(data).loss)
+
+
+def test_the_log_and_the_picture_show_the_run():
+    epochs = spool.Trainer(mlp()).fit(
+        (X, LABELS), epochs=30, batch_size=2, validation=0.2, log="log.csv", plot="c.svg", **QUIET
+    )
+    with Path("log.csv").open() as file:
+        rows = [list(map(float, row.values())) for row in csv.DictReader(file)]
+    expected = [
+        [e.number, e.step, e.learning_rate, e.loss, e.validation.loss, e.validation.accuracy]
+        for e in epochs
+    ]
+    assert_allclose(rows, expected, rtol=1e-6)
+
+    held_out, training, accuracy = (
+        np.float32([point.split(",") for point in line.get("points").split()])
+        for line in ElementTree.parse("c.svg").iter("{http://www.w3.org/2000/svg}polyline")
+    )
+    assert len(training) == 150
+    assert np.corrcoef(held_out[:, 1], np.array(rows)[:, 4])[0, 1] < -0.999
+    assert np.corrcoef(accuracy[:, 1], np.array(rows)[:, 5])[0, 1] < -0.999
+
+
+def test_a_fixed_batch_size_leaves_out_the_remainder():
+    fixed = model(
+        "m (float[8, 20] x) => (float[8, 3] y) { y = MatMul(x, w) }", **random_weights(w=(20, 3))
+    )
+    assert spool.Trainer(fixed).fit((X, LABELS), batch_size=8, **QUIET)[0].step == 6
+    with pytest.raises(spool.Error, match="exactly 8 examples"):
+        spool.Trainer(fixed).fit((X, LABELS))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data": (X, np.where(np.arange(50) == 41, 3, LABELS))}, "example 41"),
+        ({"validation": (X, LABELS + 1)}, "validation"),
+        ({"validation": 1.5}, "1.5"),
+        ({"validation": 0.2, "data": [(X, LABELS)]}, "ready-made"),
+        ({"data": [X]}, "pair"),
+        ({"patience": 2}, "needs validation"),
+        ({"checkpoint_steps": 5}, "needs a checkpoint"),
+        ({"checkpoint": "missing/run.tape"}, "missing/run.tape.*No such"),
+        ({"log": "."}, "directory"),
+        ({"plot": "curves.png"}, "svg"),
+        ({"epochs": 1.5}, "epochs must be a whole number"),
+        ({"epoch": 3}, "'epoch'"),
+    ],
+)
+def test_refuses_before_the_first_step(settings, message):
+    trainer = spool.Trainer(mlp())
+    with pytest.raises(spool.Error, match=message):
+        trainer.fit(**{"data": (X, LABELS)} | settings)
+    assert trainer.steps == 0
