@@ -1,15 +1,14 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
-#include <vector>
+#include "core/file.hpp"
 
 namespace spool {
 
 /// Whether the bytes start as a gzip file does.
 bool is_gzip(std::span<const std::byte> bytes);
 
-/// The contents of a gzip file. Refuses one that is damaged, cut short, or too large for memory.
-std::vector<std::byte> gunzip(std::span<const std::byte> bytes);
+/// `map_file`, except that a gzip file gives its contents, through a `Spill`. Refuses one that is
+/// damaged or cut short.
+SharedBytes map_unzipped(const std::filesystem::path& path);
 
 }  // namespace spool

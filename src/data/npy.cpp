@@ -10,10 +10,12 @@
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
-#include "data/elements.hpp"
+#include "data/spill.hpp"
 
 namespace spool {
 namespace {
+
+static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 /// NumPy's letter for each `DTypeKind`.
@@ -80,21 +82,10 @@ class Literal {
 };
 
 struct Header {
-  DType dtype;
-  std::endian byte_order;
+  std::string_view descr;  ///< Such as "<f4": byte order, kind and size.
   bool fortran_order;
   Shape shape;
 };
-
-/// Of a description such as "<f4": byte order, kind and bytes.
-DType parse_dtype(std::string_view descr) {
-  if (descr.size() == 3 && kKinds.find(descr[1]) != std::string_view::npos) {
-    const auto kind = static_cast<DTypeKind>(kKinds.find(descr[1]));
-    if (const auto dtype = find_dtype(kind, static_cast<std::size_t>(descr[2] - '0')))
-      return *dtype;
-  }
-  fail("the element type {} is not supported: only bool, integers and floats are", quote(descr));
-}
 
 Header parse_header(std::string_view text) {
   std::optional<std::string_view> descr;
@@ -119,31 +110,70 @@ Header parse_header(std::string_view text) {
   if (!descr || !fortran_order || !shape) {
     fail("the header lacks one of 'descr', 'fortran_order' and 'shape'");
   }
-  return {parse_dtype(*descr), descr->starts_with('>') ? std::endian::big : std::endian::little,
-          *fortran_order, *shape};
+  return {*descr, *fortran_order, *shape};
 }
 
-/// `source` holds its elements with the first axis varying fastest.
-Tensor to_row_major(const Tensor& source) {
-  const Shape& shape = source.shape();
-  const auto width = static_cast<std::int64_t>(byte_size(source.dtype()));
-  Tensor result = Tensor::uninitialized(source.dtype(), shape);
-  for (std::int64_t from = 0; from < source.count(); ++from) {
-    std::int64_t to = 0;
-    std::int64_t rest = from;
-    for (const std::int64_t size : shape) {
-      to = to * size + rest % size;
-      rest /= size;
+/// The elements of `source` have `width` bytes each, and the first axis varies fastest.
+SharedBytes to_row_major(std::span<const std::byte> source, const Shape& shape,
+                         std::int64_t width) {
+  const std::int64_t rows = shape[0];
+  const std::int64_t row_bytes = std::ssize(source) / rows;
+  // Rows lie side by side in the source, so several at a time use all of each cache line.
+  const std::int64_t together = std::min(rows, ceil_div(std::int64_t{1} << 20, row_bytes));
+  std::vector<std::byte> block(static_cast<std::size_t>(together * row_bytes));
+  data::Spill result;
+  for (std::int64_t first = 0; first < rows; first += together) {
+    const std::int64_t count = std::min(together, rows - first);
+    for (std::int64_t from = 0; from < row_bytes / width; ++from) {
+      std::int64_t to = 0;
+      std::int64_t rest = from;
+      for (std::size_t axis = 1; axis < shape.size(); rest /= shape[axis++])
+        to = to * shape[axis] + rest % shape[axis];
+      for (std::int64_t row = 0; row < count; ++row) {
+        std::copy_n(source.data() + (from * rows + first + row) * width, width,
+                    block.data() + row * row_bytes + to * width);
+      }
     }
-    std::copy_n(source.bytes() + from * width, width, result.mutable_bytes() + to * width);
+    result.append({block.data(), static_cast<std::size_t>(count * row_bytes)});
   }
-  return result;
+  return std::move(result).finish();
+}
+
+data::StoredArray describe(const Header& header, const SharedBytes& elements) {
+  const std::string_view descr = header.descr;
+  const char kind = descr.size() > 2 ? descr[1] : '?';
+  std::uint32_t size = 0;
+  const char* end = descr.data() + descr.size();
+  const bool has_size = kind != '?' && std::from_chars(&descr[2], end, size).ptr == end;
+  const bool is_text = kind == 'U' || kind == 'S';
+
+  std::optional<DType> dtype;
+  Shape shape = header.shape;
+  if (is_text) {
+    dtype = kind == 'U' ? DType::kU32 : DType::kU8;
+    shape.push_back(size);
+  } else if (kKinds.find(kind) != std::string_view::npos) {
+    dtype = find_dtype(static_cast<DTypeKind>(kKinds.find(kind)), size);
+  }
+  if (!has_size || !dtype)
+    fail("the element type {} is not supported: only bool, integers and floats are", quote(descr));
+
+  const std::endian order = descr[0] == '>' ? std::endian::big : std::endian::little;
+  data::StoredArray array(*dtype, shape, elements, order);
+  if (header.fortran_order && header.shape.size() > 1 && !elements.bytes.empty()) {
+    const std::int64_t width = std::ssize(elements.bytes) / element_count(header.shape);
+    array = {*dtype, shape, to_row_major(elements.bytes, header.shape, width), order};
+  }
+  array.is_text = is_text;
+  return array;
 }
 
 }  // namespace
 
-Tensor decode_npy(std::span<const std::byte> bytes) {
-  std::string_view rest(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+bool is_npy(std::span<const std::byte> bytes) { return data::as_text(bytes).starts_with(kMagic); }
+
+data::StoredArray parse_npy(const SharedBytes& file) {
+  std::string_view rest = data::as_text(file.bytes);
   const auto take = [&](std::size_t count) {
     if (rest.size() < count) fail("the header is cut short");
     const std::string_view taken = rest.substr(0, count);
@@ -151,22 +181,18 @@ Tensor decode_npy(std::span<const std::byte> bytes) {
     return taken;
   };
 
-  if (!rest.starts_with(kMagic)) fail("this is not a NumPy array (.npy)");
+  if (!is_npy(file.bytes)) fail("this is not a NumPy array (.npy)");
   take(kMagic.size());
   const int format = static_cast<unsigned char>(take(2)[0]);
   if (format < 1 || format > 3) fail("npy format {} is not supported: only 1 to 3 are", format);
-  const Tensor length =
-      decode_elements(format == 1 ? DType::kU16 : DType::kU32, {},
-                      std::as_bytes(std::span(take(format == 1 ? 2 : 4))), std::endian::little);
-  const Header header = parse_header(take(convert(length, DType::kU64).item<std::uint64_t>()));
-
-  const Tensor tensor =
-      decode_elements(header.dtype, header.shape, bytes.last(rest.size()), header.byte_order);
-  return header.fortran_order ? to_row_major(tensor) : tensor;
+  const std::string_view length_bytes = take(format == 1 ? 2 : 4);
+  std::uint32_t length = 0;
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  const Header header = parse_header(take(length));
+  return describe(header, {file.owner, file.bytes.last(rest.size())});
 }
 
 std::vector<std::byte> encode_npy(const Tensor& tensor) {
-  static_assert(std::endian::native == std::endian::little);
   const DTypeInfo& type = info(tensor.dtype());
   if (find_dtype(type.kind, byte_size(tensor.dtype())) != tensor.dtype()) {
     // NumPy lacks this type, and one of its own holds every value.
@@ -192,7 +218,7 @@ std::vector<std::byte> encode_npy(const Tensor& tensor) {
 
 Tensor read_npy(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
-  return with_context(quote(path.string()), [&] { return decode_npy(file.bytes); });
+  return with_context(quote(path.string()), [&] { return parse_npy(file).load(); });
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {

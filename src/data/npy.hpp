@@ -1,16 +1,14 @@
 // NumPy's format for one array, in memory: what a .npy file and a member of a .npz file hold.
 #pragma once
 
-#include <spool/tensor.hpp>
-
-#include <span>
-#include <vector>
+#include "data/stored_array.hpp"
 
 namespace spool {
 
-/// Reads formats 1 to 3, in either byte order and in C or Fortran order. Accepts any bytes, and
-/// keeps no reference to them.
-Tensor decode_npy(std::span<const std::byte> bytes);
+bool is_npy(std::span<const std::byte> bytes);
+
+/// Reads formats 1 to 3, and accepts any bytes. Fortran order is turned round, through a `Spill`.
+data::StoredArray parse_npy(const SharedBytes& file);
 
 /// Writes format 1. NumPy has no bf16, so that is widened to f32, which loses nothing.
 std::vector<std::byte> encode_npy(const Tensor& tensor);

@@ -1,11 +1,12 @@
 #include <zip.h>
+#include <zlib.h>
 #include <spool/data.hpp>
 
 #include "core/error.hpp"
 #include "core/file.hpp"
-#include "core/memory.hpp"
 #include "core/text.hpp"
 #include "data/npy.hpp"
+#include "data/spill.hpp"
 
 namespace spool {
 namespace {
@@ -36,36 +37,61 @@ void check(const Archive& archive, bool succeeded) {
   if (!succeeded) fail("{}", zip_strerror(archive.get()));
 }
 
-Tensor read_member(const Archive& archive, const zip_stat_t& entry) {
-  if (entry.size > physical_memory()) fail("{} will not fit in memory", format_bytes(entry.size));
-  const Member member(zip_fopen_index(archive.get(), entry.index, 0));
-  check(archive, member != nullptr);
-  const std::shared_ptr<std::byte> bytes = allocate(entry.size + 1);
-  // Only a read that meets the end compares the checksum, so read until one gives nothing.
-  std::size_t size = 0;
-  while (const auto got = zip_fread(member.get(), bytes.get() + size, entry.size + 1 - size)) {
-    if (got < 0) fail("the data is damaged: {}", zip_file_strerror(member.get()));
-    size += static_cast<std::size_t>(got);
+/// An archive in a mapped file.
+class Reader {
+ public:
+  explicit Reader(SharedBytes file)
+      : file_(std::move(file)),
+        source_(memory_source(file_.bytes)),
+        archive_(file_.bytes.empty() ? nullptr : open_archive(source_, ZIP_RDONLY)) {
+    if (!archive_) fail("this is not a NumPy archive (.npz), or it is cut short");
   }
-  return decode_npy({bytes.get(), size});
-}
 
-NamedTensors decode_npz(std::span<const std::byte> bytes) {
-  const Source source = memory_source(bytes);
-  const Archive archive = bytes.empty() ? nullptr : open_archive(source, ZIP_RDONLY);
-  if (!archive) fail("this is not a NumPy archive (.npz), or it is cut short");
-
-  NamedTensors tensors;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry;
-    check(archive, zip_stat_index(archive.get(), static_cast<zip_uint64_t>(index), 0, &entry) == 0);
-    std::string name = entry.name;
-    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    const auto read = [&] { return read_member(archive, entry); };
-    tensors.push_back({name, with_context("array " + quote(name), read)});
+  std::vector<zip_stat_t> entries() const {
+    std::vector<zip_stat_t> all(static_cast<std::size_t>(zip_get_num_entries(archive_.get(), 0)));
+    for (std::size_t index = 0; index < all.size(); ++index)
+      check(archive_, zip_stat_index(archive_.get(), index, 0, &all[index]) == 0);
+    return all;
   }
-  return tensors;
-}
+
+  SharedBytes contents(const zip_stat_t& entry) const {
+    if (const std::optional<SharedBytes> stored = find_stored(entry)) return *stored;
+    const Member member = open(entry);
+    data::Spill spill;
+    std::vector<std::byte> chunk(1 << 18);
+    // Only a read that meets the end compares the checksum, so read until one gives nothing.
+    while (const auto got = zip_fread(member.get(), chunk.data(), chunk.size())) {
+      if (got < 0) fail("the data is damaged: {}", zip_file_strerror(member.get()));
+      spill.append({chunk.data(), static_cast<std::size_t>(got)});
+    }
+    return std::move(spill).finish();
+  }
+
+ private:
+  Member open(const zip_stat_t& entry) const {
+    Member member(zip_fopen_index(archive_.get(), entry.index, 0));
+    check(archive_, member != nullptr);
+    return member;
+  }
+
+  /// A member that is not compressed, in place. libzip does not say where one begins, but reading
+  /// its first byte leaves the source just after that, and the checksum confirms it.
+  std::optional<SharedBytes> find_stored(const zip_stat_t& entry) const {
+    if (entry.comp_method != ZIP_CM_STORE) return {};
+    const Member member = open(entry);
+    if (char first = 0; zip_fread(member.get(), &first, 1) != 1) return {};
+    const auto begin = static_cast<std::size_t>(zip_source_tell(source_.get()) - 1);
+    if (begin > file_.bytes.size() || entry.size > file_.bytes.size() - begin) return {};
+    const std::span<const std::byte> bytes = file_.bytes.subspan(begin, entry.size);
+    if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != entry.crc)
+      return {};
+    return SharedBytes{file_.owner, bytes};
+  }
+
+  SharedBytes file_;
+  Source source_;
+  Archive archive_;
+};
 
 /// `bytes` must live until the archive is closed.
 void add_member(const Archive& archive, const std::string& name, std::span<const std::byte> bytes) {
@@ -114,9 +140,28 @@ std::vector<std::byte> encode_npz(const NamedTensors& tensors) {
 
 }  // namespace
 
-NamedTensors read_npz(const std::filesystem::path& path) {
+std::vector<data::ListedArray> data::list_npz(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
-  return with_context(quote(path.string()), [&] { return decode_npz(file.bytes); });
+  return with_context(quote(path.string()), [&] {
+    const auto reader = std::make_shared<const Reader>(file);
+    std::vector<ListedArray> arrays;
+    for (const zip_stat_t& entry : reader->entries()) {
+      std::string name = entry.name;
+      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+      const auto read = [reader, entry] { return parse_npy(reader->contents(entry)); };
+      arrays.push_back(list_member(path, name, read));
+    }
+    return arrays;
+  });
+}
+
+NamedTensors read_npz(const std::filesystem::path& path) {
+  NamedTensors tensors;
+  for (const data::ListedArray& array : data::list_npz(path)) {
+    const data::StoredArray stored = array.open();
+    tensors.push_back({array.name, with_context(array.place, [&] { return stored.load(); })});
+  }
+  return tensors;
 }
 
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
