@@ -49,6 +49,9 @@ struct Store {
   void operator()(bool* flag) const { *flag = true; }
   void operator()(std::string* value) const { *value = text; }
   void operator()(std::size_t* count) const { *count = parse_number<std::size_t>(text, 1); }
+  void operator()(std::optional<std::size_t>* count) const {
+    *count = text.empty() ? 0 : parse_number<std::size_t>(text, 1);
+  }
   void operator()(std::optional<double>* value) const { *value = parse_number(text, 0.0); }
   void operator()(std::optional<std::int64_t>* value) const {
     *value = parse_number<std::int64_t>(text);
@@ -78,12 +81,21 @@ void declare(CLI::App& app, const Option& option) {
   const auto store = [&option](const std::string& text = {}) {
     std::visit(Store{option, text}, option.target);
   };
+  // The parser passes over a value that is left out, so that one is stored apart.
+  const auto store_absent = [store](const CLI::results_t& values) {
+    if (values == CLI::results_t{""}) store();
+    return true;
+  };
+  const bool may_lack_value = targets<std::optional<std::size_t>>(option);
   CLI::Option* declared =
       targets<bool>(option)
           ? app.add_flag_callback(option.names, store, option.help)
-          : app.add_option(option.names, CLI::callback_t(), option.help)->each(store);
+          : app.add_option(option.names, may_lack_value ? store_absent : CLI::callback_t(),
+                           option.help)
+                ->each(store);
   declared->type_name(option.value_name)->required(option.required || declared->get_positional());
   if (targets<std::vector<std::string>, Dims, NamedFiles>(option)) declared->take_all();
+  if (may_lack_value) declared->expected(0, 1);
   if (targets<Numbers>(option)) declared->expected(1, -1)->allow_extra_args()->take_all();
   if (!option.needs.empty()) declared->needs(option.needs);
   if (!option.choices.empty()) declared->check(CLI::IsMember(option.choices));

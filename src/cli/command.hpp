@@ -25,10 +25,12 @@ struct Option {
   std::string names;
   /// What the help calls the value. Empty for flags and positional arguments.
   std::string value_name;
-  /// Where the value goes. A `bool` is a flag; a `size_t` is a count of at least 1; a container may
-  /// be given many times. What the target holds beforehand is the default.
-  std::variant<bool*, std::string*, std::size_t*, std::optional<std::int64_t>*,
-               std::optional<double>*, Numbers*, std::vector<std::string>*, Dims*, NamedFiles*>
+  /// Where the value goes. A `bool` is a flag; a `size_t` is a count of at least 1, and an optional
+  /// one is 0 if the option has no value; a container may be given many times. What the target
+  /// holds beforehand is the default.
+  std::variant<bool*, std::string*, std::size_t*, std::optional<std::size_t>*,
+               std::optional<std::int64_t>*, std::optional<double>*, Numbers*,
+               std::vector<std::string>*, Dims*, NamedFiles*>
       target;
   std::string help;
   bool required = false;

@@ -76,7 +76,7 @@ struct Train {
   std::size_t checkpoint_steps = 0;
   std::string log;
   std::string plot;
-  bool new_head = false;
+  std::optional<std::size_t> new_head;
   Recipe recipe;
   Bindings bindings;
   SessionOptions session;
@@ -111,7 +111,8 @@ struct Train {
                {"--checkpoint-steps", "N", &checkpoint_steps, "Also save after every N updates"},
                {"--log", "LOG.csv", &log, "Write a row for each epoch"},
                {"--plot", "CURVES.svg", &plot, "Draw the loss and the accuracy"},
-               {"--new-head", "", &new_head, "Replace the last layer by one that fits the data"}} +
+               {"--new-head", "[N]", &new_head,
+                "Replace the last layer by one that fits the data, or has N outputs"}} +
            recipe.options() + bindings.options() + device_options(session) +
            Options{{"--quiet", "", &quiet, "Show no progress"}, json_option(json)};
   }
@@ -181,7 +182,8 @@ struct Train {
     try {
       const Graph graph = import_onnx(path, options.compile);
       free_the_batch(path, graph, options.compile);
-      if (new_head) options.new_head = count_outputs(graph, options.compile);
+      options.new_head = static_cast<std::int64_t>(new_head.value_or(0));
+      if (new_head == 0) options.new_head = count_outputs(graph, options.compile);
       return compile_training(path, options);
     } catch (const NeedsBinding& needs) {
       fail("{}\nGive {}.", needs.what(), flags_for(needs));

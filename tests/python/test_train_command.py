@@ -186,6 +186,12 @@ def test_a_terminal_gets_a_bar_and_a_pipe_does_not():
     assert "\r\x1b[Kepoch 1/1  loss" in shown
 
 
+@pytest.mark.parametrize(("given", "outputs"), [([], 3), (["5"], 5)])
+def test_a_new_head_fits_the_data_unless_it_is_told(given, outputs):
+    cli(*TRAIN, "--new-head", *given)
+    assert spool.Trainer.load("run.tape").predict(X)[0].shape == (len(X), outputs)
+
+
 def test_a_compiled_tape_trains_as_its_model_does():
     cli("compile", "m.onnx", "-o", "m.tape", "--train", "--optimizer", "adam")
     cli("train", "m.tape", *TRAIN[2:-1], "tape.tape", "--lr", "0.01", "--seed", "3")
