@@ -111,6 +111,7 @@ Value cross_entropy(const Value& logits, const Value& labels, const Value& weigh
 
 Value bce(const Value& logits, const Value& target) {
   return ops::written("bce", {logits, target}, [&] {
+    if (!is_float(logits.dtype())) fail("the logits must be floats");
     const Value x = ops::bare(logits);
     const Value wanted = cast(matched(logits, target), x.dtype());
     // Neither term cancels the other, however sure the prediction is.

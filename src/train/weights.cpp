@@ -1,7 +1,5 @@
 #include "train/weights.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -11,72 +9,43 @@
 #include "graph/rewrite.hpp"
 #include "ops/control.hpp"
 #include "ops/views.hpp"
+#include "train/constants.hpp"
+#include "train/names.hpp"
 
 namespace spool::train {
 namespace {
 
-/// For each weight that is a running statistic, whether training updates it.
-std::map<const Node*, bool> find_statistics(const Nodes& nodes) {
-  std::map<const Node*, bool> statistics;
-  for (const Node* node : nodes) {
-    for (const std::size_t input : node->op->statistics) {
-      const Node* source = &node->inputs[input].node();
-      while (source->op->view != nullptr || source->op->scalar == ScalarOp::kCast)
-        source = &source->inputs[0].node();
-      statistics[source] |= node->op->inference != nullptr;
-    }
+/// The weights that are running statistics, and that training updates.
+std::set<const Node*> updated_statistics(const Uses& uses) {
+  std::set<const Node*> statistics;
+  for (const Node* node : uses.nodes()) {
+    if (node->op->inference == nullptr) continue;
+    for (const std::size_t input : node->op->statistics)
+      statistics.insert(&origin(node->inputs[input]).node());
   }
   return statistics;
 }
 
-/// The weights whose names match, or those of the nodes that read them.
-std::set<const Node*> matching(const std::string& pattern, const Nodes& nodes) {
-  const auto is_match = [&](const std::string& name) {
-    return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+/// The weights that the optimiser changes. A constant is one only if a pattern is its very name.
+Nodes choose(const Graph& graph, const Uses& uses, const std::set<const Node*>& statistics,
+             const std::vector<std::string>& patterns, const std::set<std::string>& known) {
+  const auto constants = find_constants(graph, uses, known);
+  const auto excuse = [&](const Node& weight) -> std::string {
+    if (statistics.contains(&weight)) return "is a running statistic that its batch norm updates";
+    if (!constants.contains(&weight) || std::ranges::count(patterns, weight.names[0]) > 0)
+      return "";
+    return fmt::format("seems to be {}; it trains only if a pattern is its very name",
+                       constants.at(&weight));
   };
-  std::set<const Node*> found;
-  for (const Node* node : nodes) {
-    if (node->is(kWeight) && is_match(node->names[0])) found.insert(node);
-    for (const Value& input : node->inputs) {
-      if (input.node().is(kWeight) && is_match(node->source)) found.insert(&input.node());
-    }
+  if (uses.weights().empty()) fail("the model has no float weights to train");
+  Nodes candidates = uses.weights();
+  std::erase_if(candidates, [&](const Node* weight) { return !excuse(*weight).empty(); });
+  if (candidates.empty()) {
+    const Node& last = *uses.weights().back();
+    fail("the model has no float weights to train, but such as {}, which {}", quote(last.names[0]),
+         excuse(last));
   }
-  return found;
-}
-
-Nodes choose(const Nodes& nodes, const Nodes& candidates,
-             const std::vector<std::string>& patterns) {
-  if (candidates.empty()) fail("the model has no float weights to train");
-  if (patterns.empty()) return candidates;
-  std::set<const Node*> matched;
-  for (const std::string& pattern : patterns) {
-    std::set<const Node*> found = matching(pattern, nodes);
-    std::erase_if(found,
-                  [&](const Node* weight) { return std::ranges::count(candidates, weight) == 0; });
-    if (found.empty()) {
-      constexpr std::size_t kShown = 8;
-      fail("the pattern {} matches no weight, and no node that reads one; the weights {} {}",
-           quote(pattern), candidates.size() > kShown ? "end with" : "are",
-           join(std::span(candidates).last(std::min(kShown, candidates.size())),
-                [](const Node* weight) { return quote(weight->names[0]); }));
-    }
-    matched.insert(found.begin(), found.end());
-  }
-  Nodes chosen = candidates;
-  std::erase_if(chosen, [&](const Node* weight) { return !matched.contains(weight); });
-  return chosen;
-}
-
-/// The graph with the weights that are `chosen` replaced, inside bodies too.
-Graph replace_weights(const Graph& graph, const std::function<bool(const Node&)>& chosen,
-                      const std::function<Value(const Node&)>& replacement) {
-  const auto is_chosen = [&](const Value& x) { return x.node().is(kWeight) && chosen(x.node()); };
-  const Graph lifted = rewrite(graph, [&](const Node& node) -> Replacement {
-    return node.bodies.empty() ? Values{} : ops::lift(node, is_chosen);
-  });
-  return rewrite(lifted, [&](const Node& node) -> Replacement {
-    return is_chosen(node.result()) ? replacement(node) : Value();
-  });
+  return patterns.empty() ? candidates : matching(patterns, candidates, uses, excuse);
 }
 
 bool are_equal(const Node& a, const Node& b) {
@@ -107,24 +76,12 @@ std::map<std::string, Names> axes_of_weights(const Graph& graph) {
   return axes;
 }
 
-std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns) {
-  Nodes nodes = in_order_throughout(graph);
-  std::set<const Node*> seen;
-  std::erase_if(nodes, [&](const Node* node) { return !seen.insert(node).second; });
-  const std::map<const Node*, bool> statistics = find_statistics(nodes);
-  Nodes candidates;
-  std::set<const Node*> changing;
-  for (const Node* node : nodes) {
-    if (!node->is(kWeight) || !is_float(node->types[0].dtype)) continue;
-    if (statistics.contains(node) && statistics.at(node)) changing.insert(node);
-    // Exporters keep an epsilon or an exponent as an initialiser without axes, so one of those
-    // trains only if a pattern is its very name.
-    const bool is_meant =
-        node->types[0].rank() > 0 || std::ranges::count(patterns, node->names[0]) > 0;
-    if (!statistics.contains(node) && is_meant) candidates.push_back(node);
-  }
+std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns,
+                                      const std::set<std::string>& constants) {
+  const Uses uses(graph);
+  std::set<const Node*> changing = updated_statistics(uses);
   std::vector<std::string> names;
-  for (const Node* weight : choose(nodes, candidates, patterns)) {
+  for (const Node* weight : choose(graph, uses, changing, patterns, constants)) {
     names.push_back(weight->names[0]);
     changing.insert(weight);
   }
@@ -133,7 +90,7 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   const auto changes = [&](const Node& node) { return changing.contains(&node); };
   graph = replace_weights(graph, changes, [&](const Node& node) {
     const std::string& name = node.names[0];
-    if (name.starts_with("optimizer."))
+    if (name.starts_with(kOptimizerPrefix))
       fail("weight {}: that name is kept for the optimiser's state", quote(name));
     if (!taken.insert(name).second) fail("two weights are called {}", quote(name));
     return global(name, node.tensor);

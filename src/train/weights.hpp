@@ -4,6 +4,7 @@
 #include <spool/ops.hpp>
 
 #include <map>
+#include <set>
 
 #include "graph/node.hpp"
 
@@ -14,8 +15,9 @@ std::map<std::string, Names> axes_of_weights(const Graph& graph);
 
 /// Turns the trainable weights into globals, and the running statistics that training updates.
 /// Returns the names of the former, in the order of their use. Those that a body reads are lifted
-/// out.
-std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns);
+/// out. What seems to be a constant, or is among `constants`, trains only if a pattern is its name.
+std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns,
+                                      const std::set<std::string>& constants = {});
 
 struct Parameter {
   Value stored;  ///< A global.

@@ -1,3 +1,4 @@
+#include "ops/losses.hpp"
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/operands.hpp"
 #include "ops/elementwise.hpp"
@@ -11,20 +12,17 @@ Value negative_log_likelihood(Call& c, const Value& log_chances) {
   const Size& classes = log_chances.size(1);
   Sizes sizes = log_chances.sizes();
   sizes.erase(sizes.begin() + 1);
-  Value labels = cast(of_sizes(c[1], sizes), DType::kI64);
-  Value ignored = ops::scalar(DType::kBool, 0);
-  if (const auto index = c.find<std::int64_t>("ignore_index")) {
-    ignored = equal(labels, *index);
-    labels = where(ignored, 0, labels);
-  }
-
-  const Value picked = squeeze(ops::take_along(log_chances, expand_dims(labels, {1}), 1), {1});
-  const Value weights = c.has_input(2) ? take(ops::widened(of_sizes(c[2], {classes})), labels, 0)
-                                       : full(picked.type(), 1);
-  const Value losses = where(ignored, 0, -picked * weights);
+  const Value labels = cast(of_sizes(c[1], sizes), DType::kI64);
+  const std::int64_t ignored = c.integer("ignore_index", std::numeric_limits<std::int64_t>::min());
+  const Value counts = not_equal(labels, ignored);
+  const Value picks = expand_dims(where(counts, labels, 0), {1});
+  const Value shares = ops::label_weights(
+      labels, c.has_input(2) ? of_sizes(c[2], {classes}) : Value(), ignored, log_chances.dtype());
+  const Value losses =
+      where(counts, -squeeze(ops::take_along(log_chances, picks, 1), {1}) * shares, 0);
   const std::string reduction = c.choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;
-  return reduction == "sum" ? sum(losses) : sum(losses) / sum(where(ignored, 0, weights));
+  return reduction == "sum" ? sum(losses) : sum(losses) / sum(shares);
 }
 
 constexpr Operator kOperators[] = {

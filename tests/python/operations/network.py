@@ -7,6 +7,7 @@ from operations.case import Case
 
 rng = np.random.default_rng(0)
 close = partial(Case, tolerance=2e-5)
+LABELS, SHARES = np.array([2, 7, 0, 2]), np.float32([0.5, 1, 3])
 
 
 def r(*shape):
@@ -23,6 +24,11 @@ def batch_training(x, mean, variance, scale, bias):
         0.9 * mean + 0.1 * x.mean((0, 2)),
         0.9 * variance + 0.1 * x.var((0, 2), ddof=1),
     )
+
+
+def weighted_cross_entropy(logits, labels, weight):
+    losses = -np.log(f.softmax(logits))[np.arange(len(labels)), labels]
+    return np.average(losses, weights=weight[labels])
 
 
 def paged_append(cache, src, table, block_size, start):
@@ -163,5 +169,31 @@ CASES = [
     ),
     close("gru", (r(2, 5, 3), r(12, 3), r(12, 4)), {"axis": 1, "reverse": True}, backward_gru),
     close("cross_entropy", (r(2, 3, 5), rng.integers(0, 5, (2, 3), np.uint8)), {}, f.cross_entropy),
+    close("cross_entropy", (r(4, 3), LABELS % 3, SHARES), {}, weighted_cross_entropy),
+    close(
+        "cross_entropy",
+        (r(4, 3), LABELS),
+        {"ignore_index": 7},
+        lambda x, labels: f.cross_entropy(x[labels != 7], labels[labels != 7]),
+    ),
+    close(
+        "cross_entropy",
+        (r(4, 3), LABELS % 3),
+        {"label_smoothing": 0.25},
+        lambda x, labels: 0.75 * f.cross_entropy(x, labels) - 0.25 * np.log(f.softmax(x)).mean(),
+    ),
+    close(
+        "cross_entropy",
+        (r(4, 3), f.softmax(r(4, 3))),
+        {},
+        lambda x, chances: -(np.log(f.softmax(x)) * chances).sum(-1).mean(),
+    ),
+    close(
+        "bce",
+        (r(3, 4) * 30, rng.random((3, 4), np.float32)),
+        {},
+        lambda x, target: (np.logaddexp(0, x) - x * target).mean(),
+    ),
     close("mse", (r(3, 4), r(3, 4)), {}, lambda a, b: ((a - b) ** 2).mean()),
+    close("l1", (r(3, 4), r(3, 4)), {}, lambda a, b: abs(a - b).mean()),
 ]

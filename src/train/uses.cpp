@@ -1,0 +1,151 @@
+#include "train/uses.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "core/text.hpp"
+#include "ops/control.hpp"
+
+namespace spool::train {
+namespace {
+
+/// What a pattern may call a weight: its own name, and then those of the nodes that read it.
+Names aliases(const Node& weight, const Uses& uses) {
+  Names names{weight.names[0]};
+  for (const Use& use : uses.of(weight.result())) {
+    if (use.reader == nullptr) continue;
+    for (const Node* node = use.reader; node != &weight && !node->inputs.empty();
+         node = &node->inputs[node == use.reader ? use.input : 0].node()) {
+      if (!node->source.empty() && node->source != names.back()) names.push_back(node->source);
+    }
+  }
+  return names;
+}
+
+/// The fewest letters to change, add or drop for the pattern to match some part of the name.
+std::size_t distance(std::string_view pattern, std::string_view name) {
+  std::vector<std::size_t> row(name.size() + 1, 0);
+  for (const char letter : pattern) {
+    const std::size_t cost = letter == '*' ? 0 : 1;
+    std::size_t diagonal = std::exchange(row[0], row[0] + cost);
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t changed = diagonal + (letter == name[i - 1] ? 0 : cost);
+      diagonal = std::exchange(row[i], std::min({changed, row[i] + cost, row[i - 1] + cost}));
+    }
+  }
+  return std::ranges::min(row);
+}
+
+/// For the few weights that come nearest to the pattern, the name that does. Later ones first,
+/// since it is the end of a model that is tuned most.
+Names nearest(std::string_view pattern, const Nodes& weights, const Uses& uses) {
+  constexpr std::size_t kShown = 4;
+  const auto how_far = [&](const std::string& name) { return distance(pattern, name); };
+  std::multimap<std::size_t, std::string> ranked;
+  for (const Node* weight : Nodes(weights.rbegin(), weights.rend())) {
+    const std::string best = std::ranges::min(aliases(*weight, uses), {}, how_far);
+    ranked.emplace(how_far(best), best);
+  }
+  Names names;
+  for (const auto& [far, name] : ranked) {
+    if (names.size() < kShown && std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+bool passes_on(const Node& node) {
+  return node.op->view != nullptr ||
+         (node.op->scalar == ScalarOp::kCast && is_float(node.types[0].dtype) &&
+          is_float(node.inputs[0].dtype()));
+}
+
+Value origin(Value value) {
+  while (passes_on(value.node())) value = Value(value.node().inputs[0]);
+  return value;
+}
+
+Uses::Uses(const Graph& graph) : nodes_(in_order_throughout(graph)) {
+  std::unordered_set<const Node*> seen;
+  std::erase_if(nodes_, [&](const Node* node) { return !seen.insert(node).second; });
+  const auto add_results = [&](const Graph& each) {
+    for (const auto& [name, value] : each.outputs) direct_[value].push_back({value, nullptr, 0});
+  };
+  for (const Node* node : nodes_) {
+    if (node->is(kWeight) && is_float(node->types[0].dtype)) weights_.push_back(node);
+    for (std::size_t i = 0; i < node->inputs.size(); ++i)
+      direct_[node->inputs[i]].push_back({node->inputs[i], node, i});
+    std::ranges::for_each(node->bodies, add_results);
+  }
+  add_results(graph);
+}
+
+std::vector<Use> Uses::of(const Value& value, bool (*through)(const Node&)) const {
+  std::vector<Use> ends;
+  std::unordered_set<Value> seen{value};
+  for (Values open{value}; !open.empty();) {
+    const auto found = direct_.find(open.back());
+    open.pop_back();
+    if (found == direct_.end()) continue;
+    for (const Use& use : found->second) {
+      if (use.reader == nullptr || (use.reader->bodies.empty() && !through(*use.reader))) {
+        ends.push_back(use);
+        continue;
+      }
+      Values inside;
+      for (const Graph& body : use.reader->bodies)
+        inside.insert(inside.end(), body.inputs.begin(), body.inputs.end());
+      const Value next = inside.empty() ? use.reader->result() : inside[use.input];
+      if (seen.insert(next).second) open.push_back(next);
+      // What a loop carries is also its result, if no iteration runs.
+      if (!inside.empty() && !use.is(ops::kIf) && use.input < use.reader->types.size())
+        ends.push_back(use);
+    }
+  }
+  return ends;
+}
+
+Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates, const Uses& uses,
+               const std::function<std::string(const Node&)>& excuse) {
+  std::unordered_map<const Node*, Names> names;
+  for (const Node* weight : uses.weights()) names[weight] = aliases(*weight, uses);
+  std::unordered_set<const Node*> matched;
+  for (const std::string& pattern : patterns) {
+    const auto is_match = [&](const Node* weight) {
+      return std::ranges::any_of(names.at(weight), [&](const std::string& name) {
+        return name == pattern || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+      });
+    };
+    Nodes found;
+    std::ranges::copy_if(candidates, std::back_inserter(found), is_match);
+    matched.insert(found.begin(), found.end());
+    if (!found.empty()) continue;
+    if (const auto other = std::ranges::find_if(uses.weights(), is_match);
+        other != uses.weights().end()) {
+      fail("the pattern {} matches only such as {}, which {}", quote(pattern),
+           quote((*other)->names[0]), excuse(**other));
+    }
+    fail("the pattern {} matches no weight, and no node that reads one; the nearest are {}",
+         quote(pattern), join(nearest(pattern, candidates, uses), quote));
+  }
+  Nodes chosen = candidates;
+  std::erase_if(chosen, [&](const Node* weight) { return !matched.contains(weight); });
+  return chosen;
+}
+
+Graph replace_weights(const Graph& graph, const std::function<bool(const Node&)>& chosen,
+                      const std::function<Value(const Node&)>& replacement) {
+  const auto is_chosen = [&](const Value& x) { return x.node().is(kWeight) && chosen(x.node()); };
+  const Graph lifted = rewrite(graph, [&](const Node& node) -> Replacement {
+    return node.bodies.empty() ? Values{} : ops::lift(node, is_chosen);
+  });
+  return rewrite(lifted, [&](const Node& node) -> Replacement {
+    return is_chosen(node.result()) ? replacement(node) : Value();
+  });
+}
+
+}  // namespace spool::train
