@@ -7,9 +7,11 @@
 #include "compiler/reversal.hpp"
 #include "core/text.hpp"
 #include "graph/trace.hpp"
+#include "ops/codes.hpp"
 #include "ops/control.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
+#include "ops/lists.hpp"
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
@@ -64,17 +66,50 @@ Values sparse_grad_of_slice(const Backward& b) {
                    "sum")};
 }
 
-Values grad_of_bodies(const Backward& b) {
-  for (std::size_t i = 0; i < b.wanted.size(); ++i) {
-    if (b.wanted[i] && b.input(i).type().is_list) fail("a list has no gradient");
+/// Whether a gradient in this type would mostly be rounded away.
+bool is_coarse(DType dtype) { return !is_float(dtype) || info(dtype).bits < 16; }
+
+/// The node in f32, if it moves or combines coarse elements, so that its rule meets only floats.
+Value on_floats(const Node& node) {
+  const DType dtype = node.types[0].dtype;
+  if (!is_coarse(dtype) || node.has_own_types() || node.is(ops::kReduce)) return node.result();
+  Values inputs = node.inputs;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_index = i == 1 && (node.is(ops::kGather) || node.is(ops::kScatter));
+    if (inputs[i].dtype() == dtype && !is_index) inputs[i] = cast(inputs[i], DType::kF32);
   }
-  return b.node.is(ops::kIf) ? grad_of_branch(b) : grad_of_loop(b);
+  return remake(node, std::move(inputs));
 }
 
 }  // namespace
 
+bool may_hold_reals(DType dtype) {
+  return is_float(dtype) || (is_integer(dtype) && info(dtype).bits <= 16);
+}
+
+Type gradient_type(const Value& value) {
+  Type type =
+      Type::with_sizes(is_coarse(value.dtype()) ? DType::kF32 : value.dtype(), value.sizes());
+  type.is_list = value.type().is_list;
+  return type;
+}
+
+Value zero_gradient(const Value& value) {
+  const Type type = gradient_type(value);
+  return type.is_list ? ops::zeros_like_list(value, type.dtype) : zeros(type.sizes(), type.dtype);
+}
+
+Value plus(const Value& total, const Value& share) {
+  if (!total) return share;
+  const Node& node = share.node();
+  if (is_sparse(node) && total.type() == share.type())
+    return remake(node, {total, node.inputs[1], node.inputs[2]});
+  return share.type().is_list ? ops::add_lists(total, share) : total + share;
+}
+
 Value with_sizes_of(const Value& gradient, const Value& value) {
-  return gradient.sizes() == value.sizes() ? gradient : reshape(gradient, value.sizes());
+  const bool fits = value.type().is_list || gradient.sizes() == value.sizes();
+  return fits ? gradient : reshape(gradient, value.sizes());
 }
 
 Backpropagation::Backpropagation(const Values& ys, const Values& xs, bool is_one_step)
@@ -86,25 +121,28 @@ void Backpropagation::find_varying(const Nodes& nodes) {
   for (const Node* node : nodes) {
     const Values& inputs = Trace::extended(*node).inputs;
     if (std::ranges::none_of(inputs, [&](const Value& input) { return varies(input); })) continue;
+    // Integers that come from codes are codes too, unless they are positions or bits.
+    const auto is_codes = [&](const Value& x) { return is_integer(x.dtype()) && varies(x); };
+    const bool has_rule = node->op->grad != nullptr || node->is(ops::kItem);
+    const bool gives_codes =
+        node->is(ops::kCodes) || (has_rule && std::ranges::any_of(inputs, is_codes));
     for (const Value& result : node->results()) {
-      if (is_float(result.dtype())) varying_.insert(result);
+      const DType dtype = result.dtype();
+      if (node->bodies.empty() ? is_float(dtype) || (gives_codes && is_integer(dtype))
+                               : may_hold_reals(dtype))
+        varying_.insert(result);
     }
   }
 }
 
 void Backpropagation::add(const Value& value, const Value& share) {
   Value& total = gradients_[value];
-  const Node& node = share.node();
-  if (total && is_sparse(node) && total.type() == share.type()) {
-    total = remake(node, {total, node.inputs[1], node.inputs[2]});
-  } else {
-    total = total ? total + share : share;
-  }
+  total = plus(total, cast(share, gradient_type(value).dtype));
 }
 
 Value Backpropagation::gradient(const Value& value) const {
   const auto found = gradients_.find(value);
-  if (found == gradients_.end()) return zeros(value.sizes(), value.dtype());
+  if (found == gradients_.end()) return zero_gradient(value);
   for (const Node* node : unknown_.empty() ? Nodes{} : in_order({found->second})) {
     if (unknown_.contains(node->result()))
       fail("no gradient can pass through the host_call {}; see `stop_gradient`",
@@ -131,17 +169,27 @@ void Backpropagation::propagate(const Node& node) {
 
   const SourceScope scope(node.source);
   if (node.op->grad == nullptr && node.op->expand != nullptr) return propagate_through_expansion(b);
-  const Values shares = SourceScope::check(node.op->name, [&] {
-    if (!node.bodies.empty()) return grad_of_bodies(b);
-    if (node.is(ops::kHostCall)) return unknown_shares(node);
-    if (node.op->grad == nullptr) fail("it has no gradient");
-    const bool moves = is_one_step_ && node.is(ops::kSlice) && !node.arguments[0].is_constant();
-    return moves ? sparse_grad_of_slice(b) : node.op->grad(b);
-  });
+  if (node.is(ops::kItem)) {
+    const Value& list = node.inputs[0];
+    const Value total = gradients_.contains(list) ? gradients_.at(list) : zero_gradient(list);
+    gradients_[list] = ops::add_to_item(total, node.arguments[0], b.dy());
+    return;
+  }
+  const Values shares = SourceScope::check(node.op->name, [&] { return shares_of(b); });
   for (std::size_t i = 0; i < shares.size(); ++i) {
     if (!b.wanted[i] || !shares[i]) continue;
     add(b.input(i), node.op->scalar ? ops::sum_to(shares[i], b.input(i).sizes()) : shares[i]);
   }
+}
+
+Values Backpropagation::shares_of(const Backward& b) {
+  const Node& node = b.node;
+  if (!node.bodies.empty()) return node.is(ops::kIf) ? grad_of_branch(b) : grad_of_loop(b);
+  if (node.is(ops::kHostCall)) return unknown_shares(node);
+  if (node.op->grad == nullptr) fail("it has no gradient");
+  const bool moves = is_one_step_ && node.is(ops::kSlice) && !node.arguments[0].is_constant();
+  const Value real = on_floats(node);
+  return (moves ? sparse_grad_of_slice : node.op->grad)({real.node(), b.gradients, b.wanted});
 }
 
 Values Backpropagation::unknown_shares(const Node& call) {
@@ -182,7 +230,8 @@ Values grad(const Value& y, const Values& xs, const Value& seed) {
   back.add(y, dy);
   back.run();
   Values gradients;
-  for (const Value& x : xs) gradients.push_back(ops::named_like(back.gradient(x), x));
+  for (const Value& x : xs)
+    gradients.push_back(ops::named_like(cast(back.gradient(x), x.dtype()), x));
   return gradients;
 }
 

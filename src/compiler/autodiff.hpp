@@ -1,5 +1,6 @@
 // Reverse-mode differentiation: each node's rule turns the gradients of its results into more
 // graph. Gradients have no names on their axes. The nodes that are differentiated stay as they are.
+// The gradient of a list is a list, and that of codes or of floats under 16 bits is in f32.
 #pragma once
 
 #include <unordered_set>
@@ -15,7 +16,8 @@ class Backpropagation {
   /// that it reads.
   Backpropagation(const Values& ys, const Values& xs, bool is_one_step = false);
 
-  /// Whether it is a float that depends on any of `xs`. Nothing else costs any backward work.
+  /// Whether it is floats or codes that depend on any of `xs`. Nothing else costs any backward
+  /// work.
   bool varies(const Value& value) const { return varying_.contains(value); }
   /// Adds to a value's gradient.
   void add(const Value& value, const Value& share);
@@ -27,6 +29,7 @@ class Backpropagation {
   void find_varying(const Nodes& nodes);
   void run(const Nodes& nodes);
   void propagate(const Node& node);
+  Values shares_of(const Backward& b);
   Values unknown_shares(const Node& call);
   void propagate_through_expansion(const Backward& backward);
 
@@ -39,6 +42,12 @@ class Backpropagation {
   std::unordered_set<Value> unknown_;
 };
 
+/// Whether a value of this type may have a gradient when it enters or leaves a body.
+bool may_hold_reals(DType dtype);
+Type gradient_type(const Value& value);
+Value zero_gradient(const Value& value);
+/// The sum of two gradients of one value. The first may be none.
+Value plus(const Value& total, const Value& share);
 /// A gradient has the sizes of its value, though they may be written in other symbols.
 Value with_sizes_of(const Value& gradient, const Value& value);
 

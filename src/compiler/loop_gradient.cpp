@@ -2,7 +2,6 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/passes.hpp"
 #include "compiler/reversal.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
@@ -14,6 +13,29 @@ namespace {
 
 using Indices = std::vector<std::size_t>;
 
+/// A list that gets a value of each step.
+struct Keeping {
+  Value initial, before, after;
+};
+
+Keeping in_rows(const Value& value) {
+  const ops::Rows rows(value, value.type());
+  return {rows.initial, rows.before, rows.after};
+}
+
+Keeping in_list(const Value& value) {
+  const Value none =
+      ops::empty_list(Type::with_sizes(value.dtype(), Sizes(value.rank(), ops::ragged())));
+  const Value before = parameter("", none.type());
+  return {none, before, ops::append(before, value)};
+}
+
+/// What one step saved.
+Value of_step(const Value& all, const Value& step, const Type& type) {
+  if (!all.type().is_list) return take(all, step, 0);
+  return make_typed(ops::kItem, {all}, {Trace::measure(step)}, {type})[0];
+}
+
 /// The inputs of a loop and of its body are what it carries, the counter, the lists that collect,
 /// and what it captures. All but the last are also its results.
 class LoopGradient {
@@ -21,9 +43,12 @@ class LoopGradient {
   explicit LoopGradient(const Backward& b)
       : b_(b),
         counter_(static_cast<std::size_t>(b.node.attributes.integer("counter"))),
-        body_(with_steady_sizes()) {
+        body_(with_carried_sizes()) {
     for (std::size_t i = counter_ + 1; i < b.gradients.size(); ++i) {
-      if (b.gradients[i]) rows_.push_back(i);
+      if (!b.gradients[i]) continue;
+      if (b.gradients[i].type().is_list)
+        fail("what it carries grows, so it has no second gradient");
+      rows_.push_back(i);
     }
     find_followed();
   }
@@ -34,13 +59,15 @@ class LoopGradient {
     const Size count =
         max(b_.node.is(ops::kWhile) ? Trace::measure(longer[counter_]) : b_.node.arguments[0], 0);
     Values stacks(longer.begin() + std::ssize(b_.node.types), longer.end());
-    for (Value& stack : stacks) stack = ops::collect(stack, count);
+    for (std::size_t i = 0; i < stacks.size(); ++i) {
+      if (is_stacked(reversal.saved[i])) stacks[i] = ops::collect(stacks[i], count);
+    }
 
     Values initial;
     for (const std::size_t i : followed_) {
-      const Value& x = b_.input(i);
       const bool has_one = i < counter_ && b_.gradients[i];
-      initial.push_back(has_one ? with_sizes_of(b_.gradients[i], x) : zeros(x.sizes(), x.dtype()));
+      initial.push_back(has_one ? with_sizes_of(b_.gradients[i], at_end(i))
+                                : zero_gradient(at_end(i)));
     }
     const Values last =
         ops::iterate(count, initial, [&](const Value& iteration, const Values& carried) {
@@ -53,35 +80,36 @@ class LoopGradient {
             arguments[seeds_[followed_[i]]] = carried[i];
           for (const std::size_t i : rows_) arguments[seeds_[i]] = take(b_.gradients[i], step, 0);
           Values kept;
-          for (const Value& stack : stacks) kept.push_back(take(stack, step, 0));
+          for (const Value& stack : stacks)
+            kept.push_back(of_step(stack, step, reversal.saved[kept.size()].type()));
           return reversal(std::move(arguments), kept);
         });
     Values all(b_.node.inputs.size());
-    for (std::size_t i = 0; i < followed_.size(); ++i) all[followed_[i]] = last[i];
+    for (std::size_t i = 0; i < followed_.size(); ++i)
+      all[followed_[i]] = with_sizes_of(last[i], b_.input(followed_[i]));
     return all;
   }
 
  private:
-  /// What is carried is stacked, so it must keep its sizes, even where that could not be proved.
-  Graph with_steady_sizes() const {
-    const Graph& body = b_.node.bodies[0];
-    std::map<std::string, Size> first;
+  /// The body, which lists the sizes that change between iterations. So a step back that mentions
+  /// one has the carried value that settles it.
+  Graph with_carried_sizes() const {
+    Graph body = b_.node.bodies[0];
     for (std::size_t i = 0; i < counter_; ++i) {
-      if (body.inputs[i].type().is_list) fail("it carries a list, and so has no gradient");
-      for (std::int64_t axis = 0; axis < std::ssize(body.inputs[i].type().axes); ++axis) {
-        const Size& size = body.inputs[i].size(axis);
-        if (size != b_.input(i).size(axis))
-          first[size.symbol_name().value()] = b_.input(i).size(axis);
+      const Value& x = body.inputs[i];
+      for (std::int64_t axis = 0; !x.type().is_list && axis < std::ssize(x.type().axes); ++axis) {
+        if (x.size(axis) != b_.node.types[i].size(axis))
+          body.sizes.insert(body.sizes.begin(), {x.size(axis).symbol_name().value(), x});
       }
     }
-    Graph steady = passes::substitute_sizes(body, first);
-    for (std::size_t i = 0; i < counter_; ++i) {
-      Value& next = steady.outputs[i].value;
-      next = ops::with_first_sizes(next, b_.input(i).sizes(),
-                                   "for a gradient, what a loop carries must keep its sizes");
-    }
-    return steady;
+    return body;
   }
+
+  /// Whether the values of all the steps fit in one tensor. Otherwise they stay a list.
+  bool is_stacked(const Value& saved) const { return can_leave(saved, body_); }
+
+  /// An input as the loop leaves it.
+  Value at_end(std::size_t i) const { return i < counter_ ? b_.node.result(i) : b_.input(i); }
 
   /// What the body gives for a result: the next value, or a list's next row.
   const Value& given(std::size_t result) const {
@@ -130,7 +158,7 @@ class LoopGradient {
     std::ranges::copy_if(carried, std::back_inserter(matter),
                          [&](std::size_t i) { return static_cast<bool>(b_.gradients[i]); });
     const auto reaches = [&](std::size_t i) {
-      if (!is_float(body_.inputs[i].dtype())) return false;
+      if (!may_hold_reals(body_.inputs[i].dtype())) return false;
       const Values ys = given(matter);
       const Backpropagation back(ys, {body_.inputs[i]});
       return std::ranges::any_of(ys, [&](const Value& y) { return back.varies(y); });
@@ -148,7 +176,7 @@ class LoopGradient {
                          [&](std::size_t i) { return i < counter_; });
     Backpropagation back(given(results), inputs(followed_), true);
     for (const std::size_t i : followed_) {
-      seeds_[i] = parameter("", Type::with_sizes(b_.input(i).dtype(), b_.input(i).sizes()));
+      seeds_[i] = parameter("", gradient_type(at_end(i)));
       if (i > counter_) back.add(body_.inputs[i], seeds_[i]);
     }
     for (const std::size_t i : rows_) {
@@ -172,11 +200,11 @@ class LoopGradient {
     Values operands = node.inputs;
     Types types = node.types;
     for (const Value& value : reversal.saved) {
-      const ops::Rows rows(value, value.type());
-      operands.insert(operands.begin() + std::ssize(types), rows.initial);
-      body.inputs.insert(body.inputs.begin() + std::ssize(types), rows.before);
-      body.outputs.push_back({"", rows.after});
-      types.push_back(rows.before.type());
+      const Keeping keeping = is_stacked(value) ? in_rows(value) : in_list(value);
+      operands.insert(operands.begin() + std::ssize(types), keeping.initial);
+      body.inputs.insert(body.inputs.begin() + std::ssize(types), keeping.before);
+      body.outputs.push_back({"", keeping.after});
+      types.push_back(keeping.before.type());
     }
     Values longer = make_typed(*node.op, operands, node.arguments, types,
                                {without_unneeded_sizes(body)}, node.attributes);

@@ -14,11 +14,12 @@ bool calls_host(const Node* node) { return node->is(ops::kHostCall) || has_effec
 
 /// Whether it is better kept than computed again.
 bool is_costly(const Node& node) {
-  return node.op->is_summed_in_f32 || node.is(ops::kCollect) || node.is(ops::kHostCall) ||
-         !node.bodies.empty();
+  return node.op->is_summed_in_f32 || node.is(ops::kCollect) || node.is(ops::kItem) ||
+         node.is(ops::kHostCall) || !node.bodies.empty();
 }
 
-/// Whether its type means something outside the body.
+}  // namespace
+
 bool can_leave(const Value& value, const Graph& body) {
   Symbols symbols;
   for (const Size& size : value.sizes()) symbols.add(size);
@@ -26,8 +27,6 @@ bool can_leave(const Value& value, const Graph& body) {
   return !value.type().is_list && value.rank() < kMaxRank &&
          std::ranges::none_of(body.sizes, is_its);
 }
-
-}  // namespace
 
 Graph without_unneeded_sizes(const Graph& graph) { return Trace(graph).finish(graph); }
 
@@ -74,7 +73,7 @@ void Reversal::choose_saved(const Graph& both, std::size_t changing) {
     } else if (node->is(kInput) ? std::cmp_less(input - both.inputs.begin(), changing)
                                 : is_costly(*node) && !node->is_constant) {
       for (const Value& value : node->results()) {
-        if (can_leave(value, both))
+        if (node->is(kInput) || can_leave(value, both))
           stand_ins[candidates.emplace_back(value)] = parameter("", value.type());
       }
     }
@@ -87,6 +86,8 @@ void Reversal::choose_saved(const Graph& both, std::size_t changing) {
   const Readers readers(backward_);
   for (const Value& value : candidates) {
     if (readers.of(stand_ins[value]).empty()) continue;
+    if (value.type().is_list)
+      fail("its gradient needs a list that it carries, as it was in each iteration");
     saved.push_back(value);
     stand_ins_.push_back(stand_ins[value]);
   }
@@ -122,13 +123,13 @@ Values grad_of_branch(const Backward& b) {
         if (seeds[i] && back.varies(ys[i])) back.add(ys[i], with_sizes_of(seeds[i], ys[i]));
       }
       back.run();
-      for (const Value& x : xs) {
-        Value& total = inside[arguments[x]];
-        total = total ? total + back.gradient(x) : back.gradient(x);
-      }
+      for (const Value& x : xs) inside[arguments[x]] = plus(inside[arguments[x]], back.gradient(x));
       Values gradients;
-      for (const Value& x : wanted)
-        gradients.push_back(inside[x] ? inside[x] : zeros(x.sizes(), x.dtype()));
+      for (const Value& x : wanted) {
+        const Value unread = parameter("", x.type());
+        arguments[unread] = x;
+        gradients.push_back(inside[x] ? inside[x] : zero_gradient(unread));
+      }
       return gradients;
     });
   }

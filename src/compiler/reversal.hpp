@@ -29,6 +29,8 @@ class Reversal {
   Values stand_ins_;
 };
 
+/// Whether its type means something outside the body, and leaves room for an axis of steps.
+bool can_leave(const Value& value, const Graph& body);
 [[nodiscard]] Graph without_unneeded_sizes(const Graph& graph);
 
 /// The gradient rules. Each extends the node, to keep what the gradient needs.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/codes.hpp"
 #include "ops/operands.hpp"
 #include "ops/views.hpp"
 
@@ -10,9 +11,10 @@ namespace {
 using ops::cast_overflowing;
 using ops::kInfinite;
 
-Values grad_of_cast(const Backward& b) { return {cast(b.dy(), b.input(0).dtype())}; }
+/// Autodiff gives each gradient the element type that its value calls for.
+Values pass_through(const Backward& b) { return {b.dy()}; }
 
-const Op kCast = ops::scalar_operator<ScalarOp::kCast>(grad_of_cast);
+const Op kCast = ops::scalar_operator<ScalarOp::kCast>(pass_through);
 const Op kBitcast{.name = "bitcast", .primitive = &primitives::kCopy};
 
 Attributes target(DType dtype) { return {{"to", std::string(to_string(dtype))}}; }
@@ -81,7 +83,7 @@ Values expand_directed_cast(const Node& node) {
 const Op kDirectedCast{.name = "cast",
                        .infer = ops::infer_composite,
                        .expand = expand_directed_cast,
-                       .grad = grad_of_cast,
+                       .grad = pass_through,
                        .transposed = ops::remake_transposed};
 
 /// x in a type from which a cast to `dtype` does not overflow, or else gives the nearest end.
@@ -153,6 +155,20 @@ Value cast_overflowing(const Value& x, DType dtype) {
 
 Value cast_saturating(const Value& x, DType dtype) {
   return cast_overflowing(within_range(x, dtype), dtype);
+}
+
+const Op kCodes = scalar_operator<ScalarOp::kCast>(pass_through);
+const Op kRoundThrough = scalar_operator<ScalarOp::kRound>(pass_through);
+
+Value as_codes(const Value& x, DType dtype) {
+  return is_float(x.dtype()) && is_integer(dtype) ? make(kCodes, {x}, target(dtype))
+                                                  : cast(x, dtype);
+}
+
+Value to_codes(const Value& steps, DType dtype, const Value& zero) {
+  const Value rounded = make(kRoundThrough, {widened(steps)});
+  const Value moved = zero ? rounded + cast(zero, rounded.dtype()) : rounded;
+  return as_codes(within_range(moved, dtype), dtype);
 }
 
 Value widened(const Value& x) {

@@ -50,10 +50,11 @@ struct Range {
   Operand step;
 };
 
-/// The number, if it is known when the graph is written.
+/// The number, if it is a plain constant. A weight, or a view of a constant, may need a gradient.
 std::optional<double> known(const Operand& operand) {
   const Value value =
       operand.value() != nullptr ? *operand.value() : ops::lone(operand, DType::kF64);
+  if (operand.value() != nullptr && !value.node().is(kConstant)) return std::nullopt;
   const std::optional<Scalar> held = ops::filling(value);
   return held ? std::optional(held->to_double(value.dtype())) : std::nullopt;
 }

@@ -4,17 +4,67 @@
 
 #include "core/text.hpp"
 #include "graph/trace.hpp"
+#include "ops/control.hpp"
+#include "ops/views.hpp"
 
 namespace spool::ops {
 namespace {
 
 using tape::Opcode;
 
-const Op kList{.name = "list", .instruction = Opcode::kList};
-const Op kAt{.name = "item", .instruction = Opcode::kAt};
-const Op kInsert{.name = "insert", .instruction = Opcode::kInsert};
-const Op kErase{.name = "erase", .instruction = Opcode::kErase};
-const Op kJoin{.name = "join", .instruction = Opcode::kJoin};
+/// A list with a tensor for each position, which `make` is given.
+Value list_from(const Size& count, DType dtype, const std::function<Value(const Size&)>& make) {
+  return iterate(count, {empty_list(dtype)}, [&](const Value& position, const Values& list) {
+    return Values{append(list[0], make(Trace::measure(position)))};
+  })[0];
+}
+
+/// 1 for a position that counts from the end, and otherwise 0.
+Size counts_back(const Size& position) { return min(max(Size(0) - position, 0), 1); }
+
+/// Puts a tensor back where `erase` took one from.
+Value restore(const Value& list, const Value& tensor, const Size& position) {
+  const Size back = counts_back(position);
+  return insert(list, tensor, back == 0 ? position : position + back * (length(list) + 1));
+}
+
+Values grad_of_list(const Backward& b) {
+  Values shares;
+  for (const Value& x : b.node.inputs)
+    shares.push_back(reshape(item(b.dy(), std::ssize(shares)), x.sizes()));
+  return shares;
+}
+
+Values grad_of_insert(const Backward& b) {
+  const Size& given = b.node.arguments[0];
+  const Size position = given == tape::kListEnd ? Size(-1) : given - counts_back(given);
+  return {erase(b.dy(), position), reshape(item(b.dy(), position), b.input(1).sizes())};
+}
+
+Values grad_of_erase(const Backward& b) {
+  const Size& position = b.node.arguments[0];
+  return {restore(b.dy(), zeros(item(b.input(0), position).sizes(), b.dy().dtype()), position)};
+}
+
+Values grad_of_join(const Backward& b) {
+  const std::int64_t axis = b.node.arguments[0].value();
+  if (b.node.arguments[1] != 0) {
+    return {list_from(b.dy().size(axis), b.dy().dtype(), [&](const Size& position) {
+      return squeeze(narrow(b.dy(), axis, position, 1), axis);
+    })};
+  }
+  const auto cut_one = [&](const Value& position, const Values& carried) {
+    const Value part = item(b.input(0), Trace::measure(position));
+    const Value share = narrow(b.dy(), axis, Trace::measure(carried[1]), part.size(axis));
+    return Values{append(carried[0], reshape(share, part.sizes())), carried[1] + part.size(axis)};
+  };
+  return {iterate(length(b.input(0)), {empty_list(b.dy().dtype()), to_value(0)}, cut_one)[0]};
+}
+
+const Op kList{.name = "list", .instruction = Opcode::kList, .grad = grad_of_list};
+const Op kInsert{.name = "insert", .instruction = Opcode::kInsert, .grad = grad_of_insert};
+const Op kErase{.name = "erase", .instruction = Opcode::kErase, .grad = grad_of_erase};
+const Op kJoin{.name = "join", .instruction = Opcode::kJoin, .grad = grad_of_join};
 
 const Type& list_type(const Value& list) {
   if (!list.type().is_list) fail("{} is a tensor, not a list", quote(list.name()));
@@ -57,6 +107,7 @@ Value take_out(const Op& op, const Value& list, Sizes arguments, Sizes sizes) {
 
 }  // namespace
 
+const Op kItem{.name = "item", .instruction = Opcode::kAt};
 const Op kCollect{.name = "collect", .instruction = Opcode::kJoin, .grad = [](const Backward& b) {
                     return Values{b.dy()};
                   }};
@@ -93,7 +144,7 @@ Value item(const Value& list, const Size& position) {
   const Type& type = list_type(list);
   const Values* items = known_items(list);
   if (const auto index = known_index(position, items, 0)) return items->begin()[*index];
-  return take_out(kAt, list, {position}, type.sizes());
+  return take_out(kItem, list, {position}, type.sizes());
 }
 
 Value insert(const Value& list, const Value& tensor, const Size& position) {
@@ -134,6 +185,24 @@ Value join(const Value& list, std::int64_t axis, bool is_new_axis,
   joined[along] = ragged();
   return take_out(kJoin, list, {static_cast<std::int64_t>(along), is_new_axis ? 1 : 0},
                   sizes.value_or(joined));
+}
+
+Value add_to_item(const Value& list, const Size& position, const Value& tensor) {
+  const Value before = item(list, position);
+  return restore(erase(list, position), before + reshape(tensor, before.sizes()), position);
+}
+
+Value add_lists(const Value& a, const Value& b) {
+  return list_from(length(a), a.dtype(), [&](const Size& position) {
+    const Value first = item(a, position);
+    return first + reshape(item(b, position), first.sizes());
+  });
+}
+
+Value zeros_like_list(const Value& list, DType dtype) {
+  return list_from(length(list), dtype, [&](const Size& position) {
+    return zeros(item(list, position).sizes(), dtype);
+  });
 }
 
 Value collect(const Value& rows, const Size& count) {

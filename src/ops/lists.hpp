@@ -30,6 +30,14 @@ Value erase(const Value& list, const Size& position);
 Value join(const Value& list, std::int64_t axis, bool is_new_axis,
            const std::optional<Sizes>& sizes = std::nullopt);
 
+/// `item`, whose argument is the position. The gradient of a list is a list, to one tensor of which
+/// this adds.
+extern const Op kItem;
+Value add_to_item(const Value& list, const Size& position, const Value& tensor);
+/// Of two lists whose tensors have the same sizes.
+Value add_lists(const Value& a, const Value& b);
+Value zeros_like_list(const Value& list, DType dtype);
+
 /// The rows that a loop has collected, as one tensor. Its gradient serves as the list's.
 extern const Op kCollect;
 Value collect(const Value& rows, const Size& count);

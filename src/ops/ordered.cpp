@@ -105,7 +105,26 @@ Value filled_up(const Value& x, const Size& count, double value) {
   return ops::spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes, value);
 }
 
-/// Along the last axis. They are packed as integers, so that no index is ever taken for a NaN.
+/// They are packed as integers, so that no index is ever taken for a NaN.
+Values expand_records(const Node& node) {
+  const Value words = stack({bitcast(node.inputs[0], DType::kU32), node.inputs[1]}, -1);
+  return {bitcast(reshape(words, node.types[0].sizes()), DType::kF32)};
+}
+
+const Op kRecords{.name = "records",
+                  .infer =
+                      [](const Infer& op) {
+                        Type pairs = op[0];
+                        pairs.axes.back().size = pairs.size(-1) * 2;
+                        return Types{pairs};
+                      },
+                  .expand = expand_records,
+                  .grad =
+                      [](const Backward& b) {
+                        return Values{ops::narrow(b.dy(), -1, 0, b.input(0).size(-1), 2)};
+                      }};
+
+/// Along the last axis.
 struct Records {
   Value keys;     ///< f32.
   Value indices;  ///< u32.
@@ -119,10 +138,7 @@ struct Records {
             bitcast(ops::narrow(all, -1, 1, count, 2), DType::kU32)};
   }
 
-  Value packed() const {
-    const Value words = stack({bitcast(keys, DType::kU32), indices}, -1);
-    return bitcast(with_last_axes(words, 2, {keys.size(-1) * 2}), DType::kF32);
-  }
+  Value packed() const { return make(kRecords, {keys, indices}); }
 };
 
 }  // namespace

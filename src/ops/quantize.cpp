@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ops/codes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -75,8 +76,7 @@ Value quantize(const Value& x, const Operand& scale, const std::optional<Operand
   return ops::written("quantize", {x, scale, zero_point.value_or(0)}, [&] {
     Value scaled = cast(ops::bare(x), DType::kF32) * shared_along(scale, x, axis);
     if (zero_point) scaled = scaled + shared_along(*zero_point, x, axis);
-    return ops::named_like(
-        cast(scaled, zero_point ? DType::kU8 : DType::kI8, Rounding::kRint, true), x);
+    return ops::named_like(ops::to_codes(scaled, zero_point ? DType::kU8 : DType::kI8), x);
   });
 }
 

@@ -35,12 +35,12 @@ Values grad_of_reduce(const Backward& b) {
     } else if (b.node.attributes.text("fold") == "product") {
       // The product of the others, which dividing by x would not give where x is 0.
       const Value is_zero = equal(x, 0);
-      const Value ones = cast(is_zero, x.dtype());
-      const Value factors = where(is_zero, 1, x);
+      const Value ones = cast(is_zero, dy.dtype());
+      const Value factors = where(is_zero, 1, cast(x, dy.dtype()));
       const Value others = reduce("product", {factors}, dy.sizes()) / factors;
       gradients[i] = where(equal(ops::sum_to(ones, dy.sizes()), ones), dy * others, 0);
     } else {  // Those that tie for the extreme share its gradient equally.
-      const Value won = cast(equal(x, b.node.result(i)), x.dtype());
+      const Value won = cast(equal(x, b.node.result(i)), dy.dtype());
       gradients[i] = won * (dy / ops::sum_to(won, dy.sizes()));
     }
   }

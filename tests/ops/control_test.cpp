@@ -95,6 +95,14 @@ const GradientCase kGradients[] = {
        return sum(while_loop([](const Value& h) { return less(sum(h * h), 30); },
                              [&](const Value& h) { return h * (x[1] * x[1] + 1.3); }, x[0]));
      }},
+    {"a carried value that grows",
+     {"f64[n]"},
+     [](auto& x) {
+       const auto step = [](const Value&, const Values& c) {
+         return Values{concatenate({sin(c[0]), c[0] * sum(c[0])})};
+       };
+       return sum(cos(ops::iterate(2, {x[0]}, step)[0]));
+     }},
     {"a slice at an offset that moves",
      {"f64[6]"},
      [](auto& x) {
@@ -279,7 +287,6 @@ TEST(Control, RefusesWhatCannotWork) {
       "cond: as value 0, one branch gives f32[row=2], and the other f32[column=2]");
   EXPECT_REFUSED(loop([](const Value& h) { return cast(h, DType::kF64); }),
                  "while_loop: as value 0, it carries f32[row=2], and its body gives f64[row=2]");
-  EXPECT_REFUSED(loop([](const Value& h) { return concatenate({h, h}); }), "must keep its sizes");
   EXPECT_REFUSED(loop([](const Value& h) { return host_call("f", {h.type()}, {h})[0]; }),
                  "no gradient can pass through the host_call 'f'");
   EXPECT_REFUSED(

@@ -73,12 +73,16 @@ def every_way(model, feeds, sampled):
             yield f"{device}, {optimize=}", spool.Session(tape, device=device).run(None, feeds)
 
 
-def by_onnx_runtime(model, feeds):
+def onnx_runtime_as_written(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def by_onnx_runtime(model, feeds):
+    return onnx_runtime_as_written(model).run(None, feeds)
 
 
 def by_onnx(model, feeds):

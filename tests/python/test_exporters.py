@@ -1,13 +1,15 @@
-"""Small modules, through both of PyTorch's exporters, give what PyTorch gives."""
+"""Small modules, through both of PyTorch's exporters, give PyTorch's results and gradients."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import pytest
 
 import spool
-from support import normal
+from differences import as_one_row
+from support import assert_close, normal
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; `make test-all` runs it")
 vision = pytest.importorskip("torchvision.ops")
@@ -280,8 +282,39 @@ ROWS = [
 
 def flatten(result):
     if isinstance(result, torch.Tensor):
-        return [result.detach().numpy()]
-    return [array for part in result for array in flatten(part)]
+        return [result]
+    return [tensor for part in result for tensor in flatten(part)]
+
+
+def with_shifts(proto, inputs):
+    """Adds a weight of zeros to each input. It has the input's gradient, and fixes no size."""
+    for port in proto.graph.input:
+        name, port.name = port.name, f"{port.name}.given"
+        shift = onnx.numpy_helper.from_array(0 * inputs[name].ravel(), f"{name}.shift")
+        proto.graph.initializer.append(shift)
+        proto.graph.node.extend([
+            onnx.helper.make_node("Shape", [port.name], [f"{name}.shape"]),
+            onnx.helper.make_node("Reshape", [shift.name, f"{name}.shape"], [f"{name}.zeros"]),
+            onnx.helper.make_node("Add", [port.name, f"{name}.zeros"], [name]),
+        ])  # fmt: skip
+    return as_one_row(proto, [port.name for port in proto.graph.output])
+
+
+def check_gradients(row, path):
+    inputs = row.inputs(SIZES[1])
+    tensors = {name: torch.tensor(x, requires_grad=True) for name, x in inputs.items()}
+    y = torch.cat([part.float().flatten() for part in flatten(row.function(*tensors.values()))])
+    target = normal(1, len(y))
+    if y.requires_grad:
+        functional.mse_loss(y[None], torch.from_numpy(target)).backward()
+    expected = {
+        f"{n}.shift": x.grad.numpy().ravel() for n, x in tensors.items() if x.grad is not None
+    }
+    if not expected:
+        return
+    trainer = spool.Trainer(with_shifts(onnx.load(path), inputs), loss="mse", trainable=[*expected])
+    actual = trainer.gradients({f"{name}.given": x for name, x in inputs.items()}, target)
+    assert_close([actual[name] for name in expected], list(expected.values()), 1e-3)
 
 
 def export(row, exporter, path):
@@ -308,4 +341,5 @@ def test_agrees_with_pytorch(row, exporter, tmp_path):
             inputs = {name: sign * array for name, array in row.inputs(sizes).items()}
             expected = flatten(row.function(*map(torch.from_numpy, inputs.values())))
             for ours, theirs in zip(session.run(None, inputs), expected, strict=True):
-                np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)
+                np.testing.assert_allclose(ours, theirs.detach().numpy(), 1e-4, 1e-4, strict=True)
+    check_gradients(row, tmp_path / "model.onnx")

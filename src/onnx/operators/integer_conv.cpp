@@ -5,6 +5,7 @@
 #include "core/size.hpp"
 #include "onnx/operators/operands.hpp"
 #include "onnx/operators/windows.hpp"
+#include "ops/codes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
@@ -54,7 +55,7 @@ Value integer_conv(Call& c, const Value& x, const Value& weights, const Value& x
   // strides they are also safe from Winograd's method, which is not exact.
   if (surely_at_most(depth, kExactDepth) && (groups > 1 || !all_are(window.options.stride, 1))) {
     const Value real = ops::move_axis(centred(ops::move_axis(weights, 0, -1), zeros), -1, 0);
-    return cast(conv(centred(x, zero), real, {}, window.options, groups), DType::kI32);
+    return ops::as_codes(conv(centred(x, zero), real, {}, window.options, groups), DType::kI32);
   }
 
   const Value image =

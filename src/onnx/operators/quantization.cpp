@@ -3,6 +3,7 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/integer_conv.hpp"
 #include "onnx/operators/operands.hpp"
+#include "ops/codes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/integer_matmul.hpp"
 #include "ops/views.hpp"
@@ -12,11 +13,10 @@ namespace {
 
 /// `steps` are real numbers over their scale. `zero` may be no value.
 Value to_codes(const Value& steps, const Value& zero, DType dtype, bool saturate = true) {
+  if (!is_float(dtype)) return ops::to_codes(steps, dtype, zero);
   const Value wide = ops::widened(steps);
-  const Value rounded = is_float(dtype) ? wide : round(wide);
-  const Value moved = zero ? rounded + cast(zero, wide.dtype()) : rounded;
-  return saturate || !is_float(dtype) ? ops::cast_saturating(moved, dtype)
-                                      : ops::cast_overflowing(moved, dtype);
+  const Value moved = zero ? wide + cast(zero, wide.dtype()) : wide;
+  return saturate ? ops::cast_saturating(moved, dtype) : ops::cast_overflowing(moved, dtype);
 }
 
 /// The scale or zero point of a QuantizeLinear or DequantizeLinear, so that it broadcasts to x.
@@ -97,8 +97,10 @@ Value quantized_by(const Call& c, std::size_t first, const Value& x, DType dtype
 }
 
 Quantized quantize_dynamically(const Value& x) {
-  const Value low = minimum(amin(x), 0);
-  const Value range = maximum(amax(x), 0) - low;
+  // Through the range, the two extremes would get the rounding errors of all the elements.
+  const Value seen = stop_gradient(x);
+  const Value low = minimum(amin(seen), 0);
+  const Value range = maximum(amax(seen), 0) - low;
   const Value scale = where(equal(range, 0), 1, range / 255);
   const Value zero = to_codes(-low / scale, {}, DType::kU8);
   return {to_codes(x / scale, zero, DType::kU8), scale, zero};

@@ -6,6 +6,7 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/interpolation.hpp"
 #include "onnx/operators/operands.hpp"
+#include "ops/codes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
@@ -159,7 +160,7 @@ struct Resampler {
       is_inside = logical_and(is_inside, along(is_within(at, s.from), s.axis, x.rank()));
     }
     if (transform == "tf_crop_and_resize") x = where(is_inside, x, ops::scalar(x.dtype(), outside));
-    return is_rounded ? ops::cast_saturating(round(x), dtype) : cast(x, dtype);
+    return is_rounded ? ops::to_codes(x, dtype) : cast(x, dtype);
   }
 
   /// Where each pixel of the result lies in the image. What is left to run time is in f32, which

@@ -4,6 +4,7 @@
 
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/operands.hpp"
+#include "ops/codes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/views.hpp"
@@ -106,7 +107,7 @@ Replacement convert_max_pool(Call& c) {
   const Value x =
       is_float(c[0].dtype()) || byte_size(c[0].dtype()) > 2 ? c[0] : cast(c[0], DType::kF32);
   const Value maxima = max_pool(x, pool.kernel_shape, pool.options);
-  return Values{cast(maxima, c[0].dtype()),
+  return Values{ops::as_codes(maxima, c[0].dtype()),
                 c.wants_output(1) ? places_of_maxima(x, maxima, pool, column_major) : Value()};
 }
 
