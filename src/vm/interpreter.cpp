@@ -80,7 +80,7 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) 
       case Opcode::kReturn:
         read_tensors(instruction, values);
         pop();
-        if (depth_ == 0) return;
+        if (depth_ == 0) return launcher_.end_call();
         write_tensors(current(), values);
         break;
       case Opcode::kCallImport:

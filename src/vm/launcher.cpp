@@ -110,7 +110,9 @@ Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
   for (const std::uint32_t index : run.integer_registers) key_.push_back(frame.integers[index]);
 
   std::list<Planned>& plans = plans_[run.id];
-  if (const auto found = std::ranges::find(plans, key_, &Planned::key); found != plans.end()) {
+  const auto found = std::ranges::find(plans, key_, &Planned::key);
+  if (found != plans.begin()) spares_.forget();
+  if (found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
     return plans.front();
   }
@@ -177,8 +179,10 @@ void Launcher::execute(const LaunchRun& run, Frame& frame) {
   for (std::size_t i = 0; i < planned.outputs.size(); ++i) {
     if (const std::optional<std::size_t> input = planned.overwritten[i]) {
       outputs_.push_back(tensor_at(state_, frame, run.inputs[*input].place).buffer);
-    } else {
+    } else if (state_.module->imports_of(frame.function).empty()) {
       outputs_.push_back(state_.device->allocate(planned.outputs[i].bytes()));
+    } else {
+      outputs_.push_back(spares_.allocate(*state_.device, planned.outputs[i].bytes()));
     }
   }
   ports_.clear();

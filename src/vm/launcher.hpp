@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "vm/spares.hpp"
 #include "vm/state.hpp"
 
 namespace spool::vm {
@@ -13,6 +14,7 @@ class Launcher {
   explicit Launcher(State& state) : state_(state), plans_(state.module->run_count()) {}
 
   void execute(const LaunchRun& run, Frame& frame);
+  void end_call() { spares_.end_call(); }
 
   /// The tensors, concatenated as the instruction `join` says.
   DeviceTensor join(std::span<const DeviceTensor> parts, std::size_t axis, bool is_new_axis);
@@ -35,6 +37,9 @@ class Launcher {
   std::vector<std::list<Planned>> plans_;  ///< For each run, the most recently used first.
   Buffer workspace_;
   std::size_t workspace_bytes_ = 0;
+  /// Imports cut a function into runs, so that what would be temporaries are outputs. Those come
+  /// from here, for as long as no run changes its shapes.
+  Spares spares_;
   // Kept between calls for their capacity.
   Ints key_;
   std::vector<const void*> ports_;

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+from bench.ranks import mpirun
 from support import ROOT, assert_close, examples, execute, mlp, onnx_runtime
 
 pytestmark = pytest.mark.packaging
@@ -57,11 +58,20 @@ def check_output(*command):
     Path("out.npz").unlink()
 
 
+def check_ranks(command):
+    """It finds the plug-in. The job's PYTHONPATH would name the build folder."""
+    np.savez("data.npz", x=X, target=LABELS)
+    arguments = ["train", "m.onnx", "--data", "data.npz", "-o", "run.tape"]
+    job = mpirun(2, "env", "-u", "PYTHONPATH", command, *arguments, seconds=120)
+    assert job.returncode == 0, job.stderr
+
+
 def check_pip_install(requirement):
     execute(sys.executable, "-m", "venv", "venv")
     execute("venv/bin/pip", "install", requirement)
     check_output("venv/bin/python", "-c", PYTHON_PROGRAM)
     check_output("venv/bin/spool", "run", "m.onnx", "--inputs", "in.npz", "-o", "out.npz")
+    check_ranks("venv/bin/spool")
 
 
 def test_pip_install_from_a_git_url():
@@ -79,6 +89,7 @@ def test_find_package_after_make_install(folder):
     execute("make", "-C", ROOT, "install", f"PREFIX={folder / 'first'}")
     prefix = (folder / "first").rename(folder / "moved")
     check_output(prefix / "bin/spool", "run", "m.onnx", "--inputs", "in.npz", "-o", "out.npz")
+    check_ranks(prefix / "bin/spool")
 
     project = shutil.copytree(ROOT / "examples", folder / "project")
     (project / "CMakeLists.txt").write_text(CMAKE_PROJECT)

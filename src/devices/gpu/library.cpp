@@ -16,7 +16,8 @@ namespace {
 /// 1, plus the forks since a guard was first armed.
 std::atomic<int> generation = 1;
 
-/// The program, shared library or Python module that this code is in.
+}  // namespace
+
 fs::path own_file() {
   Dl_info info{};
   const bool is_named = dladdr(reinterpret_cast<void*>(&own_file), &info) != 0 &&
@@ -24,8 +25,6 @@ fs::path own_file() {
   std::error_code ignored;
   return fs::canonical(is_named ? info.dli_fname : "/proc/self/exe", ignored);
 }
-
-}  // namespace
 
 Library::Library(std::span<const fs::path> candidates) {
   for (const fs::path& candidate : candidates) {

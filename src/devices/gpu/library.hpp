@@ -54,6 +54,9 @@ class ForkGuard {
   std::atomic<int> armed_in_ = 0;  ///< The generation of that process.
 };
 
+/// The program, shared library or Python module that this code is in.
+std::filesystem::path own_file();
+
 /// The folders of installed Python packages, where a wheel may have brought a library: the one
 /// that holds our own package, and those of the Python environments that this program belongs to.
 std::vector<std::filesystem::path> package_folders();

@@ -1,0 +1,286 @@
+#include "train/team.hpp"
+
+#include <dlfcn.h>
+#include <spool/ops.hpp>
+#include <spool/trace.hpp>
+#include <spool/train.hpp>
+
+#include "core/hash.hpp"
+#include "core/job.hpp"
+#include "core/memory.hpp"
+#include "devices/gpu/library.hpp"
+#include "ops/control.hpp"
+#include "ops/views.hpp"
+#include "tape/file.hpp"
+#include "train/all_reduce.hpp"
+#include "vm/handles.hpp"
+
+namespace spool::train {
+namespace {
+
+constexpr std::string_view kStart = "all_reduce_start";
+constexpr std::string_view kWait = "all_reduce_wait";
+
+/// An import has one signature, so f64 has a pair of its own.
+std::string import_name(std::string_view name, DType dtype) {
+  return std::string(name) + (dtype == DType::kF64 ? "_f64" : "");
+}
+
+/// Values that travel as one list of f32, or of f64.
+struct Bucket {
+  DType dtype;
+  std::vector<std::size_t> members{};
+  std::int64_t count = 0;
+
+  std::size_t bytes() const { return byte_size(dtype, {count}); }
+};
+
+std::int64_t count_of(const Value& value) { return element_count(value.type().shape()); }
+
+/// In the order in which they start. The first has the first value.
+std::vector<Bucket> fill_buckets(const Values& values) {
+  constexpr std::size_t kFirstBytes = std::size_t{256} << 10;  // So that the network starts early.
+  constexpr std::size_t kLaterBytes = std::size_t{4} << 20;
+  constexpr std::size_t kAloneBytes = std::size_t{1} << 20;  // Joining costs more than a message.
+
+  std::vector<Bucket> full;
+  std::vector<Bucket> open;
+  const auto close = [&] { std::ranges::move(std::exchange(open, {}), std::back_inserter(full)); };
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const DType dtype = values[i].dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
+    const Bucket alone{dtype, {i}, count_of(values[i])};
+    if (alone.bytes() >= kAloneBytes) {
+      if (full.empty()) close();
+      full.push_back(alone);
+      continue;
+    }
+    const auto found = std::ranges::find(open, dtype, &Bucket::dtype);
+    Bucket& bucket = found != open.end() ? *found : open.emplace_back(Bucket{dtype});
+    bucket.members.push_back(i);
+    bucket.count += alone.count;
+    if (bucket.bytes() >= (full.empty() ? kFirstBytes : kLaterBytes)) close();
+  }
+  close();
+  return full;
+}
+
+std::uint64_t hash(std::span<const std::byte> bytes) {
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+/// Of all but the metadata and the values of the globals.
+std::uint64_t fingerprint(tape::Program program) {
+  std::uint64_t all = 0;
+  for (const tape::Stored& global : std::exchange(program.globals, {}))
+    all = mix(mix(all, global.name), to_string(Type::of(global.dtype(), global.shape)));
+  for (const tape::Stored& constant : std::exchange(program.constants, {})) {
+    const Tensor tensor = constant.tensor();
+    all = mix(all, hash({tensor.bytes(), tensor.byte_size()}));
+  }
+  program.metadata.clear();
+  return mix(all, hash(tape::serialize(program).bytes));
+}
+
+/// The imports of one session.
+class Exchange {
+ public:
+  explicit Exchange(Ring* ring) : ring_(ring) {}
+
+  std::vector<Tensor> start(std::span<const Tensor> inputs) {
+    if (inputs.size() != 2) fail("it takes a bucket's number and its values");
+    const auto number = inputs[0].item<std::int64_t>();
+    const Tensor own = inputs[1].storage().use_count() > 0 ? inputs[1] : inputs[1].clone();
+    auto& [total, sum] = buckets_[number];
+    if (ring_ == nullptr) {
+      total = own;
+      return {};
+    }
+    if (total.storage().use_count() != 1 || total.dtype() != own.dtype() ||
+        total.shape() != own.shape())
+      total = {own.dtype(), own.shape(), allocate(own.byte_size())};
+    sum = ring_->start(own, total, fmt::format("bucket {} of a step", number));
+    return {};
+  }
+
+  std::vector<Tensor> wait(std::span<const Tensor> inputs) {
+    if (inputs.size() != 1) fail("it takes a bucket's number");
+    auto& [total, sum] = buckets_[inputs[0].item<std::int64_t>()];
+    return {sum != nullptr ? ring_->wait(*std::exchange(sum, nullptr)) : total};
+  }
+
+ private:
+  struct Travelling {
+    Tensor total;  ///< Its memory serves every step.
+    std::shared_ptr<Ring::Sum> sum;
+  };
+
+  Ring* ring_;
+  std::map<std::int64_t, Travelling> buckets_;
+};
+
+class RingTeam final : public Team {
+ public:
+  /// Without a ring, it is a team of one.
+  explicit RingTeam(Ring* ring) : ring_(ring) {}
+
+  int rank() const override { return ring_ != nullptr ? ring_->rank() : 0; }
+  int size() const override { return ring_ != nullptr ? ring_->size() : 1; }
+
+  void sum(std::span<double> numbers) override {
+    const Tensor total = summed(view(numbers, {std::ssize(numbers)}).clone(), "a sum");
+    std::ranges::copy(total.values<double>(), numbers.begin());
+  }
+
+  void broadcast(std::string& text) override {
+    const auto length = from_first(Tensor::scalar(std::int64_t{std::ssize(text)}), "a broadcast");
+    text.resize(static_cast<std::size_t>(length.item<std::int64_t>()));
+    const Tensor own = Tensor::borrow(DType::kU8, {std::ssize(text)}, text.data()).clone();
+    std::ranges::copy(from_first(own, "a broadcast").values<std::uint8_t>(), text.begin());
+  }
+
+  void enlist(Session& session) override {
+    vm::Machine& machine = session.handle()->machine;
+    const tape::Program& program = machine.module().program();
+    if (ring_ != nullptr) {
+      check_all_have(fingerprint(program));
+      for (const tape::Stored& global : program.globals) take_global(session, global.name);
+    }
+    bind_imports(machine);
+  }
+
+ private:
+  Tensor summed(const Tensor& own, std::string_view purpose) {
+    if (ring_ == nullptr) return own;
+    return ring_->wait(
+        *ring_->start(own, Tensor::uninitialized(own.dtype(), own.shape()), purpose));
+  }
+
+  /// Rank 0's tensor: the sum of its bytes and the zeros of the others.
+  Tensor from_first(const Tensor& own, std::string_view purpose) {
+    const Shape bytes{static_cast<std::int64_t>(own.byte_size())};
+    const Tensor term =
+        rank() == 0 ? Tensor(DType::kU8, bytes, own.storage()) : Tensor::zeros(DType::kU8, bytes);
+    return {own.dtype(), own.shape(), summed(term, purpose).storage()};
+  }
+
+  void check_all_have(std::uint64_t tape) {
+    std::vector<double> differs(static_cast<std::size_t>(size()));
+    differs[static_cast<std::size_t>(rank())] =
+        from_first(Tensor::scalar(tape), "a new trainer").item<std::uint64_t>() != tape ? 1 : 0;
+    sum(differs);
+    if (const auto found = std::ranges::find(differs, 1.0); found != differs.end()) {
+      fail(
+          "rank {} has another tape than rank 0; all need the same model, frozen weights and "
+          "options",
+          found - differs.begin());
+    }
+  }
+
+  void take_global(Session& session, const std::string& name) {
+    Tensor value = from_first(session.global(name), "a new trainer");
+    if (rank() == 0) return;
+    if (name == ops::kRandomCalls) {  // Far from the count of any other rank or seed.
+      const auto calls = static_cast<std::uint64_t>(value.item<std::int64_t>());
+      value = Tensor::scalar(
+          static_cast<std::int64_t>(calls + mix(0, static_cast<std::uint64_t>(rank()))));
+    }
+    session.set_global(name, value);
+  }
+
+  /// Through the machine, whose imports share their tensors where those of the C API copy them.
+  void bind_imports(vm::Machine& machine) const {
+    const auto exchange = std::make_shared<Exchange>(ring_);
+    const auto start = std::bind_front(&Exchange::start, exchange);
+    const auto wait = std::bind_front(&Exchange::wait, exchange);
+    for (const tape::Signature& import : machine.module().program().imports) {
+      for (const DType dtype : {DType::kF32, DType::kF64}) {
+        if (import.name == import_name(kStart, dtype)) machine.bind(import.name, start);
+        if (import.name == import_name(kWait, dtype)) machine.bind(import.name, wait);
+      }
+    }
+  }
+
+  Ring* ring_;
+};
+
+bool has_started_mpi() {
+  const auto ask = reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
+  int answer = 0;
+  return ask != nullptr && ask(&answer) == 0 && answer != 0;
+}
+
+gpu::Library load_plugin() {
+  constexpr const char* kName = "libspool_mpi.so";
+  const std::filesystem::path folder = gpu::own_file().parent_path();
+  std::filesystem::path path = folder / kName;
+  if (const char* given = std::getenv("SPOOL_MPI_LIBRARY"); given != nullptr && *given != '\0') {
+    path = given;
+  } else if (std::error_code ignored; !exists(path, ignored)) {
+    path = folder.parent_path() / "lib" / kName;
+  }
+  gpu::Library library({&path, 1});
+  if (!library) {
+    fail(
+        "training on several ranks needs Spool's MPI plug-in: install MPI (on Debian, "
+        "libopenmpi-dev and openmpi-bin), and then build or install Spool again ({})",
+        library.failure());
+  }
+  return library;
+}
+
+/// Null for a process that is alone, which needs no MPI.
+Ring* join_ring() {
+  if (!is_one_of_many() && !has_started_mpi()) return nullptr;
+  static Ring* ring = nullptr;
+  static Link* const link =
+      load_plugin().symbol<decltype(spool_mpi_link_1)>("spool_mpi_link_1")([] {
+        if (ring != nullptr) ring->leave();
+      });
+  if (link == nullptr) fail("MPI has been finalized");
+  if (link->size() > 1) return ring = new Ring(*link);
+  // Otherwise each would train alone, and all would write the same files.
+  if (is_one_of_many()) {
+    fail(
+        "this is one of {} processes, but MPI sees no other; start them with the mpirun of the MPI "
+        "that Spool was built with",
+        Job::current().processes);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Values sum_over_ranks(const Values& values) {
+  const std::vector<Bucket> buckets = fill_buckets(values);
+  const auto number = [&](const Bucket& bucket) {
+    return constant(Tensor::scalar(std::int64_t{&bucket - buckets.data()}));
+  };
+  for (const Bucket& bucket : buckets) {
+    Values parts;
+    for (const std::size_t i : bucket.members)
+      parts.push_back(cast(reshape(values[i], Sizes{count_of(values[i])}), bucket.dtype));
+    host_call(import_name(kStart, bucket.dtype), {},
+              {number(bucket), parts.size() == 1 ? parts[0] : concatenate(parts)});
+  }
+  Values sums(values.size());
+  for (const Bucket& bucket : buckets) {
+    const Value all = host_call(import_name(kWait, bucket.dtype),
+                                {Type::of(bucket.dtype, {bucket.count})}, {number(bucket)})[0];
+    std::int64_t at = 0;
+    for (const std::size_t i : bucket.members) {
+      const std::int64_t count = count_of(values[i]);
+      sums[i] = cast(reshape(ops::narrow(all, 0, at, count), values[i].sizes()), values[i].dtype());
+      at += count;
+    }
+  }
+  return sums;
+}
+
+std::shared_ptr<Team> Team::join() {
+  static Ring* const ring = join_ring();
+  return std::make_shared<RingTeam>(ring);
+}
+
+}  // namespace spool::train
+
+bool spool::is_one_of_many() { return Job::current().processes > 1; }
