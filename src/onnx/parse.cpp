@@ -10,9 +10,6 @@
 namespace spool::onnx {
 namespace {
 
-/// Of graphs within graphs.
-constexpr int kMaxNesting = 64;
-
 std::string canonical_domain(std::string domain) {
   return domain == "ai.onnx" ? "" : std::move(domain);
 }

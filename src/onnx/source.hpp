@@ -13,6 +13,8 @@ class Source {
   /// Copies the bytes.
   explicit Source(std::span<const std::byte> bytes);
 
+  const SharedBytes& bytes() const { return file_; }
+  const std::optional<std::filesystem::path>& path() const { return path_; }
   bool is_tape() const;
   /// Loads a tape, or parses and compiles a model.
   Tape open(const CompileOptions& options) const;

@@ -30,7 +30,11 @@ Tensor from_bytes(DType dtype, const Shape& shape, const SharedBytes& data) {
   const bool is_aligned =
       reinterpret_cast<std::uintptr_t>(data.bytes.data()) % byte_size(dtype) == 0;
   if (bits >= 8 && data.owner && is_aligned) return {dtype, shape, {data.owner, data.bytes.data()}};
-  if (bits >= 8) return Tensor::borrow(dtype, shape, data.bytes.data()).clone();
+  if (bits >= 8) {
+    Tensor aligned = Tensor::borrow(dtype, shape, data.bytes.data()).clone();
+    evict(data.owner, data.bytes);
+    return aligned;
+  }
 
   Tensor unpacked = Tensor::uninitialized(dtype, shape);
   const auto mask = static_cast<std::byte>((1 << bits) - 1);
@@ -62,11 +66,10 @@ Tensor fill_out(const Tensor& values, const Tensor& indices, const Shape& shape)
 
 }  // namespace
 
-Initializer TensorReader::dense(Message message) {
+Initializer TensorReader::dense(Message message, std::string_view raw) {
   std::string name;
   Ints dims;
   std::int64_t data_type = 0;
-  std::string_view raw;
   std::vector<float> floats;
   std::vector<double> doubles;
   Ints integers;

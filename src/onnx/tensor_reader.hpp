@@ -12,8 +12,8 @@ class TensorReader {
   TensorReader(SharedBytes file, const std::optional<std::filesystem::path>& path)
       : file_(std::move(file)), external_(path) {}
 
-  /// A `TensorProto`.
-  Initializer dense(Message message);
+  /// A `TensorProto`. `raw` is its `raw_data`, if that has been taken out of it.
+  Initializer dense(Message message, std::string_view raw = {});
   /// A `SparseTensorProto`, filled out with zeros.
   Initializer sparse(Message message);
 

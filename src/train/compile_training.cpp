@@ -165,6 +165,7 @@ Tape compile_source(const onnx::Source& source, const TrainOptions& options) {
   onnx::Trainee trainee =
       onnx::import_for_training(source, options.compile, options.new_head, options.seed);
   trainee.metadata[kOrigin] = "onnx";
+  trainee.metadata.erase(kActivation);  // That of an earlier training.
   return compile_trainee(trainee, options.functions, options);
 }
 

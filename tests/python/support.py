@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper, parser
 
@@ -110,6 +111,24 @@ def cnn():
     )
 
 
+def noisy_net(hidden=32):
+    """Has all the state that a run can: running statistics, and dropout's random numbers."""
+    return model(
+        """noisy (float[batch, 20] x) => (float[batch, 3] logits) {
+            z = Gemm<transB = 1>(x, w1)
+            n, mean1, var1 = BatchNormalization<training_mode = 1>(z, scale, shift, mean, var)
+            h = Relu(n)
+            ratio = Constant<value = float {0.2}>()
+            yes = Constant<value = bool {1}>()
+            kept = Dropout(h, ratio, yes)
+            logits = Gemm<transB = 1>(kept, w2, b2)
+        }""",
+        **random_weights(w1=(hidden, 20), w2=(3, hidden), b2=(3,)),
+        **{name: np.ones(hidden, np.float32) for name in ("scale", "var")},
+        **{name: np.zeros(hidden, np.float32) for name in ("shift", "mean")},
+    )
+
+
 def examples(count, *shape):
     """Inputs, and labels of three classes that can be learnt from them."""
     x = normal(count, *shape)
@@ -126,6 +145,27 @@ def assert_close(actual, expected, tolerance=1e-4):
     for ours, theirs in zip(actual, expected, strict=True):
         bound = tolerance * np.abs(theirs).max()
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=bound, strict=True)
+
+
+def trained(source, inputs, target, /, lr=0.05, **options):
+    """A trainer whose predictions three steps have changed."""
+    trainer = spool.Trainer(source, optimizer=spool.Adam(lr=lr, eps=1e-4), **options)
+    before = trainer.predict(inputs)[0]
+    for _ in range(3):
+        trainer.step(inputs, target)
+    assert abs(trainer.predict(inputs)[0] - before).max() > 1e-3 * abs(before).max()
+    return trainer
+
+
+def check_export(trainer, inputs, tolerance=1e-5):
+    """Writes out.onnx and out.tape, which must predict as the trainer does. Gives the first."""
+    expected = trainer.predict(inputs)
+    trainer.export("out.onnx")
+    onnx.checker.check_model("out.onnx", full_check=True)
+    assert_close(onnx_runtime(Path("out.onnx")).run(None, inputs), expected, tolerance)
+    trainer.export("out.tape")
+    assert_close(spool.Session("out.tape").run(None, inputs), expected, tolerance)
+    return onnx.load("out.onnx")
 
 
 def execute(*command, status=0, **options):
