@@ -17,7 +17,8 @@ import torch
 from PIL import Image
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
-CLASSES = "T-shirt,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot".split(",")
+CLASSES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat"]
+CLASSES += ["Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 
 
 def export_model(path: Path) -> None:

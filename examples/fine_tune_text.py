@@ -46,20 +46,25 @@ def fine_tune(model: Path, text: str, output: Path, epochs: int, length: int) ->
     trainer = spool.Trainer(
         model / "model.onnx",
         lora=8,
-        optimizer=spool.AdamW(lr=2e-3),
+        optimizer=spool.AdamW(lr=1e-3),
         schedule=spool.Schedule("cosine", warmup=0.1),
         clip_norm=1,
     )
     tokens = Tokenizer.from_file(str(model / "tokenizer.json")).encode(text).ids
     cut, ports = len(tokens) * 9 // 10, trainer.tape.function("predict").inputs
-    training, held_out = examples(tokens[:cut], length, ports), examples(tokens[cut:], length, ports)
+    training, held_out = (
+        examples(tokens[:cut], length, ports),
+        examples(tokens[cut:], length, ports),
+    )
 
     def report(when: str) -> None:
         print(f"perplexity {when}: {math.exp(trainer.evaluate(held_out, batch_size=4).loss):.1f}")
 
-    print(f"training {sum(w.size for w in trainer.parameters().values())} parameters on {cut} tokens")
+    print(
+        f"training {sum(w.size for w in trainer.parameters().values())} parameters on {cut} tokens"
+    )
     report("before")
-    trainer.fit(training, epochs=epochs, batch_size=4, validation=held_out, patience=2)
+    trainer.fit(training, epochs=epochs, batch_size=4, validation=held_out)
     report("after")
 
     output.mkdir(parents=True, exist_ok=True)
@@ -72,7 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Teaches distilgpt2 the style of a text file.")
     parser.add_argument("text", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, help="a folder for the result")
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--length", type=int, default=128, help="the tokens in an example")
     parser.add_argument("--model", type=Path, default=DISTILGPT2, help="the folder of model.onnx")
     given = parser.parse_args()

@@ -181,6 +181,14 @@ nb::tuple take(const BoundDataset& self, const Ints& examples) {
   return nb::make_tuple(to_dict(batch.inputs), to_array(batch.target));
 }
 
+/// A folder's name need not be UTF-8.
+nb::list classes(const BoundDataset& self) {
+  nb::list names;
+  for (const std::string& name : self.data->preparation().classes)
+    names.append(nb::bytes(name.data(), name.size()).attr("decode")("utf-8", "surrogateescape"));
+  return names;
+}
+
 std::string show(const Evaluation& self) {
   return fmt::format("Evaluation(loss={:g}, accuracy={})", self.loss,
                      self.accuracy ? fmt::format("{:g}", *self.accuracy) : "None");
@@ -213,7 +221,7 @@ void bind_results(nb::module_& module) {
       .def("take", &take, "examples"_a, "The inputs by name, and the target, of these examples.")
       .def_prop_ro("target", prepared(&Preparation::target))
       .def_prop_ro("columns", prepared(&Preparation::columns))
-      .def_prop_ro("classes", prepared(&Preparation::classes))
+      .def_prop_ro("classes", &classes)
       .def_prop_ro("image_size", prepared(&Preparation::image_size))
       .def_prop_ro("mean", prepared(&Preparation::mean))
       .def_prop_ro("std", prepared(&Preparation::std));

@@ -205,8 +205,8 @@ class Trainer:
             columns: Those of a table that the model reads, in its order.
             classes: The names of labels 0, 1, 2 and so on.
             image_size: Height and width, or one number for both.
-            mean: A pixel goes from 0 to 1, and then becomes (pixel - mean) / std.
-            std: Like `mean`, one number or one for each channel.
+            mean: A table's number x, or a pixel from 0 to 1, becomes (x - mean) / std.
+            std: Like `mean`, one number, or one for each channel or column.
         """
         if isinstance(target, os.PathLike):
             target = os.fspath(target)

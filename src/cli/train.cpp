@@ -96,7 +96,7 @@ struct Train {
                {"--class", "NAME", &preparation.classes, "The next label's name (default: sorted)"},
                {"--image-size", "H[,W]", &image_size, "Default: the model's, or the first image's"},
                {"--mean", "M[,M,M]", &preparation.mean,
-                "Subtracted from pixels, which go from 0 to 1"},
+                "Subtracted from columns, or from pixels of 0 to 1"},
                {"--std", "S[,S,S]", &preparation.std, "Divides them after that"},
                {"--validation", "PATH|FRACTION", &validation,
                 "Other examples, or a share to hold out"},
