@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import spool
-from bench import inference, operations, report, training
+from bench import data_size, fine_tuning, inference, models, operations, ranks, report, training
 from bench.suite import Case, MismatchError, Suite, is_chosen
 from bench.timing import THREADS, race
 
@@ -28,8 +28,13 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if not any(select(suite, arguments.words) for suite in SUITES):
-        parser.error(f"the cases are: {'; '.join(c.name for s in SUITES for c in s.cases)}")
+    jobs = [j for j in fine_tuning.JOBS if is_chosen(fine_tuning.TITLE + j.name, arguments.words)]
+    sizes = is_chosen(data_size.TITLE, arguments.words)
+    team = is_chosen(ranks.TITLE, arguments.words)
+    if not (jobs or sizes or team or any(select(suite, arguments.words) for suite in SUITES)):
+        names = [case.name for suite in SUITES for case in suite.cases]
+        names += [*(job.name for job in fine_tuning.JOBS), data_size.TITLE, ranks.TITLE]
+        parser.error(f"the cases are: {'; '.join(names)}")
 
     print(f"Spool {spool.__version__} on {processor()}, fp32, {THREADS} threads by default.")
     print("Each cell is the median / the 5th percentile.", flush=True)
@@ -45,6 +50,21 @@ def main() -> int:
                 status = 1
         if results:
             print(f"\n{report.table(suite, results)}", flush=True)
+    rows = []
+    for job in jobs:
+        print(f"{fine_tuning.TITLE}: {job.name}", file=sys.stderr)
+        try:
+            rows.append(fine_tuning.measure(job))
+        except (MismatchError, spool.Error) as error:
+            print(f"  not timed: {error}", file=sys.stderr)
+            status = 1
+    if rows:
+        print(f"\n{fine_tuning.table(rows)}", flush=True)
+    if sizes:
+        print(f"\n{data_size.table()}", flush=True)
+    if team:
+        cnn, batches = models.CNN.onnx(training=True), training.fashion_mnist(models.CNN)
+        print(f"\n{ranks.table(cnn, batches, arguments.rounds)}", flush=True)
     return status
 
 

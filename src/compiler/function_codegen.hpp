@@ -64,7 +64,7 @@ class FunctionCodegen {
   tape::Program& program_;
   Store& store_;
   const NamedGraph& source_;
-  const Schedule schedule_;
+  const NodeOrder schedule_;
   tape::Function function_;
   SizeCodegen integer_;
   std::vector<tape::Instruction> launches_;

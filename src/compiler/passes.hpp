@@ -27,6 +27,15 @@ namespace spool::passes {
 /// from devices that have no f64.
 [[nodiscard]] Graph fold_rounded_tables(const Graph& graph);
 
+/// While one lives, this thread folds each constant once, however many graphs have it.
+class SharedFolding {
+ public:
+  SharedFolding();
+  SharedFolding(const SharedFolding&) = delete;
+  SharedFolding& operator=(const SharedFolding&) = delete;
+  ~SharedFolding();
+};
+
 /// Each finds the forms in which exporters spell out one operation.
 [[nodiscard]] Graph recognize_layer_norm(const Graph& graph);
 [[nodiscard]] Graph recognize_gelu(const Graph& graph);
@@ -56,7 +65,7 @@ namespace spool::passes {
 /// Computes maps inside the maps and reductions that read them.
 [[nodiscard]] Graph fuse_maps(const Graph& graph);
 
-/// Makes a map the epilogue of a product that only it reads.
+/// Makes a map the epilogue of a product that only it reads, unless it updates a global.
 [[nodiscard]] Graph fuse_epilogues(const Graph& graph);
 
 }  // namespace spool::passes

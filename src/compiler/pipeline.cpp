@@ -80,6 +80,11 @@ Graph lower(Graph graph, const CompileOptions& options) {
   return run(kLower, std::move(graph), options);
 }
 
+void lower(std::span<NamedGraph> functions, const CompileOptions& options) {
+  const passes::SharedFolding shared;
+  for (NamedGraph& function : functions) function.graph = lower(function.graph, options);
+}
+
 Tape make_tape(const tape::Program& program) {
   return adopt_tape(tape::serialize(program), "the compiled tape");
 }
@@ -94,10 +99,9 @@ Tape compile(const Graph& graph, const CompileOptions& options) {
 
 Tape compile(const std::vector<NamedFunction>& functions, const CompileOptions& options) {
   std::vector<NamedGraph> lowered;
-  for (const auto& [name, graph] : with_dims(functions, options)) {
-    lowered.push_back(
-        {name, lower(canonicalize(ops::counting_random_calls(graph), options), options), graph});
-  }
+  for (const auto& [name, graph] : with_dims(functions, options))
+    lowered.push_back({name, canonicalize(ops::counting_random_calls(graph), options), graph});
+  lower(lowered, options);
   tape::Program program = generate(lowered);
   program.metadata = options.metadata;
   return make_tape(program);

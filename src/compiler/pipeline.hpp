@@ -18,6 +18,8 @@ namespace spool {
 
 /// Packs, folds and fuses, until only leaves, views and primitives are left.
 [[nodiscard]] Graph lower(Graph graph, const CompileOptions& options);
+/// Likewise, in place. What the functions have in common is folded and packed once.
+void lower(std::span<NamedGraph> functions, const CompileOptions& options);
 
 /// Writes the program, and loads and verifies it like any other tape.
 Tape make_tape(const tape::Program& program);

@@ -4,15 +4,10 @@
 #include <map>
 #include <unordered_set>
 
+#include "compiler/lifetimes.hpp"
+
 namespace spool {
 namespace {
-
-/// The node whose buffer a value is a view of.
-const Node& owner(const Value& value) {
-  const Node* node = &value.node();
-  while (node->op->view != nullptr) node = &node->inputs[0].node();
-  return *node;
-}
 
 /// For each global, the position of the last node that reads it, leaving out `ignored` ones.
 std::map<std::string, std::size_t> last_reads(const Nodes& nodes,
@@ -21,21 +16,21 @@ std::map<std::string, std::size_t> last_reads(const Nodes& nodes,
   for (std::size_t at = 0; at < nodes.size(); ++at) {
     if (ignored.contains(nodes[at])) continue;
     for (const Value& input : nodes[at]->inputs) {
-      if (owner(input).is(kGlobal)) last[owner(input).names[0]] = at;
+      if (const Value held = owner(input); held.node().is(kGlobal)) last[held.name()] = at;
     }
   }
   return last;
 }
 
+/// The last of each node.
 std::unordered_map<const Node*, std::size_t> positions(const Nodes& nodes) {
   std::unordered_map<const Node*, std::size_t> position;
-  for (const Node* node : nodes) position.emplace(node, position.size());
+  for (std::size_t at = 0; at < nodes.size(); ++at) position[nodes[at]] = at;
   return position;
 }
 
 /// Moves each update, a launch whose results are only assigned, to its best place.
-Nodes place_updates(const Graph& graph) {
-  Nodes nodes = in_order(graph);
+Nodes place_updates(const Graph& graph, const Nodes& nodes) {
   std::unordered_set<const Node*> updates;
   for (const auto& [name, value] : graph.assignments) {
     if (value.node().op->primitive != nullptr) updates.insert(&value.node());
@@ -59,20 +54,24 @@ Nodes place_updates(const Graph& graph) {
     for (const Value& input : value.node().inputs)
       earliest = std::max(earliest, position[&input.node()]);
   }
-  std::ranges::stable_sort(nodes, {}, [&](const Node* node) {
-    return updates.contains(node) ? 2 * after[node] + 1 : 2 * position[node];
-  });
-  return nodes;
+  std::multimap<std::size_t, const Node*> places;
+  for (std::size_t at = 0; at < nodes.size(); ++at)
+    places.emplace(updates.contains(nodes[at]) ? 2 * after[nodes[at]] + 1 : 2 * at, nodes[at]);
+  Nodes placed;
+  for (const auto& [place, node] : places) placed.push_back(node);
+  return placed;
 }
 
 }  // namespace
 
-Schedule::Schedule(const Graph& graph) : nodes(place_updates(graph)) {
+NodeOrder::NodeOrder(const Graph& graph)
+    : nodes(place_updates(graph, recompute_cheap(graph, reduce_early(graph, in_order(graph))))) {
   std::unordered_map<const Node*, std::size_t> position = positions(nodes);
   std::map<std::string, std::size_t> last_read = last_reads(nodes, {});
   for (const auto* results : {&graph.outputs, &graph.assignments}) {
     for (const auto& [name, value] : *results) {
-      if (owner(value).is(kGlobal)) last_read[owner(value).names[0]] = nodes.size();
+      if (const Value held = owner(value); held.node().is(kGlobal))
+        last_read[held.name()] = nodes.size();
     }
   }
   for (const auto& [name, value] : graph.assignments) {

@@ -25,8 +25,7 @@ class Store {
 
   Place constant(const Node& node) {
     const Tensor& tensor = node.tensor;
-    const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    const auto [entry, is_new] = constants_.try_emplace({to_string(tensor), bytes});
+    const auto [entry, is_new] = constants_.try_emplace(tensor);
     if (is_new) entry->second = add_to(program_.constants, tape::Stored::of(node.names[0], tensor));
     return {Space::kConstant, entry->second};
   }
@@ -44,8 +43,17 @@ class Store {
   }
 
  private:
+  /// Does not read a tensor to compare it with itself.
+  struct ByContents {
+    bool operator()(const Tensor& a, const Tensor& b) const {
+      if (a.dtype() != b.dtype() || a.shape() != b.shape()) return to_string(a) < to_string(b);
+      return a.count() > 0 && a.bytes() != b.bytes() &&
+             std::memcmp(a.bytes(), b.bytes(), a.byte_size()) < 0;
+    }
+  };
+
   tape::Program& program_;
-  std::map<std::pair<std::string, std::string_view>, std::uint32_t> constants_;
+  std::map<Tensor, std::uint32_t, ByContents> constants_;
   std::map<std::string, std::uint32_t> globals_;
 };
 

@@ -11,12 +11,15 @@
 namespace spool {
 namespace {
 
-Values grad_of_cross_entropy(const Backward& b) {
-  const Value& logits = b.input(0);
-  const Value& labels = b.input(1);
+/// For each of the logits. It is never stored: the kernels that read it compute it.
+Value is_label(const Value& labels, const Value& logits) {
   const Value classes = iota(Type::with_sizes(labels.dtype(), logits.sizes()), -1);
-  const Value chances = softmax(logits);
-  const Value errors = where(equal(classes, expand_dims(labels, {-1})), chances - 1, chances);
+  return equal(classes, expand_dims(labels, {-1}));
+}
+
+Values grad_of_cross_entropy(const Backward& b) {
+  const Value chances = softmax(b.input(0));
+  const Value errors = where(is_label(b.input(1), b.input(0)), chances - 1, chances);
   return {errors * expand_dims(b.dy(), {-1}), {}};
 }
 
@@ -95,12 +98,12 @@ Value cross_entropy(const Value& logits, const Value& labels, const Value& weigh
     const Value counts = not_equal(picks, ignore_index);
     const Value weights = class_weights(weight, scores);
     const Value safe = where(counts, picks, 0);
-    const Value own = take_along_axis(scores, expand_dims(safe, {-1}));
     const Value plain = make(kCrossEntropy, {scores, safe});
     const Value shares = ops::label_weights(picks, weight ? weights : weight, ignore_index, wide);
     Value losses = weight ? plain * shares : plain;
     if (label_smoothing > 0) {
       // Each class's loss is the label's plus the gap between them, so no second softmax is kept.
+      const Value own = sum(where(is_label(safe, scores), scores, 0), -1, true);
       const Value of_all = plain * mean(weights) + mean((own - scores) * weights, -1);
       losses = losses * (1 - label_smoothing) + of_all * label_smoothing;
     }

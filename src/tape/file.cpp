@@ -94,6 +94,10 @@ SharedBytes serialize(const Program& program) {
   });
 }
 
+void serialize(const Program& program, const std::function<void(Bytes)>& write) {
+  with_pieces(program, [&](std::span<const Bytes> all) { std::ranges::for_each(all, write); });
+}
+
 void save(const Program& program, const std::filesystem::path& path) {
   with_pieces(program, [&](std::span<const Bytes> pieces) { write_file(path, pieces); });
 }

@@ -1,6 +1,8 @@
 // A tape as bytes: a header, the program, and the weights.
 #pragma once
 
+#include <functional>
+
 #include "core/file.hpp"
 #include "tape/program.hpp"
 
@@ -25,6 +27,9 @@ bool looks_like_tape(std::span<const std::byte> bytes);
 
 /// The same program gives the same bytes. Neither verifies it.
 SharedBytes serialize(const Program& program);
+/// Gives `write` each piece in turn.
+void serialize(const Program& program,
+               const std::function<void(std::span<const std::byte>)>& write);
 void save(const Program& program, const std::filesystem::path& path);
 
 /// A tape whose program is intact and has passed `verify`.
@@ -39,6 +44,8 @@ class File {
 
   /// Refuses weights that differ from their checksum.
   void verify_weights() const;
+  /// As `spool::evict`, after all the weights have been read.
+  void evict() const { spool::evict(bytes_.owner, bytes_.bytes); }
 
  private:
   SharedBytes bytes_;

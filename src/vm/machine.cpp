@@ -8,6 +8,13 @@
 namespace spool::vm {
 namespace {
 
+using Space = tape::Place::Space;
+
+void evict(const tape::Stored& stored) {
+  const Tensor& elements = stored.elements;
+  spool::evict(elements.storage(), {elements.bytes(), elements.byte_size()});
+}
+
 template <class Named>
 std::size_t index_of(const std::vector<Named>& list, std::string_view name, std::string_view kind) {
   const auto found = std::ranges::find(list, name, &Named::name);
@@ -53,15 +60,49 @@ Machine::Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> d
                  const Limits& limits)
     : state_{std::move(module), std::move(device), limits} {
   std::size_t splat_bytes = 0;
-  const auto upload = [&](const tape::Stored& stored) {
-    if (stored.is_splat()) splat_bytes += byte_size(stored.dtype(), stored.shape);
-    limits.check_memory(splat_bytes, "the tape's tensors");
-    return state_.device->upload(stored.tensor());
-  };
   const tape::Program& program = state_.module->program();
-  std::ranges::transform(program.constants, std::back_inserter(state_.constants), upload);
-  std::ranges::transform(program.globals, std::back_inserter(state_.globals), upload);
+  for (const auto* list : {&program.constants, &program.globals}) {
+    for (const tape::Stored& stored : *list) {
+      if (stored.is_splat()) splat_bytes += byte_size(stored.dtype(), stored.shape);
+      limits.check_memory(splat_bytes, "the tape's tensors");
+    }
+  }
+  for (const tape::Stored& stored : program.globals) state_.globals.push_back(upload(stored));
+  state_.constants.resize(program.constants.size());
   state_.imports.resize(program.imports.size());
+  is_prepared_.resize(program.functions.size());
+}
+
+DeviceTensor Machine::upload(const tape::Stored& stored) const {
+  DeviceTensor uploaded = device().upload(stored.tensor());
+  if (uploaded.buffer != stored.elements.storage()) evict(stored);
+  return uploaded;
+}
+
+void Machine::prepare(std::size_t function) {
+  if (is_prepared_[function]) return;
+  const tape::Program& program = module().program();
+  std::vector<std::size_t> reached{function};
+  std::set<std::size_t> seen{function};
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    for (const tape::Instruction& instruction : program.functions[reached[next]].code) {
+      if (instruction.opcode == tape::Opcode::kCall && seen.insert(instruction.target).second)
+        reached.push_back(instruction.target);
+      for (const auto& [place, view] : instruction.tensors) {
+        if (place.space == Space::kConstant && !state_.constants[place.index].buffer)
+          state_.constants[place.index] = upload(program.constants[place.index]);
+      }
+      // One by one and now: the call itself would hold both copies of them all at its peak.
+      for (const auto& [space, index] : instruction.tensor_results) {
+        if (space != Space::kGlobal ||
+            state_.globals[index].buffer != program.globals[index].elements.storage())
+          continue;
+        state_.globals[index] = device().clone(state_.globals[index]);
+        evict(program.globals[index]);
+      }
+    }
+  }
+  is_prepared_[function] = true;
 }
 
 void Machine::bind(std::string_view import, Import function) {
@@ -89,14 +130,16 @@ void Machine::call(std::size_t function, std::vector<DeviceTensor>& values) {
 
   const Access access(state_mutex_,
                       module().assigns_globals(function) ? Access::kWrites : Access::kReads);
-  for (std::size_t import = 0; import < state_.imports.size(); ++import) {
+  for (const std::size_t import : module().imports_of(function)) {
     if (!state_.imports[import])
       fail("import {} is not bound", quote(program.imports[import].name));
   }
 
   std::list<Interpreter> mine;
-  if (const std::lock_guard lock(idle_mutex_); !idle_.empty()) {
-    mine.splice(mine.begin(), idle_, idle_.begin());
+  {
+    const std::lock_guard lock(idle_mutex_);
+    prepare(function);
+    if (!idle_.empty()) mine.splice(mine.begin(), idle_, idle_.begin());
   }
   if (mine.empty()) mine.emplace_back(state_);
   // After a failure the interpreter is dropped; the next call makes another.
@@ -135,7 +178,13 @@ void Machine::set_global(std::string_view name, const Tensor& value) {
   global = state_.device->upload(value.clone());
 }
 
-void Machine::save(const std::filesystem::path& path) {
+void Machine::set_metadata(const std::string& key, std::string value) {
+  const Access access(state_mutex_, Access::kWrites);
+  metadata_[key] = std::move(value);
+}
+
+void Machine::save(const std::filesystem::path& path,
+                   const std::function<void(tape::Program&)>& amend) {
   // Otherwise damage would be given a fresh checksum.
   with_context("cannot save the tape", [&] { module().file().verify_weights(); });
   const Access access(state_mutex_, Access::kReads);
@@ -144,7 +193,10 @@ void Machine::save(const std::filesystem::path& path) {
     program.globals[i] =
         tape::Stored::of(program.globals[i].name, state_.device->download(state_.globals[i]));
   }
+  for (const auto& [key, value] : metadata_) program.metadata[key] = value;
+  if (amend) amend(program);
   tape::save(program, path);
+  module().file().evict();
 }
 
 std::size_t Machine::workspace_bytes() {

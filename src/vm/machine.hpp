@@ -39,19 +39,27 @@ class Machine {
   Tensor global(std::string_view name);
   void set_global(std::string_view name, const Tensor& value);
 
-  /// Writes the tape with the present globals.
-  void save(const std::filesystem::path& path);
+  void set_metadata(const std::string& key, std::string value);
+  /// Writes the tape with the present globals and metadata, and whatever `amend` makes of that.
+  void save(const std::filesystem::path& path,
+            const std::function<void(tape::Program&)>& amend = {});
 
   /// What the finished calls hold for their temporaries.
   std::size_t workspace_bytes();
 
  private:
   DeviceTensor& find_global(std::string_view name);
+  DeviceTensor upload(const tape::Stored& stored) const;
+  /// Uploads the constants that a function reads, and takes the globals that it assigns out of the
+  /// tape, if it is called for the first time.
+  void prepare(std::size_t function);
 
   State state_;
+  std::map<std::string, std::string> metadata_;  ///< What has been set since the tape was loaded.
   std::shared_mutex state_mutex_;
   std::list<Interpreter> idle_;
-  std::mutex idle_mutex_;
+  std::vector<bool> is_prepared_;  ///< For each function.
+  std::mutex idle_mutex_;          ///< Guards that too.
 };
 
 }  // namespace spool::vm

@@ -17,7 +17,7 @@ struct State {
   std::shared_ptr<const Module> module;
   std::unique_ptr<Device> device;
   Limits limits;
-  std::vector<DeviceTensor> constants{};
+  std::vector<DeviceTensor> constants{};  ///< Each is empty until a function that reads it runs.
   std::vector<DeviceTensor> globals{};
   std::vector<Import> imports{};
 };

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "compiler/evaluate.hpp"
+#include "compiler/originals.hpp"
 #include "compiler/passes.hpp"
 #include "ops/views.hpp"
 #include "primitives/matmul.hpp"
@@ -34,6 +35,32 @@ std::unordered_set<const Node*> rounded_tables(const Graph& graph) {
   return tables;
 }
 
+/// What has been folded, by what it was computed from.
+struct Folded {
+  Originals originals;
+  std::unordered_map<Value, Value> constants;
+};
+
+thread_local std::size_t sharers = 0;
+thread_local Folded shared;
+
+/// A constant for each value.
+Values constants_for(const Values& values, Folded& folded) {
+  Graph graph;
+  for (const Value& value : values) graph.outputs.push_back({"", value});
+  graph = rewrite(graph, [&](const Node& node) { return folded.originals.find_or_add(node); });
+  Values fresh;
+  for (const auto& [name, value] : graph.outputs) {
+    if (!folded.constants.contains(value)) fresh.push_back(value);
+  }
+  const std::vector<Tensor> tensors = fresh.empty() ? std::vector<Tensor>() : evaluate_once(fresh);
+  for (std::size_t i = 0; i < fresh.size(); ++i)
+    folded.constants.emplace(fresh[i], constant(tensors[i]));
+  Values constants;
+  for (const auto& [name, value] : graph.outputs) constants.push_back(folded.constants.at(value));
+  return constants;
+}
+
 /// Folds each constant node that `is_worthwhile`, if its inputs are folded.
 Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthwhile) {
   const Readers readers(graph);
@@ -61,16 +88,22 @@ Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthw
   if (frontier.empty()) return graph;
 
   std::unordered_map<const Node*, Values> folded;
-  const std::vector<Tensor> tensors = evaluate_once(frontier);
-  for (std::size_t i = 0; i < frontier.size(); ++i) {
-    folded[&frontier[i].node()].push_back(constant(tensors[i]));
-  }
+  Folded own;
+  const Values constants = constants_for(frontier, sharers > 0 ? shared : own);
+  for (std::size_t i = 0; i < frontier.size(); ++i)
+    folded[&frontier[i].node()].push_back(constants[i]);
   return Rewriter().run(graph, [&](const Node& old, const Rewriter&) -> Replacement {
     return folded.contains(&old) ? folded.at(&old) : Values{};
   });
 }
 
 }  // namespace
+
+SharedFolding::SharedFolding() { ++sharers; }
+
+SharedFolding::~SharedFolding() {
+  if (--sharers == 0) shared = {};
+}
 
 Graph fold_constants(const Graph& graph) {
   return fold(graph, [](const Node& node) {

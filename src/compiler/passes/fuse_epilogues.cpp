@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/expression_builder.hpp"
 #include "compiler/passes.hpp"
@@ -9,7 +10,15 @@ namespace spool::passes {
 
 Graph fuse_epilogues(const Graph& graph) {
   const Readers readers(graph);
+  // A map overwrites the global that it updates, where a product would need a second copy.
+  std::unordered_set<const Node*> updates;
+  for (const auto& [name, value] : graph.assignments) {
+    for (const Value& input : value.node().inputs) {
+      if (input.node().is(kGlobal) && input.name() == name) updates.insert(&value.node());
+    }
+  }
   return Rewriter().run(graph, [&](const Node& map, const Rewriter& now) -> Replacement {
+    if (updates.contains(&map)) return {};
     // A product's own arguments are its padding or its width, so an epilogue can read none.
     if (!map.is(ops::kMap) || map.types.size() != 1 || map.arguments.size() != map.types[0].rank())
       return {};

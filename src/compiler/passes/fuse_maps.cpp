@@ -31,7 +31,8 @@ Sizes domain_of(const Node& node) {
 bool is_cheap(const Node& map) {
   using enum ScalarOp;
   const auto is_simple = [](const Step& step) {
-    return step.used().empty() || step.op == kAdd || step.op == kSub || step.op == kMul;
+    return step.used().empty() || step.op == kAdd || step.op == kSub || step.op == kMul ||
+           step.op == kMin || step.op == kMax || step.op == kEqual;
   };
   const auto is_whole = [&](const Value& input) {
     return input.type().count() == map.types[0].count();

@@ -1,5 +1,4 @@
-#include <algorithm>
-
+#include "compiler/originals.hpp"
 #include "compiler/passes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/views.hpp"
@@ -7,7 +6,7 @@
 namespace spool::passes {
 namespace {
 
-/// A simpler value that is exactly the same, or none.
+/// A simpler value that is exactly the same, or none. Only a cube may differ, in its last bit.
 Value simpler(const Node& node) {
   const Values& in = node.inputs;
   const auto is_exactly = [&](std::size_t input, double number) {
@@ -22,44 +21,13 @@ Value simpler(const Node& node) {
     return reshape(in[0].node().inputs[0], node.arguments);
   }
   if (node.op->scalar == ScalarOp::kPow && is_exactly(1, 2)) return in[0] * in[0];
+  if (node.op->scalar == ScalarOp::kPow && is_exactly(1, 3) && node.types[0].dtype == DType::kF32)
+    return in[0] * in[0] * in[0];
   if (node.op->scalar == ScalarOp::kMul && is_exactly(0, 1)) return in[1];
   if (node.op->scalar == ScalarOp::kMul && is_exactly(1, 1)) return in[0];
   if (node.op->scalar == ScalarOp::kDiv && is_exactly(1, 1)) return in[0];
   return {};
 }
-
-bool is_scalar_constant(const Node& node) { return node.is(kConstant) && node.tensor.rank() == 0; }
-
-/// The first node seen that computes each thing.
-class Originals {
- public:
-  Values find_or_add(const Node& node) {
-    if (node.has_own_types() && !is_scalar_constant(node)) return node.results();
-    Values& candidates = by_hash_[hash_of(node)];
-    for (const Value& candidate : candidates) {
-      if (same(candidate.node(), node)) return candidate.node().results();
-    }
-    candidates.push_back(node.result());
-    return node.results();
-  }
-
- private:
-  static std::uint64_t hash_of(const Node& node) {
-    std::uint64_t result = mix(0, node.op->name);
-    for (const Value& input : node.inputs) result = mix(result, std::hash<Value>()(input));
-    for (const Size& argument : node.arguments) result = mix(result, hash(argument));
-    return mix(result,
-               {reinterpret_cast<const char*>(node.tensor.bytes()), node.tensor.byte_size()});
-  }
-
-  static bool same(const Node& a, const Node& b) {
-    return a.op == b.op && a.inputs == b.inputs && a.arguments == b.arguments &&
-           a.types == b.types && a.attributes == b.attributes &&
-           std::equal(a.tensor.bytes(), a.tensor.bytes() + a.tensor.byte_size(), b.tensor.bytes());
-  }
-
-  std::unordered_map<std::uint64_t, Values> by_hash_;
-};
 
 }  // namespace
 

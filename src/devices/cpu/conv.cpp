@@ -38,6 +38,12 @@ Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
   return patches;
 }
 
+/// Whether each channel of the image has one of the result to itself.
+bool is_depthwise(const Planning& p) {
+  const std::int64_t groups = p.attributes().integer("groups");
+  return groups > 1 && groups == p.result().shape.back() && groups == p.shape(0).back();
+}
+
 /// The product that has a row for each of `rows`, and sums over `terms`. Its B is dense, with the
 /// columns of all groups side by side.
 Product grouped_product(const View& rows, const View& terms, const View& groups,
@@ -67,6 +73,34 @@ Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue)
                                     epilogue.finish(buffers).at(0, offset));
       epilogue.run_rest(buffers, {pixels, {0, row.channels}});
     });
+  };
+}
+
+/// The rows of dy are cut into chunks by their number alone, and each chunk has sums of its own.
+Body plan_depthwise_weight_grad(Planning& p, const Window& window) {
+  constexpr std::int64_t kMostChunks = 32;
+  p.make_dense(0);
+  const WindowRows rows(window, p.shape(0), p.shape(1));
+  const std::int64_t chunks = std::min(rows.count(), kMostChunks);
+  const std::int64_t count = element_count(p.result().shape);
+  p.step.scratch_bytes = static_cast<std::size_t>(chunks) * p.result().bytes();
+  const std::int64_t cost = rows.count() / chunks * rows.length() * (count / p.shape(0).back());
+  return [&engine = p.engine, rows, chunks, count, cost](const Buffers& buffers) {
+    auto* const sums = static_cast<float*>(buffers.scratch);
+    engine.pool.split(chunks, cost, [&](Range range) {
+      for (std::int64_t chunk = range.begin; chunk < range.end; ++chunk) {
+        std::fill_n(sums + chunk * count, count, 0.0F);
+        const Range own = Range{0, rows.count()}.part(chunk, chunks);
+        for (std::int64_t row = own.begin; row < own.end; ++row) {
+          engine.simd.windows.depthwise_weight_grad(rows.row(row), buffers.input(0),
+                                                    buffers.input(1) + row * rows.length(),
+                                                    sums + chunk * count);
+        }
+      }
+    });
+    std::array<float, kMostChunks> ones{};
+    ones.fill(1);
+    engine.simd.products.blend_rows(buffers.result(0), ones.data(), sums, count, chunks, count);
   };
 }
 
@@ -101,9 +135,7 @@ Body plan_conv(Planning& p) {
   const Shape weights = p.shape(1);
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       part(weights, is_packed ? 1 : 0, weights.size() - 2));
-  if (!is_packed && groups > 1 && groups == result.back() && groups == p.shape(0).back()) {
-    return plan_depthwise(p, window, *epilogue);
-  }
+  if (!is_packed && is_depthwise(p)) return plan_depthwise(p, window, *epilogue);
 
   if (Body body = plan_winograd(p, window, *epilogue)) return body;
 
@@ -119,6 +151,7 @@ Body plan_conv_weight_grad(Planning& p) {
   p.make_dense(1);
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       Shape(p.attributes().integers("kernel")));
+  if (is_depthwise(p)) return plan_depthwise_weight_grad(p, window);
   const Patches patches = pad_to_patches(p, window, p.shape(1));
   return product_body(
       p.engine, grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back()),

@@ -15,6 +15,10 @@ constexpr std::int64_t kPackedDepth = 512;
 /// The rows of a block when all of B stays cached, and the bounds when it does not.
 constexpr std::int64_t kFewRows = 24;
 constexpr Range kManyRows{48, 192};
+/// A transposed A whose terms are this far apart falls on few sets of the caches. So each block of
+/// this many rows is copied, for a B that is wide enough to repay that.
+constexpr std::int64_t kFarApart = 256;
+constexpr std::int64_t kCopiedRows = 48;
 /// The columns after which the rest of an epilogue runs.
 constexpr std::int64_t kEpilogueColumns = 8 * kPanel;
 
@@ -45,6 +49,10 @@ class ProductBody {
         stack_(product.a_stack.count()) {
     product_.rows = product.rows.merged().as_matrices();
     product_.segments = product.segments.merged().as_matrices();
+    copies_a_ = !product.is_packed && !product.unpack && segments_ == 1 &&
+                product.step >= kFarApart && product.run >= kFarApart &&
+                product.columns >= 8 * kPanel && product_.rows.sizes.back() == rows_ &&
+                product_.rows.strides.back() == 1;
 
     // Dividing the rows, each thread reads all of B; dividing the columns, it reads all of A and
     // leaves C in pieces for the next launch to collect from the other cores.
@@ -94,13 +102,13 @@ class ProductBody {
     }
 
     thread_local ThreadScratch scratch;
-    const std::int64_t run_parts = ceil_div(product_.run, kPackedDepth);
+    const std::int64_t run_parts = ceil_div(product_.run, kPackedDepth / (copies_a_ ? 2 : 1));
     const std::int64_t segment_parts =
         ceil_div(segments_, std::max<std::int64_t>(1, kPackedDepth / product_.run));
     const std::int64_t unit = product_.unpack ? kPanel : 1;
     const std::int64_t longest =
         ceil_div(segments_, segment_parts) * round_up(ceil_div(product_.run, run_parts), unit);
-    const std::int64_t width = round_up(kCached / longest, kPanel);
+    const std::int64_t width = round_up(kCached * (copies_a_ ? 3 : 2) / 2 / longest, kPanel);
     float* const panels = scratch.get(longest * width);
     for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
       const Range columns{column, std::min(area.columns.end, column + width)};
@@ -145,7 +153,8 @@ class ProductBody {
                       .c_stride = c_stride,
                       .accumulate = stretch.segments.begin > 0 || stretch.run.begin > 0};
     const std::int64_t block_rows =
-        depth * area.columns.size() <= kCached
+        copies_a_ ? kCopiedRows
+        : depth * area.columns.size() <= kCached
             ? std::clamp(kFirstCache / depth, kFewRows, 4 * kFewRows)
             : std::clamp(kCached / block.run, kManyRows.begin, kManyRows.end);
     const std::int64_t blocks =
@@ -154,7 +163,16 @@ class ProductBody {
         is_last && epilogue_.has_rest() ? kEpilogueColumns : area.columns.size();
     for (std::int64_t number = 0; number < blocks; ++number) {
       const Range rows = area.rows.part(number, blocks, engine_.simd.products.tile_rows);
-      block.rows = offsets_of(product_.rows, rows, row_offsets);
+      block.rows = offsets_of(product_.rows, copies_a_ ? Range{0, rows.size()} : rows, row_offsets);
+      if (copies_a_) {
+        thread_local ThreadScratch scratch;
+        float* const copy = scratch.get(depth * rows.size());
+        const float* corner = a + stretch.run.begin * product_.step + rows.begin;
+        engine_.simd.copies.copy({copy, rows.size(), 1}, {corner, product_.step, 1}, depth,
+                                 rows.size(), sizeof(float));
+        block.a = copy;
+        block.step = rows.size();
+      }
       for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
         const std::int64_t corner = (top + rows.begin) * c_stride + left + column;
         block.panels = panels + (column - area.columns.begin) * depth;
@@ -176,6 +194,7 @@ class ProductBody {
   std::int64_t segments_;
   std::int64_t depth_;
   std::int64_t stack_;
+  bool copies_a_ = false;
   bool by_rows_ = false;
   std::int64_t pieces_ = 1;  ///< Of each product.
   std::int64_t tasks_ = 1;

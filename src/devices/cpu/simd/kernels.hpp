@@ -214,7 +214,8 @@ struct WindowKernels {
   void (*max_pool)(const WindowRow& row, const float* x, float* y);
   /// Without a `divisor`, each window is divided by its number of elements inside the image.
   void (*average_pool)(const WindowRow& row, float divisor, const float* x, float* y);
-  /// These add to `dx`.
+  /// These add to `dw` or `dx`.
+  void (*depthwise_weight_grad)(const WindowRow& row, const float* x, const float* dy, float* dw);
   void (*max_pool_grad)(const WindowRow& row, const float* x, const float* dy, float* dx);
   void (*average_pool_grad)(const WindowRow& row, float divisor, const float* dy, float* dx);
 };

@@ -170,10 +170,23 @@ void average_pool_grad(const WindowRow& row, float divisor, const float* dy, flo
   });
 }
 
+void depthwise_weight_grad(const WindowRow& given, const float* x, const float* dy, float* dw) {
+  const WindowRow row = given;
+  for_each_window(
+      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
+        const Vec share = lanes.load(dy + at);
+        taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
+          float* sum = dw + weight + channel;
+          lanes.store(hn::MulAdd(lanes.load(x + image + channel), share, lanes.load(sum)), sum);
+        });
+      });
+}
+
 }  // namespace
 
 WindowKernels window_table() {
-  return {depthwise, max_pool, average_pool, max_pool_grad, average_pool_grad};
+  return {depthwise,     max_pool,         average_pool, depthwise_weight_grad,
+          max_pool_grad, average_pool_grad};
 }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
