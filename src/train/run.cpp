@@ -193,6 +193,12 @@ std::optional<Mean> Run::update() {
   if (!last_batch_) fail("rank {} has no batch at all", trainer_.rank());
   std::erase_if(portions, [](const Portion& portion) { return portion.examples == 0; });
   if (portions.empty()) portions.push_back({*last_batch_, 0});
+  // A checkpoint has only rank 0's count of random calls, so the others must keep pace with it.
+  const std::int64_t missed = batches_per_update_ - std::ssize(portions);
+  if (missed > 0 && trainer_.ranks() > 1 && trainer_.has_global(ops::kRandomCalls)) {
+    const auto calls = trainer_.session_.global(ops::kRandomCalls).item<std::int64_t>();
+    trainer_.session_.set_global(ops::kRandomCalls, Tensor::scalar(calls + missed));
+  }
 
   std::array<double, 2> sums{};
   with_context([&] { return fmt::format("step {}", steps_ + 1); },
