@@ -7,8 +7,7 @@
 namespace spool {
 
 namespace train {
-class Team;
-class Run;
+class TrainerState;
 }  // namespace train
 
 struct Evaluation {
@@ -30,9 +29,10 @@ struct Epoch {
 using Batches = std::function<std::function<std::optional<Batch>()>()>;
 
 struct FitOptions {
-  std::int64_t epochs = 1;
-  /// Of all ranks together. The last batch may be smaller.
-  std::int64_t batch_size = 64;
+  std::optional<std::int64_t> epochs{};  ///< By default, 1.
+  /// Of all ranks together. The last batch may be smaller. By default 64, or the model's fixed
+  /// size.
+  std::optional<std::int64_t> batch_size{};
   bool shuffle = true;
   /// On standard error: a bar on a terminal, a line for each epoch elsewhere.
   bool progress = true;
@@ -44,8 +44,8 @@ struct FitOptions {
   /// Evaluated after each epoch: other examples, or the share of these to hold out.
   std::variant<std::monostate, double, SharedDataset, Batches> validation{};
   /// Stops once the validation loss has not fallen for this many epochs. However the run then ends,
-  /// it ends with the weights of its best epoch. 0 does neither.
-  std::int64_t patience = 0;
+  /// it ends with the weights of its best epoch. 0, the default, does neither.
+  std::optional<std::int64_t> patience{};
   /// Where to save the trainer: after epochs, at the intervals below, and when the run stops.
   std::filesystem::path checkpoint{};
   double checkpoint_seconds = 300;    ///< 0 for never.
@@ -54,19 +54,24 @@ struct FitOptions {
   std::filesystem::path log{};
   /// An SVG picture of the curves.
   std::filesystem::path plot{};
-  /// A run that was interrupted goes on where it was if it is given the same data and settings, and
-  /// anything else begins a new one. With `resume` the last run always goes on, until it has had
-  /// `epochs` in all, and data that does not fit it is refused.
+  /// Goes on with the trainer's last run, or else with that of `checkpoint` if the file is there,
+  /// until it has had `epochs` in all. That run's epochs, batch size and patience are then the
+  /// defaults, and other data is refused. Without it a new run begins, unless the last was
+  /// interrupted and has the same dataset and settings.
   bool resume = false;
 };
 
-/// A session of a training tape. Class labels may be of any integer type.
+/// A session of a training tape. Class labels may be of any integer type, and other targets of any
+/// type. While one thread is in `fit`, others may only predict, and read weights and gradients.
 class SPOOL_API Trainer {
  public:
   explicit Trainer(const Graph& model, const TrainOptions& options = {},
                    const SessionOptions& session = {});
   /// Refuses a tape that was not compiled for training.
   explicit Trainer(const Tape& tape, const SessionOptions& session = {});
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
   static Trainer load(const std::filesystem::path& path, const SessionOptions& session = {});
 
   /// Joins the other processes of an MPI job, which must all do the same, and takes the state of
@@ -88,7 +93,7 @@ class SPOOL_API Trainer {
   /// last `fit`.
   SharedDataset open(const std::filesystem::path& path, const Preparation& preparation = {}) const;
   /// With dropout and batch norm as in `predict`.
-  Evaluation evaluate(const SharedDataset& data, std::int64_t batch_size = 64);
+  Evaluation evaluate(const SharedDataset& data, std::optional<std::int64_t> batch_size = {});
   Evaluation evaluate(const Batches& batches);
 
   /// Steps through the examples, and gives the epochs of the whole run. A loss that is not finite
@@ -109,7 +114,7 @@ class SPOOL_API Trainer {
   /// The updates so far.
   std::int64_t steps() const;
   /// The tape's, with the preparation of the data and the place that `fit` has reached.
-  const std::map<std::string, std::string>& metadata() const { return metadata_; }
+  std::map<std::string, std::string> metadata() const;
 
   /// Writes a checkpoint: the tape with the present weights, the state of the optimiser and of the
   /// random numbers, and that metadata. The file appears whole or not at all.
@@ -118,27 +123,14 @@ class SPOOL_API Trainer {
   /// ".tape", ".onnx" or ".safetensors".
   void export_to(const std::filesystem::path& path);
 
-  Session& session() { return session_; }
+  Session& session();
 
  private:
-  friend class train::Run;
-
-  NamedTensors with_target(NamedTensors inputs, const Tensor& target) const;
-  /// A rank that has no batch of its own passes any, and says that it does not count.
-  float train_on(const Batch& batch, bool updates, bool counts = true);
-  bool has_global(std::string_view name) const;
-  void set_metadata(const std::string& key, const std::string& value);
-
-  Session session_;
-  Port target_;
-  std::map<std::string, std::string> metadata_;
-  std::shared_ptr<train::Team> team_;
-  train::Run* running_ = nullptr;
-  NamedTensors best_;  ///< The weights of the best epoch, until a run with patience has ended.
+  std::unique_ptr<train::TrainerState> state_;
 };
 
 /// Whether `mpirun` or its like started this process, as one of several.
-SPOOL_API bool is_one_of_many();
+SPOOL_API bool is_mpi_rank();
 
 /// The share of examples whose largest score, in the first output of "predict", is at their label.
 SPOOL_API double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels,

@@ -149,7 +149,7 @@ std::vector<Epoch> fit(BoundTrainer& self, nb::handle data, nb::handle validatio
   return call_with_imports([&] { return self.fit(examples, options); });
 }
 
-Evaluation evaluate(BoundTrainer& self, nb::handle data, std::int64_t batch_size) {
+Evaluation evaluate(BoundTrainer& self, nb::handle data, std::optional<std::int64_t> batch_size) {
   if (!nb::isinstance<BoundDataset>(data))
     return call_with_imports([&] { return self.evaluate(self.to_batches(data)); });
   const SharedDataset examples = nb::cast<BoundDataset>(data).data;
@@ -163,13 +163,23 @@ BoundDataset open(const BoundTrainer& self, const std::filesystem::path& path, n
   read_attribute(given, "classes", preparation.classes, "names");
   read_attribute(given, "image_size", preparation.image_size, "a whole number, or two");
   read_attribute(given, "mean", preparation.mean, "a number, or several");
+  read_attribute(given, "standardize", preparation.standardize, "True or False");
   read_attribute(given, "std", preparation.std, "a number, or several");
   return {without_gil([&] { return self.open(path, preparation); })};
 }
 
 BoundDataset open_like(const BoundTrainer& self, const std::filesystem::path& path,
                        const BoundDataset& other) {
-  return {without_gil([&] { return self.open(path, other.data->preparation()); })};
+  Preparation same = other.data->preparation();
+  same.is_validation = true;
+  return {without_gil([&] { return self.open(path, same); })};
+}
+
+nb::object read_file(BoundTrainer& self, const std::filesystem::path& path) {
+  const std::vector<Port> ports = self.session().tape().function("predict").inputs;
+  if (ports.size() != 1) fail("a file can stand only for a model's only input");
+  return to_array(without_gil(
+      [&] { return read_input(path, ports[0], Preparation::from_metadata(self.metadata())); }));
 }
 
 nb::tuple take(const BoundDataset& self, const Ints& examples) {
@@ -249,7 +259,8 @@ void bind_trainer(nb::module_& module) {
       .def("open", &open)
       .def("open_like", &open_like)
       .def("dataset", &BoundTrainer::to_dataset, "inputs"_a.none(), "target"_a.none())
-      .def("evaluate", &evaluate)
+      .def("evaluate", &evaluate, "data"_a, "batch_size"_a.none())
+      .def("read_input", &read_file)
       .def("fit", &fit, "data"_a, "validation"_a.none(), "on_step"_a.none(), "settings"_a)
       .def("save", &BoundTrainer::save, no_gil)
       .def("export", &BoundTrainer::export_to, no_gil)

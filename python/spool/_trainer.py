@@ -1,6 +1,10 @@
 import itertools
 import os
+import signal
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -29,6 +33,20 @@ from spool._trees import Container, flatten
 Path = str | os.PathLike[str]
 Data = tuple[Any, Any] | Iterable[Any] | Path | Dataset
 Feed = Callable[[], Callable[[], tuple[Any, Any] | None]]
+
+
+@contextmanager
+def exiting_on_sigterm() -> Iterator[None]:
+    """Schedulers stop a job with it, and `mpirun` turns Ctrl-C into it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class Trainer:
@@ -176,8 +194,10 @@ class Trainer:
         return self._ready().parameters()
 
     def predict(self, inputs: Any) -> list[NDArray[Any]]:
-        """The model's outputs, with the present weights."""
+        """The model's outputs, with the present weights. A path is read as `fit` read its files."""
         inputs = self._lone(inputs)
+        if isinstance(inputs, str | os.PathLike):
+            inputs = self._ready().read_input(inputs)
         return self._ready(inputs).predict(inputs)
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> list[NDArray[Any]]:
@@ -194,6 +214,7 @@ class Trainer:
         image_size: int | tuple[int, int] | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        standardize: bool = False,
     ) -> Dataset:
         """A table, arrays or a folder of images, as examples for this model. They stay in files.
 
@@ -207,6 +228,7 @@ class Trainer:
             image_size: Height and width, or one number for both.
             mean: A table's number x, or a pixel from 0 to 1, becomes (x - mean) / std.
             std: Like `mean`, one number, or one for each channel or column.
+            standardize: Works those two out from the data.
         """
         if isinstance(target, os.PathLike):
             target = os.fspath(target)
@@ -217,10 +239,13 @@ class Trainer:
             image_size=listed(image_size),
             mean=listed(mean),
             std=listed(std),
+            standardize=bool(standardize),
         )
         return self._ready().open(path, preparation)
 
-    def evaluate(self, data: Data, *, batch_size: int = 64, **preparation: Any) -> _core.Evaluation:
+    def evaluate(
+        self, data: Data, *, batch_size: int | None = None, **preparation: Any
+    ) -> _core.Evaluation:
         """The loss and the accuracy, with dropout and batch norm as in `predict`."""
         examples = self._examples(data, preparation)
         return self._ready().evaluate(examples, batch_size)
@@ -229,8 +254,8 @@ class Trainer:
         self,
         data: Data,
         *,
-        epochs: int = 1,
-        batch_size: int = 64,
+        epochs: int | None = None,
+        batch_size: int | None = None,
         shuffle: bool = True,
         validation: Data | float | None = None,
         patience: int | None = None,
@@ -249,8 +274,8 @@ class Trainer:
         Args:
             data: The examples lie along the axis called "batch", or else the first. Ready-made
                 batches are neither cut nor shuffled.
-            epochs: The passes through the data.
-            batch_size: Of all ranks together. The last batch may be smaller.
+            epochs: The passes through the data; by default 1.
+            batch_size: Of all ranks together; by default 64. The last batch may be smaller.
             shuffle: Whether each epoch has an order of its own, which the seed decides.
             validation: Evaluated after each epoch: other data, or the share of this to hold out.
             patience: Stops once the validation loss has not fallen for this many epochs. However
@@ -258,9 +283,9 @@ class Trainer:
             checkpoint: Where to `save`: after epochs, at the intervals below, and on Ctrl-C.
             checkpoint_seconds: 0 for never.
             checkpoint_steps: Counted in updates.
-            resume: A run that was interrupted goes on if it is given the same data and settings,
-                and anything else begins a new one. With this the last run always goes on, until
-                it has had `epochs` in all, and data that does not fit it is refused.
+            resume: Goes on with the trainer's last run, or else with that of `checkpoint` if the
+                file is there, until it has had `epochs` in all. That run's epochs, batch size and
+                patience are then the defaults, and other data is refused.
             log: A CSV file, with a row for each epoch.
             plot: An SVG picture of the curves.
             progress: On standard error: a bar on a terminal, a line for each epoch elsewhere.
@@ -281,14 +306,15 @@ class Trainer:
             shuffle=bool(shuffle),
             progress=bool(progress),
             resume=bool(resume),
-            patience=patience or 0,
+            patience=patience,
             checkpoint=checkpoint or "",
             checkpoint_seconds=checkpoint_seconds,
             checkpoint_steps=checkpoint_steps or 0,
             log=log or "",
             plot=plot or "",
         )
-        return self._ready().fit(examples, held_out, on_step, settings)
+        with exiting_on_sigterm() if checkpoint else nullcontext():
+            return self._ready().fit(examples, held_out, on_step, settings)
 
     def module(self, like: Container | None = None) -> Any:
         """A copy of the module, with the present weights. After `load`, give it one to copy."""
@@ -395,8 +421,8 @@ class Trainer:
             return self._ready(inputs, data[1]).dataset(inputs, data[1])
         if not isinstance(data, Iterable) or isinstance(data, Mapping) or _core.is_tensor(data):
             raise Error(
-                "the data must be a tuple (inputs, target), a list of such batches or a path, "
-                f"not {type(data).__name__}"
+                "the data must be a tuple (inputs, target), a list or loader of such batches, "
+                f"or a path, not {type(data).__name__}"
             )
         return self._feed(data)
 
@@ -404,7 +430,10 @@ class Trainer:
         def epoch() -> Iterator[tuple[Any, Any]]:
             for batch in batches:
                 if not isinstance(batch, tuple | list) or len(batch) != 2:
-                    raise Error(f"a batch must be a pair (inputs, target): {type(batch).__name__}")
+                    raise Error(
+                        "a batch must be a pair, (x, y) or ({'name': x, ...}, y), and this is a "
+                        f"{type(batch).__name__}"
+                    )
                 yield self._lone(batch[0]), batch[1]
 
         first = epoch()

@@ -1,6 +1,6 @@
 #include <spool/train.hpp>
 
-#include "cli/bindings.hpp"
+#include "cli/command.hpp"
 
 namespace spool::cli {
 namespace {
@@ -14,10 +14,7 @@ struct Export {
             {"-o,--output", "OUT", &output, "A .tape, .onnx or .safetensors file", true}};
   }
 
-  void run() const {
-    check_differs(output, run_path, "the checkpoint");
-    Trainer::load(run_path).export_to(output);
-  }
+  void run() const { Trainer::load(run_path).export_to(output); }
 };
 
 }  // namespace

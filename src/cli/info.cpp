@@ -9,6 +9,9 @@
 #include "core/text.hpp"
 #include "inspect/summary.hpp"
 #include "onnx/source.hpp"
+#include "train/names.hpp"
+#include "train/progress.hpp"
+#include "train/run_state.hpp"
 #include "vm/handles.hpp"
 #include "vm/refusals.hpp"
 
@@ -39,12 +42,40 @@ Table port_rows(const Signature& signature) {
 
 void print_metadata(const std::map<std::string, std::string>& metadata) {
   constexpr std::size_t kShown = 72;
-  if (metadata.empty()) return;
   Table rows;
   for (const auto& [key, value] : metadata) {
+    if (key.starts_with(train::kTrainingPrefix)) continue;
     rows.push_back({key, value.size() > kShown ? value.substr(0, kShown) + "..." : value});
   }
+  if (rows.empty()) return;
   fmt::print("\nmetadata\n");
+  print_table(std::move(rows), "  ");
+}
+
+/// Of a training tape: its loss and options, and how far its run has got.
+void print_training(const std::map<std::string, std::string>& metadata) {
+  if (!metadata.contains(train::kLossName)) return;
+  Table rows{{"loss", metadata.at(train::kLossName)}};
+  const std::string flags = std::string(train::kTrainingPrefix) + "--";
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(flags) && key != flags + "loss")
+      rows.push_back({key.substr(flags.size()), value});
+  }
+  if (metadata.contains(train::kRunState)) {
+    const auto run = train::RunState::from_json(metadata.at(train::kRunState));
+    const std::vector<Epoch>& epochs = run.history.epochs;
+    rows.push_back({"run", fmt::format("{} of {} epochs; {}", epochs.size(), run.epochs,
+                                       run.has_ended ? "it has ended" : "it can be resumed")});
+    if (!epochs.empty()) {
+      const Epoch& last = epochs.back();
+      rows.push_back(
+          {"last epoch", fmt::format("step {}  loss {:.5g}  {}", last.step, last.loss,
+                                     last.validation ? train::describe(*last.validation) : "")});
+    }
+    if (run.history.best_epoch > 0)
+      rows.push_back({"best epoch", std::to_string(run.history.best_epoch)});
+  }
+  fmt::print("\ntraining\n");
   print_table(std::move(rows), "  ");
 }
 
@@ -64,8 +95,9 @@ void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
     const std::optional<std::size_t>& workspace = workspaces.at(signature.name);
     Table rows = port_rows(signature);
     rows.push_back({"launches", launches.empty() ? "none" : join(launches, counted)});
-    rows.push_back({"workspace", workspace ? format_bytes(*workspace)
-                                           : "unknown: it does not run at these sizes; see --dim"});
+    rows.push_back({"workspace", workspace
+                                     ? format_bytes(*workspace)
+                                     : "unknown: it needs imports, or other sizes; see --dim"});
     fmt::print("\nfunction {}\n", printable(signature.name));
     print_table(std::move(rows), "  ");
   }
@@ -74,6 +106,7 @@ void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
     print_table(port_rows(import), "  ");
   }
   print_metadata(tape.metadata);
+  print_training(tape.metadata);
 }
 
 /// A free size is its name, or null if it has none.

@@ -64,9 +64,12 @@ NamedTensors Call::read_inputs(const ModelSession& model_session) const {
   std::erase_if(inputs, [&](const NamedTensor& input) { return files.contains(input.name); });
   const Preparation preparation = Preparation::from_metadata(model_session.metadata());
   const std::vector<ModelPort>& ports = model_session.inputs();
-  for (const auto& [name, file] : files) {
-    const auto port = std::ranges::find(ports, name, &Port::name);
+  for (const auto& [given, file] : files) {
     const bool is_array = std::filesystem::path(file).extension() == ".npy";
+    // Exporters make up the names of inputs, so a lone image or table may go by any.
+    const bool is_lone = ports.size() == 1 && files.size() == 1 && function == "predict";
+    const std::string name = is_lone && !is_array ? ports[0].name : given;
+    const auto port = std::ranges::find(ports, name, &Port::name);
     if (port == ports.end() && !is_array && function == "predict")
       fail("the model has no input {}; it has {}", quote(name), quote_names(ports));
     const bool stays =

@@ -28,9 +28,8 @@ std::vector<double> probabilities(std::span<const double> scores, const std::str
 
 }  // namespace
 
-std::vector<std::vector<Guess>> guesses(const Tensor& scores,
-                                        const std::map<std::string, std::string>& metadata) {
-  constexpr std::size_t kShown = 5;
+Labels guesses(const Tensor& scores, const std::map<std::string, std::string>& metadata,
+               std::size_t shown) {
   const Preparation preparation = Preparation::from_metadata(metadata);
   const auto activation = metadata.find(train::kActivation);
   if (activation == metadata.end() || preparation == Preparation() || scores.count() == 0 ||
@@ -42,7 +41,7 @@ std::vector<std::vector<Guess>> guesses(const Tensor& scores,
   const bool has_many = width > 1 && preparation.target.size() == width;
   const std::vector<std::string>& names = has_many ? preparation.target : preparation.classes;
 
-  std::vector<std::vector<Guess>> all;
+  Labels all;
   for (auto rest = wide.values<double>(); !rest.empty(); rest = rest.subspan(width)) {
     std::vector<Guess>& example = all.emplace_back();
     for (const double probability : probabilities(rest.first(width), activation->second)) {
@@ -51,7 +50,10 @@ std::vector<std::vector<Guess>> guesses(const Tensor& scores,
       example.push_back({label < names.size() ? names[label] : std::to_string(label), probability});
     }
     std::ranges::stable_sort(example, std::greater(), &Guess::probability);
-    example.resize(std::min(example.size(), kShown));
+    const auto likely =
+        std::ranges::count_if(example, [](auto& each) { return each.probability > 0.5; });
+    const std::size_t predicted = has_many ? static_cast<std::size_t>(likely) : 1;
+    example.resize(std::max(predicted, std::min(example.size(), shown)));
   }
   return all;
 }

@@ -12,9 +12,12 @@ struct Guess {
   double probability;
 };
 
-/// For each example, its few likeliest classes, the likeliest first. None, unless the metadata is
+using Labels = std::vector<std::vector<Guess>>;
+
+/// For each example, its classes, the likeliest first: those that are predicted, and others up to
+/// `shown`. None, unless the metadata is
 /// that of a classifier which was trained on files, and the scores are [example, class].
-std::vector<std::vector<Guess>> guesses(const Tensor& scores,
-                                        const std::map<std::string, std::string>& metadata);
+Labels guesses(const Tensor& scores, const std::map<std::string, std::string>& metadata,
+               std::size_t shown);
 
 }  // namespace spool::cli

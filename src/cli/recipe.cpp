@@ -50,6 +50,7 @@ Options Recipe::options() {
       {"--label-smoothing", "SHARE", &label_smoothing, "For cross-entropy"},
       {"--class-weights", "W,W,...", &class_weights, "For cross-entropy"},
       {"--ignore-index", "LABEL", &ignore_index, "The label that does not count (default: -100)"},
+      {"--class-axis", "AXIS", &class_axis, "Of the output's classes (default: -1, the last)"},
       choice("--optimizer", optimizer, "With PyTorch's defaults (default: adamw)",
              {"adam", "adamw", "sgd"}),
       {"--lr", "RATE", &lr, "The learning rate (default: 0.001)"},
@@ -76,6 +77,7 @@ TrainOptions Recipe::settings(CompileOptions compile) {
   TrainOptions all{.trainable = trainable,
                    .seed = static_cast<std::uint64_t>(seed.value_or(0)),
                    .compile = std::move(compile),
+                   .class_axis = class_axis.value_or(-1),
                    .clip_value = clip_value.value_or(0),
                    .clip_norm = clip_norm.value_or(0),
                    .accumulate = accumulate.value_or(1)};

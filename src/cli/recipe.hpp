@@ -13,6 +13,7 @@ struct Recipe {
   std::optional<double> label_smoothing;
   Numbers class_weights;
   std::optional<std::int64_t> ignore_index;
+  std::optional<std::int64_t> class_axis;
   std::string optimizer;
   std::optional<double> lr;
   std::optional<double> momentum;

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
 #include "cli/labels.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
+#include "core/file.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 
@@ -60,16 +62,21 @@ void print_summary(const NamedTensors& results) {
   }
 }
 
-using Labels = std::vector<std::vector<Guess>>;
+std::string percent(const Guess& guess) { return fmt::format("{:5.1f}%", 100 * guess.probability); }
 
-/// A lone example's likeliest classes, or else each example's likeliest.
+/// A line for each class of a lone example, or else for each example.
 void print_labels(const Labels& labels) {
   Table rows;
-  const auto add = [&](const Guess& guess) {
-    rows.push_back({guess.label, fmt::format("{:5.1f}%", 100 * guess.probability)});
-  };
-  for (const std::vector<Guess>& example : labels)
-    std::ranges::for_each(std::span(example).first(labels.size() == 1 ? example.size() : 1), add);
+  for (const std::vector<Guess>& example : labels) {
+    if (labels.size() > 1) rows.emplace_back();
+    for (const Guess& guess : example) {
+      if (labels.size() == 1) rows.emplace_back();
+      rows.back().insert(rows.back().end(), {guess.label, percent(guess)});
+    }
+  }
+  for (auto& row : rows) {
+    if (row.empty()) row = {"(none)"};
+  }
   print_table(std::move(rows));
 }
 
@@ -89,6 +96,36 @@ Json summary_json(const NamedTensors& results, const Labels& labels) {
   return summary;
 }
 
+/// A cell that stays text, also in a spreadsheet, which would run one that looks like a formula.
+std::string text_cell(const std::string& text) {
+  const bool is_number = text.find_first_not_of("+-.0123456789") == std::string::npos;
+  std::string cell = !is_number && text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+/// A row for each example: its labels, if there are any, and the numbers of the first result.
+void write_table(const std::filesystem::path& path, const NamedTensors& results,
+                 const Labels& labels) {
+  if (results.empty() || results[0].tensor.rank() == 0 || results[0].tensor.count() == 0)
+    fail("there is no result with a row for each example to write to {}", quote(path.string()));
+  const auto& [name, numbers] = results[0];
+  const std::int64_t rows = numbers.shape()[0];
+  const std::int64_t width = numbers.count() / rows;
+  std::string text = labels.empty() ? "" : "label,";
+  for (std::int64_t column = 0; column < width; ++column)
+    text += text_cell(width > 1 ? fmt::format("{}_{}", name, column) : name) + ',';
+  for (std::int64_t row = 0; row < rows; ++row) {
+    text.back() = '\n';
+    if (!labels.empty())
+      text += text_cell(join(labels[static_cast<std::size_t>(row)], &Guess::label, "|")) + ',';
+    for (std::int64_t at = row * width; at < (row + 1) * width; ++at)
+      text += to_string(load(numbers.dtype(), numbers.bytes(), at), numbers.dtype()) + ',';
+  }
+  text.back() = '\n';
+  write_file(path, std::as_bytes(std::span(text)));
+}
+
 void write_results(const std::filesystem::path& path, const NamedTensors& results) {
   if (path.extension() != ".npy") return write_npz(path, results);
   if (results.size() != 1) {
@@ -105,19 +142,33 @@ struct Run {
 
   Options options() {
     return call.options() +
-           Options{{"-o,--output", "OUT.npz", &output, "Write the results, and print no summary"},
+           Options{{"-o,--output", "OUT.npz", &output,
+                    "Write the results, also as .npy or .csv, and print no summary"},
                    json_option(json)};
   }
 
   void run() const {
+    for (const auto& [name, file] : call.files) {
+      if (std::filesystem::path(file).extension() == ".csv")
+        check_differs(output, file, "the input");
+    }
     ModelSession session(std::filesystem::path(call.model), call.session);
     const NamedTensors results = session.call(call.function, call.read_inputs(session));
-    if (!output.empty()) write_results(output, results);
-    if (!json && !output.empty()) return;
-    const bool may_classify = call.function == "predict" && !results.empty();
-    const Labels labels = may_classify ? guesses(results[0].tensor, session.metadata()) : Labels();
-    if (json) return print_json(summary_json(results, labels));
-    labels.empty() ? print_summary(results) : print_labels(labels);
+    const auto labels = [&](std::size_t shown) {
+      if (call.function != "predict" || results.empty()) return Labels();
+      return guesses(results[0].tensor, session.metadata(), shown);
+    };
+    if (std::filesystem::path(output).extension() == ".csv") {
+      write_table(output, results, labels(0));
+    } else if (!output.empty()) {
+      write_results(output, results);
+    }
+    constexpr std::size_t kLikeliest = 5;
+    if (json) return print_json(summary_json(results, labels(kLikeliest)));
+    if (!output.empty()) return;
+    const Labels predicted = labels(0);
+    if (predicted.empty()) return print_summary(results);
+    print_labels(predicted.size() == 1 ? labels(kLikeliest) : predicted);
   }
 };
 

@@ -9,16 +9,20 @@
 #include "cli/recipe.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
 #include "onnx/source.hpp"
 #include "train/names.hpp"
 #include "train/progress.hpp"
+#include "train/run_state.hpp"
+#include "train/trainer_state.hpp"
 
 namespace spool::cli {
 namespace {
 
-/// Metadata: the size of the ONNX file that a run began with, which tells it from most others.
-constexpr const char* kModelBytes = "spool.training.model_bytes";
+// Metadata, by which a resumed run knows its ONNX file and its head.
+constexpr const char* kModelDigest = "spool.training.model_digest";
+constexpr const char* kNewHead = "spool.training.new_head";
 
 std::vector<Port> ports_of(const Values& inputs) {
   std::vector<Port> ports;
@@ -33,25 +37,21 @@ std::vector<Port> ports_of(const Values& inputs) {
   return ports;
 }
 
-/// Exporters fix the size of the batch unless they are told not to. Declares it free, if the model
-/// then gives a result for each example.
-void free_the_batch(const std::filesystem::path& model, const Graph& fixed,
-                    CompileOptions& options) {
-  if (!options.dims.empty() || !options.inputs.empty()) return;
-  const Size batch = Size::symbol("batch");
-  CompileOptions freed = options;
-  for (const Value& input : fixed.inputs) {
-    if (input.rank() == 0 || !input.size(0).is_constant() ||
-        input.size(0) != fixed.inputs[0].size(0))
-      return;
-    (freed.inputs[input.name()] = input.type()).axes[0].size = batch;
-  }
+std::string digest_of(const std::filesystem::path& path) {
+  const SharedBytes file = map_file(path);
+  const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  const std::size_t digest = std::hash<std::string_view>()(bytes);
+  return fmt::format("{:016x}", digest);
+}
+
+bool is_unfinished_run(const std::filesystem::path& path) {
+  if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
   try {
-    const Graph graph = import_onnx(model, freed);
-    if (graph.outputs.empty() || graph.outputs[0].value.rank() == 0) return;
-    if (graph.outputs[0].value.size(0) == batch) options = freed;
+    const auto metadata = Tape::load(path).metadata();
+    return metadata.contains(train::kRunState) &&
+           !train::RunState::from_json(metadata.at(train::kRunState)).has_ended;
   } catch (const Error&) {
-    return;  // The size is written into the model.
+    return false;
   }
 }
 
@@ -68,9 +68,9 @@ struct Train {
   Preparation preparation;
   Numbers image_size;
   std::optional<std::int64_t> epochs;
-  std::size_t batch_size = 0;
+  std::optional<std::int64_t> batch_size;
   bool in_order = false;
-  std::size_t patience = 0;
+  std::optional<std::int64_t> patience;
   bool resume = false;
   std::optional<double> checkpoint_seconds;
   std::size_t checkpoint_steps = 0;
@@ -98,6 +98,8 @@ struct Train {
                {"--mean", "M[,M,M]", &preparation.mean,
                 "Subtracted from columns, or from pixels of 0 to 1"},
                {"--std", "S[,S,S]", &preparation.std, "Divides them after that"},
+               {"--standardize", "", &preparation.standardize,
+                "Work out the mean and deviation from the data"},
                {"--validation", "PATH|FRACTION", &validation,
                 "Other examples, or a share to hold out"},
                {"--epochs", "N", &epochs, "The passes through the data (default: 1)"},
@@ -122,10 +124,8 @@ struct Train {
       check_differs(written, data_path, "the data");
       check_differs(written, validation, "the validation data");
     }
-    const std::filesystem::path extension = std::filesystem::path(output).extension();
-    if (extension == ".onnx" || extension == ".safetensors")
-      fail("the checkpoint is a tape; write RUN.tape, and then `spool export RUN.tape -o {}`",
-           printable(output));
+    for (const std::string& written : {log, plot}) check_differs(written, model, "the model");
+    train::check_checkpoint_path(output);
     for (const double size : image_size) {
       if (!(size >= 1 && size < 1e9) || size != std::floor(size))
         fail("an image cannot have the size {}", size);
@@ -133,7 +133,7 @@ struct Train {
     }
 
     Trainer trainer = open_trainer();
-    if (is_one_of_many()) trainer.distribute();
+    if (is_mpi_rank()) trainer.distribute();
     quiet = quiet || trainer.rank() != 0;
     if (!data) data = trainer.open(data_path, preparation);
     FitOptions options = fit_options(trainer);
@@ -156,18 +156,23 @@ struct Train {
     std::error_code unknown;
     const bool is_tape = onnx::Source(std::filesystem::path(model)).is_tape();
     if (!is_tape) check_differs(output, model, "the model");
-    const std::string model_bytes = std::to_string(std::filesystem::file_size(model, unknown));
+    if (!resume && !std::filesystem::equivalent(model, output, unknown) &&
+        is_unfinished_run(output))
+      fail("{} is a run that has not ended; give --resume, or remove it", quote(output));
     const bool goes_on = resume && std::filesystem::exists(output, unknown);
-    if (!is_tape && !goes_on) return Trainer(compile_model(model_bytes), session);
+    if (!is_tape && !goes_on) return Trainer(compile_model(), session);
 
     const std::string& path = goes_on ? output : model;
     Trainer trainer = Trainer::load(path, session);
-    const auto& metadata = trainer.metadata();
-    if (!is_tape && metadata.contains(kModelBytes) && metadata.at(kModelBytes) != model_bytes)
+    const auto metadata = trainer.metadata();
+    if (!is_tape && metadata.contains(kModelDigest) &&
+        metadata.at(kModelDigest) != digest_of(model))
       fail("{} is a run of another model than {}", quote(path), quote(model));
-    if (is_tape && (new_head || bindings.are_given()) && !resume)
-      fail("{} is a tape, whose head, sizes and inputs were settled when it was compiled",
-           quote(model));
+    const std::string head = metadata.contains(kNewHead) ? metadata.at(kNewHead) : "";
+    const bool has_other_head =
+        new_head && (head.empty() || (*new_head > 0 && head != std::to_string(*new_head)));
+    if (has_other_head || (bindings.are_given() && !resume))
+      fail("the head, sizes and inputs of {} were settled when it was compiled", quote(path));
     recipe.check(trainer.session().tape(), path);
     if (recipe.lr) trainer.set_learning_rate(static_cast<float>(*recipe.lr));
     if (recipe.seed && !(resume && trainer.steps() > 0))
@@ -175,15 +180,14 @@ struct Train {
     return trainer;
   }
 
-  Tape compile_model(const std::string& model_bytes) {
+  Tape compile_model() {
     const std::filesystem::path path = model;
     TrainOptions options = recipe.settings(bindings.read());
-    options.compile.metadata[kModelBytes] = model_bytes;
+    options.compile.metadata[kModelDigest] = digest_of(path);
     try {
-      const Graph graph = import_onnx(path, options.compile);
-      free_the_batch(path, graph, options.compile);
       options.new_head = static_cast<std::int64_t>(new_head.value_or(0));
-      if (new_head == 0) options.new_head = count_outputs(graph, options.compile);
+      if (new_head == 0) options.new_head = count_outputs(import_onnx(path, options.compile));
+      if (new_head) options.compile.metadata[kNewHead] = std::to_string(options.new_head);
       return compile_training(path, options);
     } catch (const NeedsBinding& needs) {
       fail("{}\nGive {}.", needs.what(), flags_for(needs));
@@ -191,14 +195,9 @@ struct Train {
   }
 
   /// Opens the data, to see how many a new head needs.
-  std::int64_t count_outputs(const Graph& graph, const CompileOptions& options) {
-    Values inputs = graph.inputs;
-    for (Value& each : inputs) {
-      if (options.inputs.contains(each.name()))
-        each = input(each.name(), options.inputs.at(each.name()));
-    }
+  std::int64_t count_outputs(const Graph& graph) {
     const bool has_classes = recipe.loss.empty() || recipe.loss == "cross_entropy";
-    data = open_dataset(data_path, ports_of(inputs),
+    data = open_dataset(data_path, ports_of(graph.inputs),
                         has_classes ? Targets::kLabels : Targets::kNumbers, preparation);
     if (has_classes) return count_classes(*data);
     const Tensor first = data->targets(std::array<std::int64_t, 1>{});
@@ -213,7 +212,9 @@ struct Train {
     std::error_code unknown;
     if (std::filesystem::exists(validation, unknown) ||
         std::from_chars(validation.data(), end, share).ptr != end) {
-      return trainer.open(validation, data->preparation());
+      Preparation same = data->preparation();
+      same.is_validation = true;
+      return trainer.open(validation, same);
     }
     const Split split = hold_out(data, share, trainer.seed());
     data = split.training;
@@ -221,19 +222,17 @@ struct Train {
   }
 
   FitOptions fit_options(Trainer& trainer) const {
-    FitOptions options{.shuffle = !in_order,
+    FitOptions options{.epochs = epochs,
+                       .batch_size = batch_size,
+                       .shuffle = !in_order,
                        .progress = !quiet,
-                       .patience = static_cast<std::int64_t>(patience),
+                       .patience = patience,
                        .checkpoint = output,
                        .checkpoint_steps = static_cast<std::int64_t>(checkpoint_steps),
                        .log = log,
                        .plot = plot,
                        .resume = resume};
-    options.epochs = epochs.value_or(options.epochs);
     options.checkpoint_seconds = checkpoint_seconds.value_or(options.checkpoint_seconds);
-    const Shape target = trainer.session().tape().function("step").inputs.back().shape;
-    if (!target.empty() && target[0] > 0) options.batch_size = target[0] * trainer.ranks();
-    if (batch_size > 0) options.batch_size = static_cast<std::int64_t>(batch_size);
     options.poll = [&trainer] {
       if (!Interrupts::any()) return;
       fail("interrupted after step {}, which is saved; the same command with --resume goes on",
@@ -255,7 +254,12 @@ struct Train {
         trained, data->size(), named > 0 ? fmt::format(" of {} classes", named) : "",
         held_out ? fmt::format(", with {} for validation", held_out->size()) : "",
         trainer.ranks() > 1 ? fmt::format(", on {} ranks", trainer.ranks()) : ""));
-    const std::int64_t outputs = train::number_in(trainer.metadata(), train::kClassCount);
+    const auto metadata = trainer.metadata();
+    if (metadata.contains(train::kWhyFixedBatch)) {
+      train::say(fmt::format("the model's batch size is fixed ({}); --accumulate joins batches",
+                             printable(metadata.at(train::kWhyFixedBatch))));
+    }
+    const std::int64_t outputs = train::number_in(metadata, train::kClassCount);
     if (named > 0 && outputs > named)
       train::say(
           fmt::format("the model has {} classes; --new-head would give it {}", outputs, named));

@@ -3,61 +3,90 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
+#include "data/examples.hpp"
 #include "train/names.hpp"
 
 namespace spool::train {
 namespace {
 
-std::size_t batch_axis(const Port& port) {
-  const auto found = std::ranges::find(port.axis_names, "batch");
-  return found != port.axis_names.end() ? static_cast<std::size_t>(found - port.axis_names.begin())
-                                        : 0;
+constexpr std::int64_t kDefaultBatchSize = 64;
+
+std::uint64_t digest(const Tensor& tensor) {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
 }
 
-void check_targets(const Dataset& data, const std::map<std::string, std::string>& metadata) {
+void check_chances(const Dataset& data, std::span<const std::int64_t> examples,
+                   const Tensor& targets) {
+  const Tensor wide = convert(targets, DType::kF64);
+  const std::span<const double> all = wide.values<double>();
+  const auto bad = std::ranges::find_if(all, [](double x) { return !(x >= 0 && x <= 1); });
+  if (bad == all.end()) return;
+  const auto at = static_cast<std::size_t>(bad - all.begin()) * examples.size() / all.size();
+  fail("{}: the target is {}, and the loss bce takes one from 0 to 1", data.place(examples[at]),
+       *bad);
+}
+
+/// Checks the targets, and gives a hash of a few examples and, if they are classes, all targets.
+std::uint64_t survey(const Dataset& data, const TrainerState& trainer) {
+  constexpr std::int64_t kSamples = 8;
+  Ints picked;
+  for (std::int64_t i = 0; i < kSamples; ++i)
+    picked.push_back((data.size() - 1) * i / (kSamples - 1));
+  const Batch sample = data.take(picked);
+  std::uint64_t hash = mix(static_cast<std::uint64_t>(data.size()), digest(sample.target));
+  for (const NamedTensor& input : sample.inputs) hash += digest(input.tensor);  // In any order.
+
+  const auto& metadata = trainer.metadata;
   if (metadata.contains(kClassCount)) {
+    const Shape& shape = sample.target.shape();
+    if (shape.size() == trainer.target.shape.size() + 1 && shape.back() > 1) {
+      fail(
+          "{}: the target has {} numbers where the loss takes one label; if it is one-hot, give "
+          "its argmax, or use CrossEntropy(probabilities=True)",
+          data.place(0), shape.back());
+    }
     check_labels(data, number_in(metadata, kClassCount), number_in(metadata, kIgnoredLabel));
-  } else if (metadata.at(kLossName) == "bce" &&
-             is_integer(data.targets(std::array<std::int64_t, 1>{}).dtype())) {
-    check_labels(data, 2, 0);
   }
-}
-
-std::uint64_t mixed(std::uint64_t seed, const Tensor& tensor) {
-  return mix(seed, {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
+  if (trainer.loss != "bce" && trainer.loss != "cross_entropy") return hash;
+  data::in_chunks(data.size(), sample.target.count() / kSamples, [&](auto examples) {
+    const Tensor targets = data.targets(examples);
+    if (trainer.loss == "bce") check_chances(data, examples, targets);
+    hash = mix(hash, digest(targets));
+  });
+  return hash;
 }
 
 }  // namespace
 
-Feed::Feed(Data data, std::int64_t batch_size, Trainer& trainer)
+Feed::Feed(Data data, std::optional<std::int64_t> batch_size, const TrainerState& trainer)
     : data_(std::move(data)),
-      batch_size_(batch_size),
       rank_(trainer.rank()),
-      ranks_(trainer.ranks()) {
-  const std::vector<Port> ports = trainer.session().tape().function("step").inputs;
-  target_ = ports.back();
+      ranks_(trainer.ranks()),
+      axis_(data::batch_axis(trainer.target)) {
   if (!std::visit([](const auto& held) { return static_cast<bool>(held); }, data_))
     fail("there is no data");
   const auto* dataset = std::get_if<SharedDataset>(&data_);
   if (dataset == nullptr) return;
-  if (batch_size < 1) fail("the batch size must be at least 1, not {}", batch_size);
   std::int64_t length = (*dataset)->size();
   if (length < 1) fail("the data has no examples");
 
-  const std::int64_t fixed = target_.shape.empty() ? -1 : target_.shape[batch_axis(target_)];
-  if (fixed > 0 && (fixed * ranks_ != batch_size || length < batch_size)) {
+  const std::int64_t fixed = trainer.target.shape.empty() ? -1 : trainer.target.shape[axis_];
+  batch_size_ = batch_size.value_or(fixed > 0 ? fixed * ranks_ : kDefaultBatchSize);
+  if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
+  if (fixed > 0 && (fixed * ranks_ != batch_size_ || length < batch_size_)) {
+    const auto why = trainer.metadata.find(kWhyFixedBatch);
     fail(
-        "the model takes exactly {} examples at a time, as {} is {}, and there are {} in batches "
-        "of "
-        "{}; make the batch size {}, or export the model with a free batch size",
-        fixed, quote(ports[0].name), to_string(ports[0]), length, batch_size, fixed * ranks_);
+        "the model's batch size is fixed at {}{}, and there are {} examples in batches of {}; use "
+        "that size and accumulate, or export the model with a free one",
+        fixed, why != trainer.metadata.end() ? " (" + printable(why->second) + ")" : "", length,
+        batch_size_);
   }
-  if (fixed > 0) length -= length % batch_size;  // It cannot take a smaller last batch.
+  if (fixed > 0) length -= length % batch_size_;  // It cannot take a smaller last batch.
   length_ = length;
-  check_targets(**dataset, trainer.metadata());
+  fingerprint_ = survey(**dataset, trainer);
 }
 
 void Feed::begin(std::optional<std::uint64_t> order, std::int64_t position) {
@@ -68,24 +97,22 @@ void Feed::begin(std::optional<std::uint64_t> order, std::int64_t position) {
     return;
   }
   stream_ = std::get<Batches>(data_)();
-  for (std::int64_t passed = 0; passed < position && stream_;) {
-    if (stream_())
-      ++passed;
-    else
-      stream_ = nullptr;
-  }
+  for (std::int64_t passed = 0; passed < position && next_of_stream();) ++passed;
+}
+
+std::optional<Batch> Feed::next_of_stream() {
+  std::optional<Batch> batch = stream_ ? stream_() : std::nullopt;
+  if (!batch) stream_ = nullptr;
+  if (batch) last_ = batch;
+  return batch;
 }
 
 std::optional<Portion> Feed::next() {
   if (!length_) {
-    std::optional<Batch> batch = stream_ ? stream_() : std::nullopt;
-    if (!batch) {
-      stream_ = nullptr;
-      return std::nullopt;
-    }
-    ++position_;
-    const std::size_t axis = batch_axis(target_);
-    const std::int64_t examples = axis < batch->target.rank() ? batch->target.shape()[axis] : 1;
+    ++position_;  // Also past the end, so that it is the same on ranks that have more batches.
+    std::optional<Batch> batch = next_of_stream();
+    if (!batch) return std::nullopt;
+    const std::int64_t examples = axis_ < batch->target.rank() ? batch->target.shape()[axis_] : 1;
     return Portion{*std::move(batch), std::max<std::int64_t>(examples, 1)};
   }
 
@@ -96,37 +123,49 @@ std::optional<Portion> Feed::next() {
   Ints picked;
   for (std::int64_t at = first; at < first + std::max<std::int64_t>(examples, 1); ++at)
     picked.push_back(order_ ? (*order_)[at] : at);
-  Batch batch = std::get<SharedDataset>(data_)->take(picked);
-  batch.target = fitted(batch.target);
+  const Batch& batch = last_.emplace(std::get<SharedDataset>(data_)->take(picked));
   position_ += count;
-  return Portion{std::move(batch), examples};
+  return Portion{batch, examples};
 }
 
-/// A file cannot tell a column from a list of numbers, nor which floats a model computes in.
-Tensor Feed::fitted(const Tensor& target) const {
-  const Tensor typed = is_float(target_.dtype) ? convert(target, target_.dtype) : target;
-  if (typed.rank() == 1 && target_.shape.size() == 2 && target_.shape[1] == 1)
-    return typed.reshaped({typed.count(), 1});
-  if (typed.rank() == 2 && target_.shape.size() == 1 && typed.shape()[1] == 1)
-    return typed.reshaped({typed.count()});
-  return typed;
+std::optional<Evaluation> Feed::evaluate(TrainerState& trainer, const std::function<bool()>& poll) {
+  std::array<double, 5> sums{};
+  auto& [loss, weight, correct, counted, stopped] = sums;
+  begin();
+  while (const std::optional<Portion> portion = next()) {
+    if (portion->examples > 0) {
+      const auto& [inputs, target] = portion->batch;
+      const NamedTensors results =
+          trainer.session.call(kEvaluate, trainer.with_target(inputs, target));
+      const double share = results.get("weight").item<float>();
+      loss += share * results.get("loss").item<float>();
+      weight += share;
+      if (results.find("correct") != nullptr) {
+        correct += static_cast<double>(results.get("correct").item<std::int64_t>());
+        counted += static_cast<double>(results.get("counted").item<std::int64_t>());
+      }
+    }
+    stopped = poll() ? 0 : 1;
+    if (stopped > 0) break;
+  }
+  trainer.sum(sums);
+  if (stopped > 0) return std::nullopt;
+  if (weight == 0) fail("it has no example that counts");
+  return Evaluation{loss / weight, counted > 0 ? std::optional(correct / counted) : std::nullopt};
 }
 
-std::optional<std::int64_t> Feed::batches() const {
-  return length_ ? std::optional(ceil_div(*length_, batch_size_)) : std::nullopt;
-}
-
-std::uint64_t Feed::fingerprint() const {
-  const auto* dataset = std::get_if<SharedDataset>(&data_);
-  if (dataset == nullptr) return 0;
-  constexpr std::int64_t kSamples = 8;
-  const std::int64_t size = (*dataset)->size();
-  Ints picked;
-  for (std::int64_t i = 0; i <= kSamples; ++i) picked.push_back((size - 1) * i / kSamples);
-  const Batch batch = (*dataset)->take(picked);
-  std::uint64_t hash = mixed(static_cast<std::uint64_t>(size), batch.target);
-  for (const NamedTensor& input : batch.inputs) hash += mixed(0, input.tensor);  // In any order.
-  return hash;
+void check_alike(const Preparation& other, const Preparation& training) {
+  if (other == Preparation() || training == Preparation()) return;
+  const auto check = [&](std::string_view what, auto member, bool may_lack) {
+    const bool is_lacking = (other.*member).empty() || (training.*member).empty();
+    if (other.*member == training.*member || (may_lack && is_lacking)) return;
+    fail("it was opened with other {} than the training data; give the same, or its path", what);
+  };
+  check("classes", &Preparation::classes, true);
+  check("columns", &Preparation::columns, true);
+  check("image sizes", &Preparation::image_size, true);
+  check("means", &Preparation::mean, false);
+  check("deviations", &Preparation::std, false);
 }
 
 }  // namespace spool::train

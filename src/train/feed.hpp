@@ -1,8 +1,7 @@
 #pragma once
 
-#include <spool/train.hpp>
-
 #include "core/permutation.hpp"
+#include "train/trainer_state.hpp"
 
 namespace spool::train {
 
@@ -18,34 +17,44 @@ class Feed {
  public:
   using Data = std::variant<SharedDataset, Batches>;
 
-  /// Refuses a batch size that the model cannot take, and labels that it cannot give. Ready-made
+  /// Refuses a batch size that the model cannot take, and targets that the loss cannot. Ready-made
   /// batches stay as they are.
-  Feed(Data data, std::int64_t batch_size, Trainer& trainer);
+  Feed(Data data, std::optional<std::int64_t> batch_size, const TrainerState& trainer);
 
   /// Begins an epoch, in the order that a seed decides, or goes on with one from a `position`.
   void begin(std::optional<std::uint64_t> order = {}, std::int64_t position = 0);
   std::optional<Portion> next();
+  /// Goes through an epoch. `poll` is called between batches; if it returns false on any rank,
+  /// there is no result.
+  std::optional<Evaluation> evaluate(TrainerState& trainer, const std::function<bool()>& poll);
 
+  /// The latest batch that was given or passed over.
+  const std::optional<Batch>& last() const { return last_; }
   /// The examples of all ranks that have been given; or the batches, if they are ready-made.
   std::int64_t position() const { return position_; }
-  /// Where an epoch ends, and the batches that it has. Neither is known of ready-made batches.
+  std::int64_t batch_size() const { return batch_size_; }
+  /// Where an epoch ends. That is not known of ready-made batches.
   std::optional<std::int64_t> length() const { return length_; }
-  std::optional<std::int64_t> batches() const;
-  /// The same for the same data, and most likely not for other data.
-  std::uint64_t fingerprint() const;
+  /// The same for the same examples, and most likely not for others. 0 for ready-made batches.
+  std::uint64_t fingerprint() const { return fingerprint_; }
 
  private:
-  Tensor fitted(const Tensor& target) const;
+  std::optional<Batch> next_of_stream();
 
   Data data_;
-  std::int64_t batch_size_;
+  std::int64_t batch_size_ = 0;
   std::int64_t rank_;
   std::int64_t ranks_;
-  Port target_;
+  std::size_t axis_;  ///< Of the target's examples.
   std::optional<std::int64_t> length_;
+  std::uint64_t fingerprint_ = 0;
   std::int64_t position_ = 0;
   std::optional<Permutation> order_;
   std::function<std::optional<Batch>()> stream_;
+  std::optional<Batch> last_;
 };
+
+/// Refuses files that were read in another way than those that the model trains on.
+void check_alike(const Preparation& other, const Preparation& training);
 
 }  // namespace spool::train

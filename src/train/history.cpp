@@ -47,7 +47,7 @@ struct Scale {
 
 constexpr int kPanelWidth = 520;
 constexpr int kHeight = 360;
-constexpr double kLeft = 64;
+constexpr double kLeft = 80;
 constexpr double kRight = kPanelWidth - 28;
 constexpr double kTop = 52;
 constexpr double kBottom = kHeight - 52;

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/losses.hpp"
 #include "ops/softmax.hpp"
 #include "ops/views.hpp"
@@ -42,7 +43,12 @@ Value before(std::string_view operation, const Value& y) {
   const Node& node = y.node();
   if (node.is(ops::kSoftmax) && node.attributes.flag("log")) return {};
   if (node.op->name == operation) return node.inputs[0];
-  if (node.is(ops::kRename)) return before(operation, node.inputs[0]);
+  // Some models clip their probabilities, or give them in a wider type.
+  const std::optional<ScalarOp> scalar = node.op->scalar;
+  const bool is_bound = (scalar == ScalarOp::kMax || scalar == ScalarOp::kMin) &&
+                        ops::filling(node.inputs[1]) && node.inputs[0].type() == y.type();
+  const bool is_cast = scalar == ScalarOp::kCast && is_float(node.inputs[0].dtype());
+  if (node.is(ops::kRename) || is_bound || is_cast) return before(operation, node.inputs[0]);
   if (!node.is(ops::kReshape) && !node.is(ops::kTranspose)) return {};
   const Value inner = before(operation, node.inputs[0]);
   return inner ? remake(node, {inner}) : inner;

@@ -45,6 +45,8 @@ inline constexpr const char* kRunState = "spool.training.run";  ///< JSON: how f
 /// "onnx" if the model was imported, and "graph" if `write_skeleton` made the source.
 inline constexpr const char* kOrigin = "spool.training.origin";
 inline constexpr const char* kWhyNoSource = "spool.training.why_no_source";
+/// There if an ONNX model has a fixed size of batch that could not be freed.
+inline constexpr const char* kWhyFixedBatch = "spool.training.why_fixed_batch";
 /// How many `TrainOptions::functions` there are, if any. They are the tape's last functions.
 inline constexpr const char* kFurtherFunctions = "spool.training.functions";
 

@@ -4,12 +4,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 
 namespace spool::train {
 namespace {
 
-constexpr std::size_t kBarWidth = 30;
+constexpr std::size_t kBarWidth = 20;
 constexpr std::chrono::milliseconds kRedraw{100};
 
 /// A closed standard error is no reason to stop training.
@@ -23,13 +24,18 @@ std::string bar(std::int64_t position, std::optional<std::int64_t> length) {
                      100 * share);
 }
 
+std::string figure(double loss) {
+  const bool is_plain = loss == 0 || (std::abs(loss) >= 1e-3 && std::abs(loss) < 1e5);
+  return is_plain ? fmt::format("{:.4f}", loss) : fmt::format("{:.3e}", loss);
+}
+
 }  // namespace
 
 void say(const std::string& line) { put(line + "\n"); }
 
 std::string describe(const Evaluation& validation) {
   const auto& [loss, accuracy] = validation;
-  return fmt::format("validation loss {:.4f}{}", loss,
+  return fmt::format("validation loss {}{}", figure(loss),
                      accuracy ? fmt::format("  accuracy {:.1f}%", 100 * *accuracy) : "");
 }
 
@@ -66,7 +72,7 @@ void Progress::erase() {
 
 void Progress::show(std::int64_t position, double loss) {
   if (!is_due()) return;
-  std::string text = fmt::format("{}  loss {:.4f}", bar(position, length_), loss);
+  std::string text = fmt::format("{}  loss {}", bar(position, length_), figure(loss));
   if (length_) {
     text += fmt::format("  {:.0f} s left", seconds() * static_cast<double>(*length_ - position) /
                                                static_cast<double>(position - first_));
@@ -82,7 +88,7 @@ void Progress::finish(Epoch& epoch) {
   epoch.seconds = seconds();
   erase();
   if (!is_shown_) return;
-  std::string line = fmt::format("{}  loss {:.4f}", title_, epoch.loss);
+  std::string line = fmt::format("{}  loss {}", title_, figure(epoch.loss));
   if (epoch.validation) line += "  " + describe(*epoch.validation);
   say(fmt::format("{}  {:.1f} s", line, epoch.seconds));
 }

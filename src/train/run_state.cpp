@@ -14,6 +14,9 @@ template <class State, class Visit>
 void for_each_member(State& state, const Visit& visit) {
   visit("data", state.data);
   visit("batch_size", state.batch_size);
+  visit("examples", state.examples);
+  visit("is_shuffled", state.is_shuffled);
+  visit("patience", state.patience);
   visit("epochs", state.epochs);
   visit("has_ended", state.has_ended);
   visit("epoch_start", state.epoch_start);

@@ -26,9 +26,12 @@ struct RunState {
   /// Adds an update to the epoch's loss and to the curve.
   void add(std::int64_t step, const Mean& loss);
 
-  std::uint64_t data = 0;  ///< `Feed::fingerprint`, and whether it is shuffled.
+  std::uint64_t data = 0;     ///< `Feed::fingerprint`.
+  std::int64_t examples = 0;  ///< 0 for ready-made batches, as is the next.
   std::int64_t batch_size = 0;
-  std::int64_t epochs = 0;
+  bool is_shuffled = true;
+  std::int64_t epochs = 1;
+  std::int64_t patience = 0;
   bool has_ended = false;
 
   std::int64_t epoch_start = 0;  ///< The steps before this epoch, which decide its order.

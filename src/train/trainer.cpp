@@ -1,46 +1,48 @@
 #include <spool/train.hpp>
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
-#include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
 #include "train/export.hpp"
 #include "train/names.hpp"
 #include "train/run.hpp"
 #include "train/team.hpp"
-#include "vm/handles.hpp"
 
 namespace spool {
 namespace {
-
-Port target_port(const Tape& tape) {
-  if (!tape.metadata().contains(train::kLossName))
-    fail("the tape was not compiled for training, and has no gradients; train its ONNX file");
-  const std::vector<Port> inputs = tape.function("step").inputs;
-  if (inputs.empty()) fail("the tape's function 'step' takes no target");
-  return inputs.back();
-}
-
-bool is_of_best_epoch(const tape::Stored& constant) {
-  return constant.name.starts_with(train::kBestPrefix);
-}
 
 /// What is given, and for the rest what was.
 Preparation overlaid(Preparation given, const Preparation& before) {
   const auto fill = [&](auto member) {
     if ((given.*member).empty()) given.*member = before.*member;
   };
-  if (given.target.empty() || given.target == before.target) {
+  const auto as_list = [](const Preparation& each) {
+    return join(each.target, std::identity(), ",");
+  };
+  if (given.target.empty() || as_list(given) == as_list(before)) {
     for (const auto member : {&Preparation::target, &Preparation::columns, &Preparation::classes})
       fill(member);
   }
   fill(&Preparation::image_size);
+  if (given.standardize) return given;
   fill(&Preparation::mean);
   fill(&Preparation::std);
   return given;
+}
+
+bool is_training_tape(const std::filesystem::path& path) {
+  if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
+  try {
+    return Tape::load(path).metadata().contains(train::kLossName);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Evaluation evaluate_all(train::TrainerState& state, train::Feed feed) {
+  return feed.evaluate(state, [] { return true; }).value_or(Evaluation());
 }
 
 }  // namespace
@@ -49,12 +51,11 @@ Trainer::Trainer(const Graph& model, const TrainOptions& options, const SessionO
     : Trainer(compile_training(model, options), session) {}
 
 Trainer::Trainer(const Tape& tape, const SessionOptions& session)
-    : session_(tape, session), target_(target_port(tape)), metadata_(tape.metadata()) {
-  for (const tape::Stored& constant : tape.handle()->module->program().constants) {
-    if (is_of_best_epoch(constant))
-      best_.push_back({constant.name.substr(std::strlen(train::kBestPrefix)), constant.tensor()});
-  }
-}
+    : state_(std::make_unique<train::TrainerState>(tape, session)) {}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
 
 Trainer Trainer::load(const std::filesystem::path& path, const SessionOptions& session) {
   const Tape tape = Tape::load(path);
@@ -64,129 +65,118 @@ Trainer Trainer::load(const std::filesystem::path& path, const SessionOptions& s
 }
 
 void Trainer::distribute() {
-  if (team_) return;
-  std::shared_ptr<train::Team> team = train::Team::join();
-  team->enlist(session_);
-  const bool has_run = metadata_.contains(train::kRunState);
-  std::string run = has_run ? metadata_.at(train::kRunState) : "";
-  team->broadcast(run);
-  if (run.empty()) metadata_.erase(train::kRunState);
-  if (!run.empty()) set_metadata(train::kRunState, run);
-  team_ = std::move(team);
+  const auto lock = state_->lock();
+  if (state_->team) return;
+  state_->team = train::Team::join();
+  state_->follow_first_rank();
 }
 
-int Trainer::rank() const { return team_ ? team_->rank() : 0; }
+int Trainer::rank() const { return state_->rank(); }
 
-int Trainer::ranks() const { return team_ ? team_->size() : 1; }
-
-NamedTensors Trainer::with_target(NamedTensors inputs, const Tensor& target) const {
-  // Labels may be of any integer type, and those of "bce" become floats.
-  const bool are_labels = !is_float(target.dtype()) &&
-                          (is_integer(target_.dtype) || metadata_.at(train::kLossName) == "bce");
-  inputs.push_back({target_.name, are_labels ? convert(target, target_.dtype) : target});
-  return inputs;
-}
-
-float Trainer::train_on(const Batch& batch, bool updates, bool counts) {
-  NamedTensors inputs = with_target(batch.inputs, batch.target);
-  const char* function = updates ? "step" : train::kAccumulate;
-  if (updates && ranks() > 1) {
-    function = train::kStepTogether;
-    const Signature together = session_.tape().function(function);
-    inputs.push_back({together.inputs.back().name, Tensor::scalar(counts ? 1.0F : 0.0F)});
-  }
-  return session_.call(function, inputs).get("loss").item<float>();
-}
+int Trainer::ranks() const { return state_->ranks(); }
 
 float Trainer::step(const NamedTensors& inputs, const Tensor& target) {
-  const auto read = [&](const char* name) { return session_.global(name).item<std::int64_t>(); };
-  if (metadata_.contains(train::kOpenSchedule) && read(train::kScheduleSteps) == 0)
-    fail("the schedule needs its `steps`, which only `fit` can work out");
-  const std::int64_t batches = train::number_in(metadata_, train::kBatchesPerUpdate);
-  return train_on({inputs, target}, batches <= 1 || read(train::kPending) + 1 >= batches);
+  const auto lock = state_->lock();
+  if (state_->has_open_schedule &&
+      steps() - state_->counter(train::kScheduleStart) >= state_->counter(train::kScheduleSteps))
+    fail("outside a run of `fit`, the schedule needs its `steps`");
+  const std::int64_t batches = state_->batches_per_update;
+  return state_->train_on({inputs, target},
+                          batches == 1 || state_->counter(train::kPending) + 1 >= batches);
 }
 
 NamedTensors Trainer::gradients(const NamedTensors& inputs, const Tensor& target) {
-  NamedTensors results = session_.call("gradients", with_target(inputs, target));
+  NamedTensors results = session().call("gradients", state_->with_target(inputs, target));
   if (!results.empty()) results.pop_back();  // The loss.
   return results;
 }
 
-NamedTensors Trainer::parameters() { return session_.call("parameters"); }
+NamedTensors Trainer::parameters() { return session().call("parameters"); }
 
-NamedTensors Trainer::predict(const NamedTensors& inputs) { return session_.run(inputs); }
+NamedTensors Trainer::predict(const NamedTensors& inputs) { return session().run(inputs); }
 
 SharedDataset Trainer::open(const std::filesystem::path& path,
                             const Preparation& preparation) const {
-  return open_dataset(path, session_.tape().function("predict").inputs,
-                      is_integer(target_.dtype) ? Targets::kLabels : Targets::kNumbers,
-                      overlaid(preparation, Preparation::from_metadata(metadata_)));
+  const Preparation settled = overlaid(preparation, Preparation::from_metadata(metadata()));
+  SharedDataset data = open_dataset(
+      path, state_->session.tape().function("predict").inputs,
+      is_integer(state_->target.dtype) ? Targets::kLabels : Targets::kNumbers, settled);
+  const std::vector<std::string> classes = data->preparation().classes;
+  if ((state_->loss == "mse" || state_->loss == "l1") && settled.classes.empty() &&
+      !classes.empty()) {
+    fail(
+        "{} has the classes {} to predict, and the loss {} takes numbers; use cross_entropy, or "
+        "give the classes in their order",
+        quote(path.string()), join(classes, quote), state_->loss);
+  }
+  return data;
 }
 
-Evaluation Trainer::evaluate(const SharedDataset& data, std::int64_t batch_size) {
-  train::Feed feed(data, batch_size, *this);
-  return train::Run::evaluate(*this, feed, [] { return true; }).value_or(Evaluation());
+Evaluation Trainer::evaluate(const SharedDataset& data, std::optional<std::int64_t> batch_size) {
+  const auto lock = state_->lock();
+  train::Feed feed(data, batch_size, *state_);
+  train::check_alike(data->preparation(), Preparation::from_metadata(state_->metadata));
+  return evaluate_all(*state_, std::move(feed));
 }
 
 Evaluation Trainer::evaluate(const Batches& batches) {
-  train::Feed feed(batches, 0, *this);
-  return train::Run::evaluate(*this, feed, [] { return true; }).value_or(Evaluation());
+  const auto lock = state_->lock();
+  return evaluate_all(*state_, train::Feed(batches, {}, *state_));
 }
 
 std::vector<Epoch> Trainer::fit(const SharedDataset& data, const FitOptions& options) {
-  return train::Run(*this, data, options).finish();
+  return train::fit(*state_, data, options);
 }
 
 std::vector<Epoch> Trainer::fit(const NamedTensors& inputs, const Tensor& target,
                                 const FitOptions& options) {
-  return fit(make_dataset(inputs, target, session_.tape().function("step").inputs), options);
+  return fit(make_dataset(inputs, target, session().tape().function("step").inputs), options);
 }
 
 std::vector<Epoch> Trainer::fit(const Batches& batches, const FitOptions& options) {
-  return train::Run(*this, batches, options).finish();
+  return train::fit(*state_, batches, options);
 }
 
-float Trainer::learning_rate() const { return session_.global(train::kLearningRate).item<float>(); }
+float Trainer::learning_rate() const {
+  return state_->session.global(train::kLearningRate).item<float>();
+}
 
 void Trainer::set_learning_rate(float rate) {
   if (!std::isfinite(rate) || rate < 0)
     fail("the learning rate must be finite and not negative, not {}", rate);
-  session_.set_global(train::kLearningRate, Tensor::scalar(rate));
+  session().set_global(train::kLearningRate, Tensor::scalar(rate));
 }
 
-std::uint64_t Trainer::seed() const { return session_.global(train::kSeed).item<std::uint64_t>(); }
+std::uint64_t Trainer::seed() const { return state_->seed(); }
 
 void Trainer::reseed(std::uint64_t seed) {
-  if (team_) fail("a trainer must have its seed before it joins other ranks");
-  session_.set_global(train::kSeed, Tensor::scalar(seed));
-  if (has_global(ops::kRandomCalls))
-    session_.set_global(ops::kRandomCalls, Tensor::scalar(ops::first_random_call(seed)));
+  const auto lock = state_->lock();
+  session().set_global(train::kSeed, Tensor::scalar(seed));
+  if (state_->has_global(ops::kRandomCalls))
+    session().set_global(ops::kRandomCalls, Tensor::scalar(ops::first_random_call(seed)));
+  state_->follow_first_rank();
 }
 
-bool Trainer::has_global(std::string_view name) const {
-  return std::ranges::count(session_.tape().globals(), name, &Port::name) > 0;
-}
+std::int64_t Trainer::steps() const { return state_->counter(train::kStep); }
 
-std::int64_t Trainer::steps() const { return session_.global(train::kStep).item<std::int64_t>(); }
-
-void Trainer::set_metadata(const std::string& key, const std::string& value) {
-  session_.set_metadata(key, value);
-  metadata_[key] = value;
+std::map<std::string, std::string> Trainer::metadata() const {
+  const auto lock = state_->lock();
+  return state_->metadata;
 }
 
 void Trainer::save(const std::filesystem::path& path) {
-  if (rank() != 0) return;
-  if (running_ != nullptr) running_->record();
-  session_.handle()->machine.save(path, [&](tape::Program& program) {
-    std::vector<tape::Stored>& constants = program.constants;
-    while (!constants.empty() && is_of_best_epoch(constants.back())) constants.pop_back();
-    for (const auto& [name, tensor] : best_)
-      constants.push_back(tape::Stored::of(train::kBestPrefix + name, tensor));
-  });
+  const auto lock = state_->lock();
+  state_->save(path);
 }
 
 void Trainer::export_to(const std::filesystem::path& path) {
-  if (rank() == 0) train::export_model(session_, metadata_, path);
+  const auto lock = state_->lock();
+  if (rank() != 0) return;
+  if (is_training_tape(path))
+    fail("{} is a checkpoint, which an export would replace", quote(path.string()));
+  train::export_model(session(), state_->metadata, path);
 }
+
+Session& Trainer::session() { return state_->session; }
 
 }  // namespace spool

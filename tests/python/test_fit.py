@@ -2,6 +2,9 @@
 
 import csv
 import itertools
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import spool
-from support import assert_close, examples, mlp, model, noisy_net, normal, random_weights
+from support import assert_close, examples, execute, mlp, model, noisy_net, normal, random_weights
 
 X, LABELS = examples(50, 20)
 QUIET = {"progress": False}
@@ -125,7 +128,7 @@ def test_a_run_that_stops_at_any_step_goes_on_to_the_same_file(ready_made):
             start().fit(data, on_step=stop_after(steps), **settings)
         resumed = spool.Trainer.load("run.tape", threads=1)
         assert resumed.steps == steps
-        assert len(resumed.fit(data, **settings)) == len(history)
+        assert len(resumed.fit(data, resume=ready_made, **settings)) == len(history)
         assert Path("run.tape").read_bytes() == Path("alone.tape").read_bytes()
         assert Path("run.csv").read_text() == Path("alone.csv").read_text()
 
@@ -138,6 +141,82 @@ def test_resume_counts_the_epochs_of_the_whole_run():
     assert len(trainer.fit((X, LABELS), epochs=1, **QUIET)) == 1
     with pytest.raises(spool.Error, match="cannot be resumed"):
         trainer.fit((-X, LABELS), resume=True)
+
+
+def test_the_same_script_goes_on_from_its_checkpoint():
+    settings = {"checkpoint": "run.tape", "resume": True, **QUIET}
+    alone = spool.Trainer(noisy_net())
+    alone.fit((X, LABELS), epochs=3, batch_size=8, **QUIET)
+    with pytest.raises(StopError):
+        spool.Trainer(noisy_net()).fit(
+            (X, LABELS), epochs=3, batch_size=8, on_step=stop_after(9), **settings
+        )
+    with pytest.raises(spool.Error, match="another model"):
+        spool.Trainer(mlp()).fit((X, LABELS), **settings)
+    with pytest.raises(spool.Error, match="examples were others"):
+        spool.Trainer(noisy_net()).fit(
+            (X, np.where(np.arange(50) == 3, (LABELS + 1) % 3, LABELS)), **settings
+        )
+    again, losses = spool.Trainer(noisy_net()), []
+    again.fit((X, LABELS), on_step=losses.append, **settings)
+    assert len(losses) == 21 - 9
+    assert_close(again.call("weights"), alone.call("weights"), 0)
+
+
+def test_a_step_that_fails_loses_no_batch_and_repeats_none():
+    batches = [(X[at : at + 5], LABELS[at : at + 5].copy()) for at in range(0, 40, 5)]
+    alone, hurt = (spool.Trainer(mlp(), accumulate=2) for _ in range(2))
+    alone.fit(batches, **QUIET)
+    hurt.step(-X, LABELS)  # Half an update, which is no part of the run.
+    batches[5][1][0] += 3
+    with pytest.raises(spool.Error, match="step 3"):
+        hurt.fit(batches, **QUIET)
+    batches[5][1][0] -= 3
+    hurt.fit(batches, resume=True, **QUIET)
+    assert_close(hurt.call("weights"), alone.call("weights"), 0)
+
+
+def test_other_batches_begin_a_new_run():
+    trainer, batches = spool.Trainer(mlp()), [(X, LABELS)] * 4
+    with pytest.raises(StopError):
+        trainer.fit(batches, on_step=stop_after(3), **QUIET)
+    assert trainer.fit(batches, **QUIET)[0].step == 7
+
+
+def test_another_thread_cannot_save_a_run():
+    trainer = spool.Trainer(mlp())
+    with ThreadPoolExecutor() as pool, pytest.raises(spool.Error, match="another thread"):
+        trainer.fit((X, LABELS), on_step=lambda _: pool.submit(trainer.save, "run.tape").result())
+
+
+def test_sigterm_saves_the_run():
+    script = f"""
+import signal, numpy, spool
+spool.Trainer({mlp().SerializeToString()!r}).fit(
+    (numpy.ones((9, 20), "f"), numpy.ones(9, int)), batch_size=2, checkpoint="run.tape",
+    on_step=lambda _: signal.raise_signal(signal.SIGTERM))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(spool.__file__).parents[1])}
+    execute(sys.executable, "-c", script, status=143, env=environment)
+    assert spool.Trainer.load("run.tape").steps == 1
+
+
+def test_files_must_suit_the_loss_and_one_another():
+    line = model("m (float[n, 1] x) => (float[n, 1] y) { y = Mul(x, w) }", w=normal(1, 1))
+    Path("numbers.csv").write_text("x,y\n0.5,1\n0.7,2\n")
+    Path("names.csv").write_text("x,y\n0.5,low\n0.7,high\n")
+    with pytest.raises(spool.Error, match="row 3, column 'y': the target is 2"):
+        spool.Trainer(line, loss="bce").fit("numbers.csv")
+    with pytest.raises(spool.Error, match=r"'high', 'low'.*takes numbers"):
+        spool.Trainer(line, loss="mse").fit("names.csv")
+    trainer = spool.Trainer(line, loss="bce")
+    scaled, plain = trainer.open("names.csv", mean=5, std=2), trainer.open("names.csv")
+    with pytest.raises(spool.Error, match="other means"):
+        trainer.fit(scaled, validation=plain)
+    trainer.fit(scaled, **QUIET)
+    with pytest.raises(spool.Error, match="other means"):
+        trainer.evaluate(plain)
+    assert_close(trainer.predict("names.csv"), trainer.predict(np.float32([[-2.25], [-2.15]])))
 
 
 def test_a_trainer_saved_inside_a_run_knows_its_place():
@@ -157,7 +236,7 @@ def test_a_nan_names_its_step_and_leaves_the_last_checkpoint():
     x = X.copy()
     x[37, 0] = np.nan
     trainer = spool.Trainer(mlp())
-    with pytest.raises(spool.Error, match=r"NaN at step 8\b.*'run.tape'"):
+    with pytest.raises(spool.Error, match=r"NaN at step 8\b.*NaN in 'x'.*'run.tape'"):
         trainer.fit(
             (x, LABELS), batch_size=5, shuffle=False, checkpoint="run.tape", checkpoint_steps=3
         )
@@ -208,11 +287,12 @@ def test_the_log_and_the_picture_show_the_run():
 
 def test_a_fixed_batch_size_leaves_out_the_remainder():
     fixed = model(
-        "m (float[8, 20] x) => (float[8, 3] y) { y = MatMul(x, w) }", **random_weights(w=(20, 3))
+        "m (float[n, 20] x) => (float[n, 3] y) { y = MatMul(x, w) }", **random_weights(w=(20, 3))
     )
-    assert spool.Trainer(fixed).fit((X, LABELS), batch_size=8, **QUIET)[0].step == 6
-    with pytest.raises(spool.Error, match="exactly 8 examples"):
-        spool.Trainer(fixed).fit((X, LABELS))
+    trainer = spool.Trainer(fixed, dims={"n": 8})
+    assert trainer.fit((X, LABELS), **QUIET)[0].step == 6
+    with pytest.raises(spool.Error, match="fixed at 8"):
+        trainer.fit((X, LABELS), batch_size=16)
 
 
 @pytest.mark.parametrize(
@@ -228,6 +308,8 @@ def test_a_fixed_batch_size_leaves_out_the_remainder():
         ({"checkpoint": "missing/run.tape"}, "missing/run.tape.*No such"),
         ({"log": "."}, "directory"),
         ({"plot": "curves.png"}, "svg"),
+        ({"checkpoint": "run.onnx"}, "is a tape"),
+        ({"checkpoint": "run", "log": "./run"}, "share the file"),
         ({"epochs": 1.5}, "epochs must be a whole number"),
         ({"epoch": 3}, "'epoch'"),
     ],

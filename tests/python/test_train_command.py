@@ -1,5 +1,6 @@
 """`spool train` and `spool export`, from files to labels."""
 
+import csv
 import json
 import os
 import pty
@@ -108,7 +109,7 @@ def test_from_a_folder_of_images_to_a_label():
     Image.new("RGB", (40, 30), (230, 40, 30)).save("new.jpg")
     for exported in ("tuned.tape", "tuned.onnx"):
         cli("export", "run.tape", "-o", exported)
-        lines = cli("run", exported, "--input", "image=new.jpg").stdout.splitlines()
+        lines = cli("run", exported, "--input", "photo=new.jpg").stdout.splitlines()
         assert len(lines) == 3
         assert lines[0].startswith("red, <b> ")
         assert float(lines[0].split()[-1].rstrip("%")) > 90
@@ -127,9 +128,30 @@ def test_from_a_table_to_labels():
     labels = json.loads(cli("run", "m.tape", "--input", "x=new.csv", "--json").stdout)["labels"]
     assert sum(guess["probability"] for guess in labels[0]) == pytest.approx(1)
 
-    cli("export", "run.tape", "-o", "tuned.onnx")
     expected = spool.Session("m.tape").run(None, {"x": X})
+    cli("run", "m.tape", "--input", "x=new.csv", "-o", "out.csv")
+    with Path("out.csv").open() as file:
+        [header, *cells] = csv.reader(file)
+    assert header == ["label", "logits_0", "logits_1", "logits_2"]
+    assert [row[0] for row in cells] == [line.split()[0] for line in lines]
+    assert_close([np.float32([row[1:] for row in cells])], expected[:1])
+
+    cli("export", "run.tape", "-o", "tuned.onnx")
     assert_close(onnx_runtime(Path("tuned.onnx")).run(None, {"x": X}), expected)
+
+
+def test_several_targets_give_every_label_that_is_predicted():
+    header = "=a,b,c," + ",".join(f"f{column}" for column in range(20))
+    np.savetxt("t.csv", np.c_[X[:, :3] > 0, X], "%g", ",", header=header, comments="")
+    flags = "--target =a --target b --target c --loss bce --epochs 60 --lr 0.02"
+    cli(*TRAIN[:3], "t.csv", *TRAIN[4:], *flags.split())
+    cli("run", "run.tape", "--input", "x=t.csv", "-o", "out.csv")
+    with Path("out.csv").open() as file:
+        labels = [
+            set(row["label"].removeprefix("'").split("|")) - {""} for row in csv.DictReader(file)
+        ]
+    assert labels == [set(np.array(["=a", "b", "c"])[row[:3] > 0]) for row in X]
+    assert '\n"=' not in Path("out.csv").read_text()
 
 
 def test_a_run_that_is_killed_at_random_ends_with_the_same_bits():
@@ -162,6 +184,8 @@ def test_an_interrupt_saves_the_run(sent):
     message = process.communicate(timeout=60)[1]
     assert process.returncode == 1
     assert f"interrupted after step {spool.Trainer.load('run.tape').steps}," in message
+    assert "it can be resumed" in cli("info", "run.tape").stdout
+    assert "give --resume" in cli(*TRAIN, status=1).stderr
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoint_whole():
@@ -182,7 +206,7 @@ def test_a_terminal_gets_a_bar_and_a_pipe_does_not():
     assert start(*TRAIN, stderr=theirs).wait() == 0
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours), os.close(theirs)
-    assert "\repoch 1/1  [======" in shown
+    assert "\repoch 1/1  [====" in shown
     assert "\r\x1b[Kepoch 1/1  loss" in shown
 
 
@@ -207,6 +231,8 @@ def test_a_compiled_tape_trains_as_its_model_does():
         ((*TRAIN, "--resume", "--lora", "4"), "without --lora"),
         ((*TRAIN, "--resume", "--validation", "0.5"), "cannot be resumed"),
         (("train", "other.onnx", *TRAIN[2:], "--resume"), "another model"),
+        ((*TRAIN, "--resume", "--new-head", "7"), "were settled"),
+        ((*TRAIN, "--log", "m.onnx"), "the model itself"),
         (("train", "m.tape", *TRAIN[2:]), "not compiled for training"),
         ((*TRAIN[:-1], "m.onnx"), "spool export"),
         ((*TRAIN, "--log", "d.npz"), "the data itself"),
@@ -214,13 +240,15 @@ def test_a_compiled_tape_trains_as_its_model_does():
         ((*TRAIN, "--momentum", "0.9"), "--optimizer sgd"),
         ((*TRAIN, "--validation", "missing.npz"), "'missing.npz'"),
         ((*TRAIN, "--optimizer", "sgd", "--lr", "1e30", "--epochs", "3"), "at step 2"),
-        (("export", "run.tape", "-o", "run.tape"), "the checkpoint itself"),
+        (("export", "run.tape", "-o", "run.tape"), "is a checkpoint"),
         (("export", "run.tape", "-o", "run.pt"), ".safetensors"),
     ],
 )
 def test_a_refusal_changes_no_file(arguments, message):
     cli(*TRAIN)
-    onnx.save(mlp(hidden=8), "other.onnx")
+    other = mlp()
+    other.graph.initializer[0].raw_data = other.graph.initializer[0].raw_data[::-1]
+    onnx.save(other, "other.onnx")
     spool.compile(mlp()).save("m.tape")
     files = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in cli(*arguments, status=1).stderr

@@ -67,6 +67,21 @@ def test_a_model_that_ends_with_probabilities_trains_as_one_that_does_not(loss, 
     assert_close(ours.predict(X), spool.Session(ending_with(operator)).run(None, {"x": X}), 1e-6)
 
 
+def test_probabilities_may_be_clipped_and_cast():
+    wrapped = model(
+        """m (float[n, 20] x) => (double[n, 3] y) <float low = {1e-7}, float high = {1}> {
+            z = MatMul(x, w)
+            p = Softmax(z)
+            c = Clip(p, low, high)
+            y = Cast<to = 11>(c)
+        }""",
+        **random_weights(w=(20, 3)),
+    )
+    assert spool.Trainer(wrapped).step(X, LABELS) == spool.Trainer(ending_with("Identity")).step(
+        X, LABELS
+    )
+
+
 def test_a_loss_function_reads_other_ports_by_name_and_is_saved(folder):
     def loss(logits, labels, h, x):
         return spool.cross_entropy(logits, labels) + spool.mean(h) * spool.mean(x * x)
@@ -117,6 +132,8 @@ def test_fit_runs_through_the_schedule_each_time():
     for _ in range(2):
         epochs = trainer.fit((X, LABELS), epochs=4, batch_size=6, progress=False)
         assert_allclose([epoch.learning_rate for epoch in epochs], [0.7, 0.5, 0.3, 0.1], rtol=1e-5)
+    with pytest.raises(spool.Error, match="needs its `steps`"):
+        trainer.step(X, LABELS)
 
 
 @pytest.mark.parametrize("device", spool.devices())

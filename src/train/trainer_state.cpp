@@ -1,0 +1,160 @@
+#include "train/trainer_state.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/scalar.hpp"
+#include "core/text.hpp"
+#include "train/names.hpp"
+#include "train/team.hpp"
+#include "vm/handles.hpp"
+
+namespace spool::train {
+namespace {
+
+Port last_input(const Tape& tape, const char* function) {
+  if (!tape.metadata().contains(kLossName))
+    fail("the tape was not compiled for training, and has no gradients; train its ONNX file");
+  const std::vector<Port> inputs = tape.function(function).inputs;
+  if (inputs.empty()) fail("the tape's function {} takes no target", quote(function));
+  return inputs.back();
+}
+
+const tape::Program& program_of(const Tape& tape) { return tape.handle()->module->program(); }
+
+/// Those that come before the weights of the best epoch.
+std::span<const tape::Stored> own_constants(const tape::Program& program) {
+  std::span constants = program.constants;
+  while (!constants.empty() && constants.back().name.starts_with(kBestPrefix))
+    constants = constants.first(constants.size() - 1);
+  return constants;
+}
+
+NamedTensors best_weights(const tape::Program& program) {
+  NamedTensors weights;
+  for (const auto& each : std::span(program.constants).subspan(own_constants(program).size()))
+    weights.push_back({each.name.substr(std::strlen(kBestPrefix)), each.tensor()});
+  return weights;
+}
+
+/// Whether the globals of one mean the same in the other.
+bool are_alike(const tape::Program& a, const tape::Program& b) {
+  const auto fit = [](const tape::Stored& x, const tape::Stored& y) {
+    return x.name == y.name && x.shape == y.shape && x.dtype() == y.dtype();
+  };
+  const auto are_equal = [&](const tape::Stored& x, const tape::Stored& y) {
+    return fit(x, y) && std::ranges::equal(std::span(x.elements.bytes(), x.elements.byte_size()),
+                                           std::span(y.elements.bytes(), y.elements.byte_size()));
+  };
+  return a.kernels.size() == b.kernels.size() && std::ranges::equal(a.globals, b.globals, fit) &&
+         std::ranges::equal(own_constants(a), own_constants(b), are_equal);
+}
+
+/// A list of numbers and a column of them are the same to a loss.
+Tensor with_rank_of(const Port& port, const Tensor& target) {
+  if (target.rank() == 1 && port.shape.size() == 2 && port.shape[1] == 1)
+    return target.reshaped({target.count(), 1});
+  if (target.rank() == 2 && port.shape.size() == 1 && target.shape()[1] == 1)
+    return target.reshaped({target.count()});
+  return target;
+}
+
+}  // namespace
+
+TrainerState::TrainerState(const Tape& tape, const SessionOptions& options)
+    : session(tape, options),
+      target(last_input(tape, "step")),
+      loss(tape.metadata().at(kLossName)),
+      batches_per_update(std::max<std::int64_t>(number_in(tape.metadata(), kBatchesPerUpdate), 1)),
+      has_open_schedule(tape.metadata().contains(kOpenSchedule)),
+      metadata(tape.metadata()),
+      best(best_weights(program_of(tape))),
+      counts_(last_input(tape, kStepTogether).name) {}
+
+std::unique_lock<std::recursive_mutex> TrainerState::lock() {
+  const std::thread::id other = fitting;
+  if (other != std::thread::id() && other != std::this_thread::get_id())
+    fail("another thread has the trainer in `fit`; do this from its `on_step`");
+  return std::unique_lock(mutex_);
+}
+
+int TrainerState::rank() const { return team ? team->rank() : 0; }
+
+int TrainerState::ranks() const { return team ? team->size() : 1; }
+
+void TrainerState::sum(std::span<double> numbers) const {
+  if (team) team->sum(numbers);
+}
+
+void TrainerState::follow_first_rank() {
+  if (!team) return;
+  team->enlist(session);
+  std::string run = metadata[kRunState];
+  team->broadcast(run);
+  metadata.erase(kRunState);
+  if (!run.empty()) set_metadata(kRunState, run);
+}
+
+std::int64_t TrainerState::counter(const char* global) const {
+  return session.global(global).item<std::int64_t>();
+}
+
+std::uint64_t TrainerState::seed() const { return session.global(kSeed).item<std::uint64_t>(); }
+
+bool TrainerState::has_global(std::string_view name) const {
+  return std::ranges::count(program_of(session.tape()).globals, name, &tape::Stored::name) > 0;
+}
+
+void TrainerState::set_metadata(const std::string& key, const std::string& value) {
+  session.set_metadata(key, value);
+  metadata[key] = value;
+}
+
+NamedTensors TrainerState::with_target(NamedTensors inputs, const Tensor& given) const {
+  const bool converts = is_float(target.dtype) || !is_float(given.dtype());
+  inputs.push_back(
+      {target.name, with_rank_of(target, converts ? convert(given, target.dtype) : given)});
+  return inputs;
+}
+
+float TrainerState::train_on(const Batch& batch, bool updates, bool counts) {
+  NamedTensors inputs = with_target(batch.inputs, batch.target);
+  const char* function = updates ? "step" : kAccumulate;
+  if (updates && ranks() > 1) {
+    function = kStepTogether;
+    inputs.push_back({counts_, Tensor::scalar(counts ? 1.0F : 0.0F)});
+  }
+  return session.call(function, inputs).get("loss").item<float>();
+}
+
+void TrainerState::save(const std::filesystem::path& path) {
+  check_checkpoint_path(path);
+  if (rank() != 0) return;
+  if (record_run) record_run();
+  session.handle()->machine.save(path, [&](tape::Program& program) {
+    program.constants.resize(own_constants(program).size());
+    for (const auto& [name, tensor] : best)
+      program.constants.push_back(tape::Stored::of(kBestPrefix + name, tensor));
+  });
+}
+
+void TrainerState::restore(const std::filesystem::path& path) {
+  const Tape tape = Tape::load(path);
+  tape.verify();
+  const tape::Program& saved = program_of(tape);
+  if (!are_alike(saved, program_of(session.tape()))) {
+    fail("{} is a run of another model, or with other settings; `Trainer.load` goes on from it",
+         quote(path.string()));
+  }
+  for (const tape::Stored& global : saved.globals) session.set_global(global.name, global.tensor());
+  for (const auto& [key, value] : saved.metadata) set_metadata(key, value);
+  best = best_weights(saved);
+}
+
+void check_checkpoint_path(const std::filesystem::path& path) {
+  if (path.extension() != ".onnx" && path.extension() != ".safetensors") return;
+  fail("a checkpoint is a tape, so it cannot be {}; that is for `export`, or `spool export`",
+       quote(path.string()));
+}
+
+}  // namespace spool::train

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <spool/train.hpp>
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+namespace spool::train {
+
+class Team;
+
+/// What a `Trainer` holds, and shares with the run that it is in.
+class TrainerState {
+ public:
+  /// Refuses a tape that was not compiled for training.
+  TrainerState(const Tape& tape, const SessionOptions& options);
+
+  /// For whatever touches more than the session. Refuses while another thread is in `fit`.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
+
+  int rank() const;
+  int ranks() const;
+  /// Replaces each number by its sum over all ranks.
+  void sum(std::span<double> numbers) const;
+  /// Takes the globals of rank 0, and the place of its run.
+  void follow_first_rank();
+
+  std::int64_t counter(const char* global) const;
+  std::uint64_t seed() const;
+  bool has_global(std::string_view name) const;
+  void set_metadata(const std::string& key, const std::string& value);
+
+  NamedTensors with_target(NamedTensors inputs, const Tensor& given) const;
+  /// A rank that has no batch of its own passes any, and says that it does not count.
+  float train_on(const Batch& batch, bool updates, bool counts = true);
+
+  void save(const std::filesystem::path& path);
+  /// Takes the state of a checkpoint. Refuses one of another model.
+  void restore(const std::filesystem::path& path);
+
+  Session session;
+  const Port target;
+  const std::string loss;
+  const std::int64_t batches_per_update;
+  const bool has_open_schedule;
+
+  std::map<std::string, std::string> metadata;
+  std::shared_ptr<Team> team;
+  NamedTensors best;  ///< The weights of the best epoch, until a run with patience has ended.
+  /// While there is a run: its thread, and what puts its place in the metadata.
+  std::atomic<std::thread::id> fitting;
+  std::function<void()> record_run;
+
+ private:
+  std::recursive_mutex mutex_;
+  std::string counts_;  ///< The last input of "step_together".
+};
+
+/// Refuses a name that promises another format than a tape's.
+void check_checkpoint_path(const std::filesystem::path& path);
+
+}  // namespace spool::train
