@@ -163,13 +163,30 @@ def test_a_cache_stays_on_the_device_and_survives_a_bad_token(gpu):
         table=table,
     )
     session = spool.Session(decoder, device=gpu, state={"present": "past"})
+    session.run(None, {"ids": np.array([0])})  # The first call sends the table.
     with counting() as risen:
-        for token in range(8):
+        for token in range(1, 8):
             session.run(None, {"ids": np.array([token])})
     assert risen["bytes_read"] + risen["bytes_written"] < table[0].nbytes
     with pytest.raises(spool.Error, match="index 10"):
         session.run(None, {"ids": np.array([10])})
     assert_array_equal(session.run(["present"], {"ids": np.array([8])})[0], table[:9])
+
+
+@each_gpu
+def test_training_sends_a_frozen_weight_once_and_only_packed(gpu):
+    frozen = normal(256, 256)
+    layers = model(
+        "m (float[n, 256] x) => (float[n, 2] y) { h = MatMul(x, frozen)  y = MatMul(h, head) }",
+        frozen=frozen,
+        head=normal(256, 2),
+    )
+    x, labels = normal(2, 256), np.int64([0, 1])
+    with counting() as risen:
+        trainer = spool.Trainer(layers, trainable="head", device=gpu)
+        trainer.step(x, labels)
+        trainer.predict(x)
+    assert frozen.nbytes < risen["bytes_written"] < 1.5 * frozen.nbytes
 
 
 @each_gpu
