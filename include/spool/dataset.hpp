@@ -24,9 +24,14 @@ struct Preparation {
   /// Height and width, or one number for both.
   std::vector<std::int64_t> image_size{};
   /// A pixel goes from 0 to 1, and then becomes (pixel - mean) / std. One number, or one for each
-  /// channel. Once they have been worked out, they are empty only if the inputs are not pixels.
+  /// channel. Other numbers become (x - mean) / std if these are given, with one for each feature.
   std::vector<double> mean{};
   std::vector<double> std{};
+  /// Work out from the data whichever of `mean` and `std` is empty. Metadata does not keep this.
+  bool standardize = false;
+  /// Of data that comes in parts, open the one for validation, and not the one for training.
+  /// Metadata does not keep this.
+  bool is_validation = false;
 
   /// What a tape's or an ONNX model's metadata holds of it; nothing, if that has none.
   SPOOL_API static Preparation from_metadata(const std::map<std::string, std::string>& metadata);

@@ -7,9 +7,9 @@
 
 namespace spool::data {
 
-/// `arrays` has one for each of the `inputs`, and then the target, which comes as `target`.
+/// `arrays` has one for each of the `inputs`, and then the target.
 SharedDataset open_arrays(std::span<const ListedArray> arrays, std::span<const Port> inputs,
-                          DType target, const Preparation& preparation);
+                          Targets targets, const Preparation& preparation);
 
 /// `read_input`, for an array.
 Tensor read_array_input(const ListedArray& array, const Port& input,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -17,8 +18,10 @@ class Classes {
  public:
   Classes(const std::set<std::string>& found, const std::vector<std::string>& given)
       : names_(given) {
-    if (given.empty() && std::ranges::all_of(found, [](auto& name) { return number(name) >= 0; })) {
-      for (const std::string& name : found) labels_[name] = number(name);
+    const auto as_label = [](const std::string& name) { return number(name).value_or(-1); };
+    if (given.empty() &&
+        std::ranges::all_of(found, [&](auto& name) { return as_label(name) >= 0; })) {
+      for (const std::string& name : found) labels_[name] = as_label(name);
       return;
     }
     if (given.empty()) names_.assign(found.begin(), found.end());
@@ -38,14 +41,15 @@ class Classes {
          shown < names_.size() ? " and so on" : "");
   }
 
- private:
-  /// Negative if it is no whole number.
-  static std::int64_t number(const std::string& name) {
-    std::int64_t value = -1;
+  /// If the name is a whole number.
+  static std::optional<std::int64_t> number(const std::string& name) {
+    std::int64_t value = 0;
     const char* end = name.data() + name.size();
-    return std::from_chars(name.data(), end, value).ptr == end ? value : -1;
+    const auto [stop, error] = std::from_chars(name.data(), end, value);
+    return stop == end && error == std::errc() ? std::optional(value) : std::nullopt;
   }
 
+ private:
   std::vector<std::string> names_;
   std::map<std::string, std::int64_t> labels_;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/checked.hpp"
 #include "core/permutation.hpp"
@@ -129,6 +130,19 @@ void visit_labels(const Dataset& data, Visit visit) {
   });
 }
 
+/// Advice for labels such as 1, 2 and 3, which are few enough for the model but do not begin at 0.
+std::string advice_on_names(const Dataset& data, std::int64_t classes, std::int64_t ignored) {
+  std::set<std::int64_t> found;
+  visit_labels(data, [&](auto /*examples*/, auto labels) {
+    if (std::ssize(found) <= classes + 1) found.insert(labels.begin(), labels.end());
+  });
+  if (ignored < 0) found.erase(ignored);
+  if (std::ssize(found) > classes || !data.preparation().classes.empty()) return "";
+  return fmt::format(
+      "; renumber them, or name a file's classes, {} to {}, with classes= or --class",
+      *found.begin(), *found.rbegin());
+}
+
 }  // namespace
 
 SharedDataset make_dataset(NamedTensors inputs, Tensor target, std::span<const Port> ports) {
@@ -156,9 +170,10 @@ void check_labels(const Dataset& data, std::int64_t classes, std::int64_t ignore
         if (!is_bad(label)) continue;
         const std::vector<std::string> names = data.preparation().classes;
         const auto index = static_cast<std::size_t>(label);
-        fail("{}: the label {}{} is out of range: the model has {} classes, from 0 to {}",
+        fail("{}: the label {}{} is out of range: the model has {} classes, from 0 to {}{}",
              data.place(example), label,
-             index < names.size() ? " (" + quote(names[index]) + ")" : "", classes, classes - 1);
+             index < names.size() ? " (" + quote(names[index]) + ")" : "", classes, classes - 1,
+             advice_on_names(data, classes, ignored));
       }
     }
   });

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <queue>
 
-#include "core/scalar.hpp"
 #include "data/classes.hpp"
 #include "data/examples.hpp"
 #include "data/image.hpp"
@@ -102,13 +101,6 @@ std::set<std::string> find_classes(const fs::path& folder) {
     fail("{} holds no examples: no arrays, and no subfolder of images for each class",
          quote(folder.string()));
   }
-  const auto is_part = [](const std::string& name) {
-    return is_among(name, {"train", "test", "val", "valid", "validation"});
-  };
-  if (names.contains("train") && std::ranges::all_of(names, is_part)) {
-    fail("the subfolders of {} are parts of a dataset, not classes: open one, such as {}",
-         quote(folder.string()), quote((folder / "train").string()));
-  }
   return names;
 }
 
@@ -158,12 +150,13 @@ class FileList {
 
 class ImageFolder final : public Dataset {
  public:
-  ImageFolder(FileList files, const Port& input, DType target, const Preparation& preparation)
+  ImageFolder(FileList files, const Port& input, const Preparation& preparation)
       : files_(std::move(files)),
         input_(input.name),
-        target_(target),
         format_(input, preparation, Image::layout_of(image_shape(files_.path(0)))),
         preparation_{.classes = preparation.classes} {
+    format_.standardize(preparation, files_.size(),
+                        [&](std::int64_t i) { return Image::read(files_.path(i)); });
     format_.describe(preparation_);
   }
 
@@ -179,7 +172,7 @@ class ImageFolder final : public Dataset {
     Tensor labels = Tensor::uninitialized(DType::kI64, {std::ssize(examples)});
     std::ranges::transform(examples, labels.mutable_values<std::int64_t>().begin(),
                            [&](std::int64_t example) { return files_.label(example); });
-    return convert(labels, target_);
+    return labels;
   }
 
   std::string place(std::int64_t example) const override { return quote(files_.path(example)); }
@@ -188,7 +181,6 @@ class ImageFolder final : public Dataset {
  private:
   FileList files_;
   std::string input_;
-  DType target_;
   PixelFormat format_;
   Preparation preparation_;
 };
@@ -203,7 +195,16 @@ bool is_named_as_image(const fs::path& path) {
        ".pnm", ".ppm", ".psd",  ".svg",  ".tga",  ".tif",  ".tiff", ".webp"});
 }
 
-SharedDataset open_image_folder(const fs::path& folder, std::span<const Port> inputs, DType target,
+std::vector<fs::path> images_in(const fs::path& folder) {
+  Sorter sorter;
+  find_images({folder}, sorter);
+  std::vector<fs::path> images;
+  std::move(sorter).visit_in_order([&](const char* path) { images.emplace_back(path); });
+  if (images.empty()) fail("{} holds no PNG or JPEG image", quote(folder.string()));
+  return images;
+}
+
+SharedDataset open_image_folder(const fs::path& folder, std::span<const Port> inputs,
                                 const Preparation& preparation) {
   const std::set<std::string> names = find_classes(folder);
   if (inputs.size() != 1) {
@@ -215,7 +216,7 @@ SharedDataset open_image_folder(const fs::path& folder, std::span<const Port> in
   resolved.classes = classes.names();
   // By its whole path, since the working folder may change before the images are read.
   FileList files(fs::absolute(folder), names, classes);
-  return std::make_shared<ImageFolder>(std::move(files), inputs[0], target, resolved);
+  return std::make_shared<ImageFolder>(std::move(files), inputs[0], resolved);
 }
 
 }  // namespace spool::data

@@ -8,8 +8,12 @@ namespace spool::data {
 /// Whether the extension is that of an image, of any format.
 bool is_named_as_image(const std::filesystem::path& path);
 
-/// `open_dataset`, for such a folder. Labels come as `target`.
+/// The images in a folder, at any depth, in the byte order of their paths. `read_input` of the
+/// folder gives them in this order. Refuses a folder that has none.
+std::vector<std::filesystem::path> images_in(const std::filesystem::path& folder);
+
+/// `open_dataset`, for such a folder. Labels come as i64.
 SharedDataset open_image_folder(const std::filesystem::path& folder, std::span<const Port> inputs,
-                                DType target, const Preparation& preparation);
+                                const Preparation& preparation);
 
 }  // namespace spool::data

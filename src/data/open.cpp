@@ -8,6 +8,7 @@
 #include "data/image.hpp"
 #include "data/image_folder.hpp"
 #include "data/npy.hpp"
+#include "data/parts.hpp"
 #include "data/paths.hpp"
 #include "data/pixels.hpp"
 #include "data/table_dataset.hpp"
@@ -72,34 +73,13 @@ Kind kind_of_file(const fs::path& path) {
   return is_image(file.bytes) ? Kind::kImage : Kind::kTable;
 }
 
-/// A name such as "x_train" or "train-labels" says what an array is, and of which part of the data.
-struct Name {
-  explicit Name(const std::string& whole) : role(whole) {
-    for (const std::string word : {"train", "test", "t10k", "val", "valid", "validation"}) {
-      for (const char joint : {'_', '-'}) {
-        if (whole.ends_with(joint + word)) {
-          role = whole.substr(0, whole.size() - word.size() - 1);
-        } else if (whole.starts_with(word + joint)) {
-          role = whole.substr(word.size() + 1);
-        } else {
-          continue;
-        }
-        part = word;
-      }
-    }
-  }
-
-  std::string role;
-  std::string part;
-};
-
 /// Picks an array for each input, and then one for the target.
 class Casting {
  public:
   Casting(const fs::path& path, Arrays arrays, std::span<const Port> inputs,
-          const std::string& target)
+          const std::string& given, bool is_validation)
       : path_(quote(path.string())), names_(quote_names(arrays)), left_(std::move(arrays)) {
-    keep_one_part(inputs, target);
+    const std::string target = keep_one_part(left_, inputs, given, is_validation);
     std::vector<std::optional<ListedArray>> named;
     for (const Port& input : inputs) named.push_back(find(input.name));
     const std::optional<ListedArray> asked = target.empty() ? std::nullopt : find(target);
@@ -112,7 +92,10 @@ class Casting {
             : guess({"target", "targets", "y", "Y", "label", "labels", "arr_1"},
                     /*or_lone=*/std::ranges::all_of(named, [](auto& a) { return a.has_value(); }));
     if (!chosen && left_.size() > 1) {
-      fail("{} does not say which array to predict: name the target among {}", path_, names_);
+      fail(
+          "{} does not say which array to predict: name the target among {}, with target= or "
+          "--target",
+          path_, names_);
     }
     drop(chosen);
     if (inputs.size() == 1 && !named[0])
@@ -129,17 +112,6 @@ class Casting {
   Arrays cast;
 
  private:
-  /// That of the target, or else the one for training. Arrays that are named as inputs stay.
-  void keep_one_part(std::span<const Port> inputs, const std::string& target) {
-    std::string part = Name(target).part;
-    const auto is_for_training = [](auto& array) { return Name(array.name).part == "train"; };
-    if (part.empty() && std::ranges::any_of(left_, is_for_training)) part = "train";
-    std::erase_if(left_, [&](const ListedArray& array) {
-      return !part.empty() && !is_among(Name(array.name).part, {part, ""}) &&
-             std::ranges::count(inputs, array.name, &Port::name) == 0;
-    });
-  }
-
   std::optional<ListedArray> find(const std::string& name) const {
     const auto exact = std::ranges::find(left_, name, &ListedArray::name);
     return exact != left_.end() ? *exact : guess({name}, false);
@@ -179,13 +151,8 @@ fs::path find_target_file(const fs::path& path, const std::string& target) {
     const auto found = files.find(name.replace(at, std::strlen("images"), "labels"));
     if (found != files.end()) return found->second;
   }
-  fail("{} holds only inputs, so the target must name the file of their targets{}",
+  fail("{} holds only inputs, so target= or --target must name the file of their targets{}",
        quote(path.string()), target.empty() ? "" : ", and there is no file " + quote(target));
-}
-
-DType target_type(Targets targets, std::span<const Port> inputs) {
-  if (targets == Targets::kLabels) return DType::kI64;
-  return std::ranges::count(inputs, DType::kF64, &Port::dtype) > 0 ? DType::kF64 : DType::kF32;
 }
 
 std::string one_target(const fs::path& path, const Preparation& preparation) {
@@ -197,14 +164,16 @@ std::string one_target(const fs::path& path, const Preparation& preparation) {
 }
 
 SharedDataset open_named(const fs::path& path, Arrays arrays, std::span<const Port> inputs,
-                         DType target, Preparation preparation) {
-  const Arrays cast = Casting(path, std::move(arrays), inputs, one_target(path, preparation)).cast;
+                         Targets targets, Preparation preparation) {
+  const Arrays cast = Casting(path, std::move(arrays), inputs, one_target(path, preparation),
+                              preparation.is_validation)
+                          .cast;
   // Without its part, the name also finds the target of a file for validation.
   if (preparation.target.empty()) preparation.target = {Name(cast.back().name).role};
-  return open_arrays(cast, inputs, target, preparation);
+  return open_arrays(cast, inputs, targets, preparation);
 }
 
-SharedDataset open_pair(const fs::path& path, std::span<const Port> inputs, DType target,
+SharedDataset open_pair(const fs::path& path, std::span<const Port> inputs, Targets targets,
                         Preparation preparation) {
   const ListedArray input = list_file(path);
   const StoredArray array = input.open();
@@ -213,19 +182,28 @@ SharedDataset open_pair(const fs::path& path, std::span<const Port> inputs, DTyp
   const Arrays pair{{input.name, input.place, [&] { return array; }},
                     list_file(find_target_file(path, one_target(path, preparation)))};
   preparation.target.clear();  // Those targets are wrong for any other inputs.
-  return open_arrays(pair, inputs, target, preparation);
+  return open_arrays(pair, inputs, targets, preparation);
 }
 
-SharedDataset open_folder(const fs::path& path, std::span<const Port> inputs, DType target,
+SharedDataset open_folder(const fs::path& path, std::span<const Port> inputs, Targets targets,
                           const Preparation& preparation) {
   Arrays arrays;
   for (const auto& [name, file] : find_array_files(path)) arrays.push_back(list_file(file));
   bool has_subfolder = false;
   visit_folder(path, [&](auto& entry) { has_subfolder = has_subfolder || is_folder(entry); });
   // One array beside subfolders is no dataset, but a note on one.
-  if (arrays.size() <= (has_subfolder ? 1 : 0))
-    return open_image_folder(path, inputs, target, preparation);
-  return open_named(path, arrays, inputs, target, preparation);
+  if (arrays.size() > (has_subfolder ? 1 : 0))
+    return open_named(path, arrays, inputs, targets, preparation);
+  if (const std::optional<fs::path> part = find_part(path, preparation))
+    return open_folder(*part, inputs, targets, preparation);
+  return open_image_folder(path, inputs, preparation);
+}
+
+Tensor read_images(const std::vector<fs::path>& files, const Port& input,
+                   const Preparation& preparation) {
+  const Image first = Image::read(files[0]);
+  const auto image = [&](std::int64_t i) { return i == 0 ? first : Image::read(files[i]); };
+  return PixelFormat(input, preparation, first.layout).batch(std::ssize(files), image);
 }
 
 }  // namespace
@@ -235,15 +213,14 @@ SharedDataset open_dataset(const std::filesystem::path& path, std::span<const Po
                            Targets targets, const Preparation& preparation) {
   using namespace data;
   if (inputs.empty()) fail("the model has no input to take {}", quote(path.string()));
-  const DType target = target_type(targets, inputs);
   if (std::error_code unknown; fs::is_directory(path, unknown))
-    return open_folder(path, inputs, target, preparation);
+    return open_folder(path, inputs, targets, preparation);
   switch (kind_of_file(path)) {
     case Kind::kTable: return open_table(path, inputs, targets, preparation);
-    case Kind::kArray: return open_pair(path, inputs, target, preparation);
-    case Kind::kNpz: return open_named(path, list_npz(path), inputs, target, preparation);
+    case Kind::kArray: return open_pair(path, inputs, targets, preparation);
+    case Kind::kNpz: return open_named(path, list_npz(path), inputs, targets, preparation);
     case Kind::kSafetensors:
-      return open_named(path, list_safetensors(path), inputs, target, preparation);
+      return open_named(path, list_safetensors(path), inputs, targets, preparation);
     case Kind::kImage: break;
   }
   fail("{} is one image: examples need a folder, with a subfolder for each class",
@@ -253,13 +230,12 @@ SharedDataset open_dataset(const std::filesystem::path& path, std::span<const Po
 Tensor read_input(const std::filesystem::path& path, const Port& input,
                   const Preparation& preparation) {
   using namespace data;
+  if (std::error_code unknown; fs::is_directory(path, unknown))
+    return read_images(images_in(path), input, preparation);
   const Kind kind = kind_of_file(path);
   if (kind == Kind::kTable) return read_table_input(path, input, preparation);
   if (kind == Kind::kArray) return read_array_input(list_file(path), input, preparation);
-  if (kind == Kind::kImage) {
-    const Image image = Image::read(path);
-    return PixelFormat(input, preparation, image.layout).batch(1, [&](auto) { return image; });
-  }
+  if (kind == Kind::kImage) return read_images({path}, input, preparation);
   const Arrays arrays = kind == Kind::kNpz ? list_npz(path) : list_safetensors(path);
   const auto found = arrays.size() == 1 ? arrays.begin()
                                         : std::ranges::find(arrays, input.name, &ListedArray::name);

@@ -20,13 +20,17 @@ inline bool is_folder(const fs::directory_entry& entry) {
   return entry.is_directory(unknown);
 }
 
-/// In lower case, with its dot.
-inline std::string extension_of(const fs::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) {
+/// Of the ASCII letters.
+inline std::string in_lower_case(std::string text) {
+  for (char& letter : text) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
-  return extension;
+  return text;
+}
+
+/// In lower case, with its dot.
+inline std::string extension_of(const fs::path& path) {
+  return in_lower_case(path.extension().string());
 }
 
 /// Calls `visit` on each entry of a folder, in no order, except what is hidden or a system's own.

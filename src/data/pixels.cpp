@@ -4,10 +4,12 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/permutation.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "data/examples.hpp"
 #include "data/image.hpp"
+#include "data/scaling.hpp"
 
 namespace spool::data {
 namespace {
@@ -179,10 +181,29 @@ PixelFormat::PixelFormat(const Port& port, const Preparation& preparation,
   mean_ = checked_scale("mean", preparation.mean, 0, channels);
   std_ = checked_scale("std", preparation.std, 1, channels);
   if (std::ranges::min(std_) <= 0) fail("the std must be above 0, not {}", std::ranges::min(std_));
-  if (dtype_ == DType::kU8 && (mean_ != std::vector{0.0} || std_ != std::vector{1.0}))
+  if (dtype_ == DType::kU8 &&
+      (mean_ != std::vector{0.0} || std_ != std::vector{1.0} || needs_moments(preparation)))
     fail("{} takes pixels as they are, with no mean or std", input);
   if (std::max(height * width, sample.height * sample.width) >= kPixelsWorthThreads)
     pool_ = cpu::ThreadPool::shared(cpu::usable_cores());
+}
+
+void PixelFormat::standardize(const Preparation& preparation, std::int64_t count,
+                              const std::function<Image(std::int64_t)>& image) {
+  if (!needs_moments(preparation)) return;
+  constexpr std::int64_t kMostImages = 512, kAtOnce = 16;
+  mean_ = {0};
+  std_ = {1};
+  const Permutation order(count, 0);
+  const FeatureAxis channels{layout_.channels, layout_.channel_stride()};
+  std::vector<Moments> moments(static_cast<std::size_t>(channels.size));
+  for (std::int64_t first = 0; first < std::min(count, kMostImages); first += kAtOnce) {
+    const auto drawn = [&](std::int64_t i) { return image(order[first + i]); };
+    channels.measure(batch(std::min(kAtOnce, count - first), drawn), moments);
+  }
+  mean_ = preparation.mean;
+  std_ = preparation.std;
+  fill_scale(moments, mean_, std_);
 }
 
 void PixelFormat::describe(Preparation& preparation) const {

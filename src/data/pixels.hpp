@@ -40,6 +40,9 @@ class PixelFormat {
   PixelFormat(const Port& port, const Preparation& preparation, const ImageLayout& sample);
 
   const ImageLayout& layout() const { return layout_; }
+  /// Works out what the preparation's `standardize` asks for, from a sample of `count` images.
+  void standardize(const Preparation& preparation, std::int64_t count,
+                   const std::function<Image(std::int64_t)>& image);
   /// Sets the size, mean and std.
   void describe(Preparation& preparation) const;
 

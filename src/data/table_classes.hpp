@@ -20,7 +20,7 @@ class ClassNames {
   explicit ClassNames(std::span<const std::string> known) : is_closed_(!known.empty()) {
     for (const std::string& name : known) {
       if (!numbers_.emplace(composed(trimmed(name)), names_.size()).second) {
-        fail("`classes` has {} twice", quote(name));
+        fail("the class {} is named twice", quote(name));
       }
       if (const auto number = parse_number(name)) by_value_.emplace(number->value, names_.size());
       names_.push_back(name);
@@ -56,7 +56,8 @@ class ClassNames {
            join(std::span(names_).first(std::min(names_.size(), kListed)), quote),
            names_.size() > kListed ? ", ..." : "");
     }
-    if (is_missing(cell)) fail("is a missing value; if it is a class, list them all in `classes`");
+    if (is_missing(cell))
+      fail("is a missing value; if it is a class, list them all with classes= or --class");
 
     std::string key = folded(name);
     if (key.ends_with('.')) key.pop_back();
@@ -64,7 +65,7 @@ class ClassNames {
     if (!is_new) {
       fail(
           "differs only in case, spacing or a full stop from {} in row {}; spell them alike, or "
-          "list both in `classes`",
+          "list both with classes= or --class",
           quote(names_[twin->second.first]), twin->second.second);
     }
     names_.push_back(name);

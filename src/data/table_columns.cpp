@@ -90,8 +90,8 @@ Features scaled(const Columns& columns, const Preparation& preparation) {
   const auto pick = [&](std::string_view name, const std::vector<double>& all, std::size_t i,
                         double neutral) {
     if (all.size() > 1 && all.size() != columns.size()) {
-      fail("`{}` has {} numbers; give one, or one for each of the {} columns: {}", name, all.size(),
-           columns.size(), list(columns));
+      fail("the {} has {} numbers; give one, or one for each of the {} columns: {}", name,
+           all.size(), columns.size(), list(columns));
     }
     return all.empty() ? neutral : all[all.size() == 1 ? 0 : i];
   };
@@ -118,7 +118,8 @@ TableInput fill(const Port& input, Features features) {
   const std::int64_t needed = columns_needed(input);
   if (!fits(features.size(), input)) {
     fail(
-        "input {} is {} and takes {}{} columns, but there are {}: {}. `columns` chooses among them",
+        "input {} is {} and takes {}{} columns, but there are {}: {}. Choose among them with "
+        "columns= or --column",
         quote(input.name), to_string(input), free_sizes(input) > 0 ? "a multiple of " : "", needed,
         features.size(), list(columns_of(features)));
   }
@@ -140,8 +141,10 @@ Columns find_targets(const Layout& layout, const Columns& features, std::span<co
     return has_target_name(column) && (inputs.size() == 1 || std::ranges::none_of(inputs, is_its));
   });
   if (named.size() > 1)
-    fail("say with `target` which column to predict: any of {} could be it", list(named));
-  if (named.empty()) fail("say with `target` which column to predict; {}", describe(layout));
+    fail("say with target= or --target which column to predict: any of {} could be it",
+         list(named));
+  if (named.empty())
+    fail("say with target= or --target which column to predict; {}", describe(layout));
   return named;
 }
 
@@ -231,8 +234,8 @@ Selection select_input(const Layout& layout, const Port& input, const Preparatio
   if (own.size() < features.size() && fits(own.size(), input)) {
     if (fits(features.size(), input)) {
       fail(
-          "input {} could take all of {}, or only those that are named for it; give `columns` "
-          "that leave no doubt",
+          "input {} could take all of {}, or only those that are named for it; choose with "
+          "columns= or --column, and leave no doubt",
           quote(input.name), list(columns));
     }
     features = own;

@@ -4,6 +4,7 @@
 
 #include "core/scalar.hpp"
 #include "data/gzip.hpp"
+#include "data/scaling.hpp"
 #include "data/spill.hpp"
 #include "data/table_rows.hpp"
 
@@ -19,12 +20,16 @@ class TableDataset final : public Dataset {
         targets_(targets),
         preparation_(preparation),
         stride_(words_of(selection_)) {
+    resolve_columns();
+    if (needs_moments(preparation)) standardize(layout, preparation);
+    preparation_.standardize = preparation_.is_validation = false;
+
     RowParser parser(file_, layout, selection_, targets, preparation);
     Spill spill;
     std::vector<Word> words(stride_);
     for (; parser.next(words.data()); ++size_) spill.append(std::as_bytes(std::span(words)));
     examples_ = std::move(spill).finish();
-    resolve_columns();
+    are_whole_ = parser.are_targets_whole();
     resolve_classes(parser.names());
   }
 
@@ -51,14 +56,15 @@ class TableDataset final : public Dataset {
     const std::int64_t count = std::ssize(selection_.targets);
     Shape shape{std::ssize(examples)};
     if (count != 1) shape.push_back(count);
-    const DType dtype = targets_ == Targets::kLabels ? DType::kI64 : DType::kF64;
+    const DType dtype =
+        targets_ == Targets::kLabels || !labels_.empty() ? DType::kI64 : DType::kF64;
     Tensor tensor = Tensor::uninitialized(dtype, shape);
     for (std::int64_t i = 0; i < tensor.count(); ++i) {
       const Word word = words(examples[i / count])[1 + i % count];
       store(dtype, tensor.mutable_bytes(), i,
             labels_.empty() ? Scalar::from_bits(word) : Scalar::of_integer(dtype, labels_[word]));
     }
-    return tensor;
+    return are_whole_ ? convert(tensor, DType::kI64) : tensor;
   }
 
   std::string place(std::int64_t example) const override {
@@ -88,6 +94,37 @@ class TableDataset final : public Dataset {
     for (auto& [cell, name] : in_file_order) preparation_.columns.push_back(std::move(name));
   }
 
+  /// Reads the table once more, unscaled and unrounded. The columns of integer inputs stay as they
+  /// are.
+  void standardize(const Layout& layout, const Preparation& given) {
+    Selection plain = selection_;
+    std::erase_if(plain.inputs,
+                  [](const TableInput& input) { return !is_float(input.port.dtype); });
+    if (plain.inputs.empty()) fail("{} cannot be standardized: no input takes floats", file_);
+    std::map<std::string, Moments> by_key;
+    std::vector<Moments*> by_word;
+    for (TableInput& input : plain.inputs) {
+      input.port.dtype = DType::kF64;
+      for (Feature& feature : input.features) {
+        feature = {feature.column};
+        by_word.push_back(&by_key[feature.column.key]);
+      }
+    }
+    std::vector<Word> words(words_of(plain));
+    const std::span features = std::span(words).last(by_word.size());
+    for (RowParser parser(file_, layout, plain, targets_, given); parser.next(words.data());) {
+      for (std::size_t i = 0; i < features.size(); ++i)
+        by_word[i]->add(std::bit_cast<double>(features[i]));
+    }
+    std::vector<Moments> moments;
+    for (const std::string& name : preparation_.columns)
+      moments.push_back(by_key[column_key(name)]);
+    fill_scale(moments, preparation_.mean, preparation_.std);
+    std::vector<Port> ports;
+    for (const TableInput& input : selection_.inputs) ports.push_back(input.port);
+    selection_ = with_context(file_, [&] { return select_examples(layout, ports, preparation_); });
+  }
+
   void resolve_classes(std::span<const std::string> names) {
     std::vector<std::string>& classes = preparation_.classes;
     labels_.resize(names.size());
@@ -108,12 +145,13 @@ class TableDataset final : public Dataset {
       labels_;  ///< Of the classes' numbers. Empty if the targets are not names.
   std::size_t stride_;
   std::int64_t size_ = 0;
+  bool are_whole_ = false;  ///< The targets.
   SharedBytes examples_;
 };
 
 /// Without `targets`, for the one input alone.
 SharedDataset read_table(const std::filesystem::path& path, std::span<const Port> inputs,
-                         std::optional<Targets> targets, const Preparation& preparation) {
+                         std::optional<Targets> targets, Preparation preparation) {
   const std::string file = quote(path.string());
   const SharedBytes bytes = map_unzipped(path);
   const Text text = with_context(file, [&] { return decode_text(bytes); });
@@ -122,6 +160,9 @@ SharedDataset read_table(const std::filesystem::path& path, std::span<const Port
     std::int64_t needed = targets ? 1 : 0;
     for (const Port& input : inputs) needed += columns_needed(input);
     layout = find_layout(text.utf8, preparation, needed);
+    for (std::vector<std::string>* names : {&preparation.target, &preparation.columns})
+      *names = split_lists(*names, layout);
+    if (!targets) preparation.standardize = false;
     return targets ? select_examples(layout, inputs, preparation)
                    : select_input(layout, inputs[0], preparation);
   });

@@ -17,10 +17,23 @@ constexpr std::string_view kUnnamed = "column ";
 /// The keys that a header is likely to have.
 using Names = std::set<std::string, std::less<>>;
 
+/// The names, with each that is not among the `keys` cut at its commas.
+std::vector<std::string> split_lists(const std::vector<std::string>& names, const Names& keys) {
+  std::vector<std::string> pieces;
+  for (const std::string& name : names) {
+    const bool is_whole = keys.contains(column_key(name));
+    for (std::size_t at = 0; at <= name.size(); at += pieces.back().size() + 1)
+      pieces.push_back(name.substr(at, is_whole ? name.npos : name.find(',', at) - at));
+  }
+  return pieces;
+}
+
 Names likely_names(const Preparation& preparation) {
   Names names;
-  for (const std::string& name : preparation.columns) names.insert(column_key(name));
-  for (const std::string& name : preparation.target) names.insert(column_key(name));
+  for (const std::vector<std::string>* given : {&preparation.columns, &preparation.target}) {
+    for (const std::string& name : *given) names.insert(column_key(name));
+    for (const std::string& name : split_lists(*given, Names())) names.insert(column_key(name));
+  }
   if (preparation.target.empty()) names.insert(kTargetNames.begin(), kTargetNames.end());
   return names;
 }
@@ -212,9 +225,10 @@ class Surveyor {
     if (!is_only_candidate || has_class) return false;
 
     const auto has_all = [&](const std::vector<std::string>& names) {
-      return !names.empty() && std::ranges::all_of(names, [&](const std::string& name) {
-        return keys.contains(column_key(name));
-      });
+      return !names.empty() &&
+             std::ranges::all_of(split_lists(names, keys), [&](const std::string& name) {
+               return keys.contains(column_key(name));
+             });
     };
     const bool counts_up = counted >= 2 && counted == row.count(Kind::kNumber);
     const bool has_index = row.kind(0) == Kind::kEmpty && sample_.back().kind(0) != Kind::kEmpty;
@@ -223,8 +237,8 @@ class Surveyor {
     const auto is_position = [](const std::string& key) { return key.starts_with(kUnnamed); };
     if ((counts_up || has_odd_word) && std::ranges::none_of(names_, is_position)) {
       fail(
-          "row {} could be the header or an example. If it is the header, choose `target` or "
-          "`columns` by its names; if not, by 'column 1', 'column 2' and so on",
+          "row {} could be the header or an example. If it is the header, give its names to "
+          "target= or columns= (--target, --column); if not, give 'column 1', 'column 2' and so on",
           row.cells.row);
     }
     return false;
@@ -282,6 +296,12 @@ class Surveyor {
 }  // namespace
 
 std::string column_key(std::string_view name) { return folded(uncommented(trimmed(name))); }
+
+std::vector<std::string> split_lists(const std::vector<std::string>& names, const Layout& layout) {
+  Names keys;
+  for (const Column& column : layout.columns) keys.insert(column.key);
+  return split_lists(names, keys);
+}
 
 Layout find_layout(std::string_view text, const Preparation& preparation, std::int64_t needed) {
   const Records records = find_delimiter(text, likely_names(preparation));

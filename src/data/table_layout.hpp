@@ -36,4 +36,7 @@ std::string column_key(std::string_view name);
 /// examples. Skips no row that could be an example: one that is faulty is left to be refused.
 Layout find_layout(std::string_view text, const Preparation& preparation, std::int64_t needed);
 
+/// The names, with each that no column has cut at its commas: "a,b" is a list.
+std::vector<std::string> split_lists(const std::vector<std::string>& names, const Layout& layout);
+
 }  // namespace spool::data

@@ -5,7 +5,8 @@
 namespace spool::data {
 namespace {
 
-constexpr std::string_view kListClasses = "if they are all names, list them in `classes`";
+constexpr std::string_view kListClasses =
+    "if they are all names, list them with classes= or --class";
 
 std::string excerpt(std::string_view cell) {
   constexpr std::size_t kMost = 60;
@@ -19,8 +20,9 @@ bool overflows(double value, DType dtype) {
   return value > highest(dtype) || value < lowest(dtype);
 }
 
-[[noreturn]] void refuse_text(std::string_view cell) {
-  fail("is not a {}", is_missing(cell) ? "finite number; fill it in or delete the row" : "number");
+[[noreturn]] void refuse_text(std::string_view cell, std::string_view advice = "") {
+  if (is_missing(cell)) fail("is not a finite number; fill it in or delete the row");
+  fail("is not a number{}", advice);
 }
 
 std::vector<bool> cells_read(const Layout& layout, const Selection& selection) {
@@ -136,10 +138,14 @@ std::optional<Number> RowParser::number(const Column& column) {
 
 Scalar RowParser::element(const Feature& feature, DType dtype) {
   const std::optional<Number> read = number(feature.column);
-  if (!read) refuse_text(record_[feature.column.cell]);
+  if (!read) {
+    refuse_text(record_[feature.column.cell],
+                "; write the column as numbers, such as 0 and 1 for two kinds, or leave it out by "
+                "naming the others with columns= or --column");
+  }
   const bool is_scaled = feature.mean != 0 || feature.std != 1;
   if (is_scaled && !is_float(dtype))
-    fail("cannot be scaled by `mean` and `std`, since the input is {}", dtype);
+    fail("cannot be scaled by a mean and a std, since the input is {}", dtype);
   const double value = is_scaled ? (read->value - feature.mean) / feature.std : read->value;
   if (overflows(value, dtype))
     fail("is beyond the range of {}{}", dtype, is_scaled ? " once scaled" : "");
@@ -167,10 +173,12 @@ Word RowParser::target(const Column& column) {
   if (!read) refuse_text(cell);
   if (targets_ == Targets::kNumbers) {
     if (overflows(read->value, DType::kF32)) fail("is beyond the range of f32");
+    are_targets_whole_ &= read->whole && std::abs(read->value) <= 0x1p53;
     return std::bit_cast<Word>(read->value);
   }
   if (!read->whole)
-    fail("is not a whole number that can be a label; for a quantity, choose a loss such as mse");
+    fail("is not a whole number that can be a label; for a quantity, choose a loss such as mse{}",
+         may_be_name ? "" : ", and for probabilities CrossEntropy(probabilities=True)");
   return *read->whole;
 }
 

@@ -31,6 +31,9 @@ class RowParser {
     return has_names_ ? classes_.names() : std::span<const std::string>();
   }
 
+  /// Whether all the targets so far are integers that a double holds exactly.
+  bool are_targets_whole() const { return are_targets_whole_; }
+
  private:
   [[noreturn]] void refuse(std::size_t cell, std::string_view cause) const;
   void check_shape() const;
@@ -53,6 +56,7 @@ class RowParser {
   DecimalMarks marks_;
   ClassNames classes_;
   std::int64_t first_row_ = 0;
+  bool are_targets_whole_ = true;
   bool has_names_ = false;  ///< In the target column. The first row decides.
 };
 

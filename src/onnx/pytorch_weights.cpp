@@ -30,6 +30,32 @@ bool is_folded(const std::string& name) {
   return name.starts_with("onnx::") || name.starts_with("val_");
 }
 
+/// The module that a node comes from, and a dot; or "". The newer exporter notes it. The older one
+/// calls the node "/layer1/layer1.0/conv1/Conv", where a numbered module repeats the name of its
+/// list.
+std::string module_of(Proto& node) {
+  const std::string scopes = metadata(node, kNodeMetadata, "pkg.torch.onnx.name_scopes");
+  if (const std::vector<std::string> paths = pieces(scopes, "'", "'"); paths.size() > 2)
+    return paths[paths.size() - 2] + ".";
+  const std::string name = node.text(kNodeName);
+  std::string path, outer;
+  for (std::size_t at = 1, end = 0; name[0] == '/' && (end = name.find('/', at)) != name.npos;
+       at = end + 1) {
+    const std::string scope = name.substr(at, end - at) + ".";
+    path += scope != outer && scope.starts_with(outer) ? scope.substr(outer.size()) : scope;
+    outer = scope;
+  }
+  return path;
+}
+
+/// What PyTorch's layers call that input of a node.
+const char* parameter_name(Proto& node, std::size_t input) {
+  const bool is_recurrent =
+      is_operator(node, "LSTM") || is_operator(node, "GRU") || is_operator(node, "RNN");
+  if (is_recurrent && input < 3) return input == 1 ? "weight_ih" : "weight_hh";
+  return input >= 2 || is_operator(node, "Add") ? "bias" : "weight";
+}
+
 /// Whether one matrix is the other transposed, and that is no accident of zeros or symmetry.
 bool are_transposes(const Tensor& a, const Tensor& b) {
   if (a.rank() != 2 || a.dtype() != b.dtype() || b.shape() != Shape{a.shape()[1], a.shape()[0]})
@@ -82,7 +108,7 @@ class Restorer {
       return is_parameter_.contains(name) && is_parameter_.at(name);
     };
     for (const auto& [name, trains] : is_parameter_) {
-      if (!trains) result.constants.insert(name);
+      if (!trains) result.notes.constants.insert(name);
     }
     if (targets_.empty()) return;
     for (Proto* info : graph_.all(kGraphValueInfo)) {
@@ -90,7 +116,10 @@ class Restorer {
           pieces(metadata(*info, kValueMetadata, "pkg.onnxscript.optimizer.folded_from"), "'", "'");
       const std::string name = info->text(kValueName);
       if (!sources.empty() && std::ranges::none_of(sources, is_parameter) && !is_parameter(name))
-        result.constants.insert(name);
+        result.notes.constants.insert(name);
+      for (const std::string& source : sources) {
+        if (is_parameter(source)) result.notes.module_names[name].insert(source);
+      }
     }
   }
 
@@ -109,13 +138,16 @@ class Restorer {
     }
     for (auto& [name, by_meaning] : readers) {
       const bool is_own = is_parameter_.contains(name);
-      by_meaning.erase(is_own ? name : by_meaning.begin()->first);
+      const std::string kept = is_own ? name : by_meaning.begin()->first;
+      if (!is_own && !kept.empty()) result.notes.module_names[name] = {kept};
+      by_meaning.erase(kept);
       for (const auto& [meant, inputs] : by_meaning) {
         std::string copy = is_own && !meant.empty() ? meant : name;
         while (!taken_.insert(copy).second) copy += "_";
         add_initializer(model_, copy, weights_.at(name));
         for (Proto* input : inputs) input->become(copy);
-        if (meant.empty() || !is_parameter_.at(meant)) result.constants.insert(copy);
+        if (!meant.empty()) result.notes.module_names[copy] = {meant};
+        if (meant.empty() || !is_parameter_.at(meant)) result.notes.constants.insert(copy);
         result.has_changed = true;
       }
     }
@@ -158,6 +190,32 @@ class Restorer {
     prune(model_, released);
   }
 
+  /// What the file does not say of a folded weight, the module of the node that reads it does.
+  void name_by_modules() {
+    std::vector<Proto*> nodes;
+    for (Proto* graph : graphs_of(model_))
+      std::ranges::copy(graph->all(kGraphNode), std::back_inserter(nodes));
+    // The bias that is added to a product has kept its name, which is the surest guide.
+    std::map<std::pair<std::string, std::string>, std::string> stems;
+    for (Proto* node : nodes) {
+      const std::vector<std::string> inputs = node->texts(kNodeInput);
+      if (is_operator(*node, "Add") && inputs.size() == 2 && inputs[0].ends_with("bias"))
+        stems[{module_of(*node), inputs[1]}] = inputs[0].substr(0, inputs[0].rfind("bias"));
+    }
+    const auto stated = result.notes.module_names;
+    for (Proto* node : nodes) {
+      const std::vector<std::string> inputs = node->texts(kNodeInput);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!is_folded(inputs[i]) || stated.contains(inputs[i])) continue;
+        std::string stem = module_of(*node);
+        if (const auto found = stems.find({stem, node->text(kNodeOutput)}); found != stems.end())
+          stem = found->second;
+        if (!stem.empty())
+          result.notes.module_names[inputs[i]].insert(stem + parameter_name(*node, i));
+      }
+    }
+  }
+
   /// Both fold the transposition of a tied weight, such as a language model's last, into a copy.
   void tie_transposed_copies() {
     NameSet copies;
@@ -174,6 +232,7 @@ class Restorer {
       erase_initializers(graph_, {name});
       graph_.add(kGraphNode, make_node("Transpose", {source->first}, name),
                  graph_.all(kGraphNode).front());
+      result.notes.module_names[source->first].merge(result.notes.module_names[name]);
       weights_.erase(name);
       result.has_changed = true;
     }
@@ -219,6 +278,7 @@ Restored restore_parameters(Proto& model, const CompileOptions& options) {
   restorer.find_constants();
   restorer.part_merged();
   restorer.tie_repeated_calls();
+  restorer.name_by_modules();
   restorer.tie_transposed_copies();
   return std::move(restorer.result);
 }

@@ -5,12 +5,13 @@
 #include <spool/compile.hpp>
 
 #include "onnx/editing.hpp"
+#include "onnx/weight_notes.hpp"
 
 namespace spool::onnx {
 
 struct Restored {
   bool has_changed = false;
-  NameSet constants;  ///< The initialisers that the exporter says come from no parameter.
+  WeightNotes notes;
 };
 
 /// Edits a model of PyTorch's, which imports and has no external data, so that each parameter of

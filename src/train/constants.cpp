@@ -37,10 +37,11 @@ bool varies(const Node& weight) {
   return !all_elements(weight, [&](double x) { return std::abs(x - element(weight, 0)) < 0.25; });
 }
 
-/// Zeros and ones; zeros and numbers that softmax makes nothing of; or any with a huge negative.
-bool is_mask(const Node& weight) {
+/// Zeros and numbers that softmax makes nothing of; any with a huge negative; or zeros and ones,
+/// unless they are added, as the bias of an LSTM's gates is.
+bool is_mask(const Node& weight, bool is_added) {
   if (!all_elements(weight, [](double x) { return x > -1e9; })) return true;
-  return (all_elements(weight, [](double x) { return x == 0 || x == 1; }) ||
+  return ((!is_added && all_elements(weight, [](double x) { return x == 0 || x == 1; })) ||
           all_elements(weight, [](double x) { return x == 0 || x <= -100; })) &&
          varies(weight);
 }
@@ -181,7 +182,7 @@ class Judge {
     if (is_quantisation(use)) return "a scale or zero point of quantised numbers";
     if (is_angle(use)) return "an angle or a frequency";
     if (!op.scalar && !use.is(ops::kConcat) && op.name != "attention") return {};
-    if (is_mask(weight)) return "a mask";
+    if (is_mask(weight, use.is(kAdd))) return "a mask";
     if (is_preparation(use)) return "the mean or deviation of an input";
     if (weight.tensor.count() == 1) return is_learnt_number(use, weight) ? "" : "a single number";
     // Such as the scales of a resizing, of which each meets only positions.

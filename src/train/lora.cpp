@@ -173,10 +173,10 @@ void check(const Lora& lora) {
 /// The weights that get adapters, in the order of their use.
 std::vector<std::pair<const Node*, Layer>> choose(const Graph& model, const Uses& uses,
                                                   const Names& targets, const Names& spared,
-                                                  const std::set<std::string>& known) {
+                                                  const onnx::WeightNotes& notes) {
   Places outside_bodies;
   for (const Node* node : in_order(model)) outside_bodies.emplace(node, outside_bodies.size());
-  const auto constants = find_constants(model, uses, known);
+  const auto constants = find_constants(model, uses, notes.constants);
   const auto excuse = [&](const Node& weight) -> std::string {
     if (std::ranges::count(spared, weight.names[0]) > 0) return "is new, and trains whole";
     if (constants.contains(&weight) && std::ranges::count(targets, weight.names[0]) == 0)
@@ -189,7 +189,8 @@ std::vector<std::pair<const Node*, Layer>> choose(const Graph& model, const Uses
   Nodes chosen = uses.weights();
   std::erase_if(chosen, [&](const Node* weight) { return !excuse(*weight).empty(); });
   const Nodes matrices = chosen;
-  if (!targets.empty() && !matrices.empty()) chosen = matching(targets, matrices, uses, excuse);
+  if (!targets.empty() && !matrices.empty())
+    chosen = matching(targets, matrices, uses, notes, excuse);
 
   std::vector<std::pair<const Node*, Layer>> layers;
   for (const Node* weight : chosen) {
@@ -212,13 +213,13 @@ std::vector<std::pair<const Node*, Layer>> choose(const Graph& model, const Uses
 }  // namespace
 
 Adapted add_adapters(const Graph& model, const Lora& lora, const std::vector<std::string>& spared,
-                     std::uint64_t seed, const std::set<std::string>& constants) {
+                     std::uint64_t seed, const onnx::WeightNotes& notes) {
   check(lora);
   const Uses uses(model);
   Adapted adapted;
   std::unordered_map<const Node*, std::pair<Use, Adapter>> factored;
   std::unordered_map<const Node*, Value> merged;
-  for (const auto& [frozen, layer] : choose(model, uses, lora.targets, spared, constants)) {
+  for (const auto& [frozen, layer] : choose(model, uses, lora.targets, spared, notes)) {
     const Adapter adapter(*frozen, layer.shape, lora, seed);
     adapted.adapters.insert(adapted.adapters.end(), {adapter.a.name(), adapter.b.name()});
     const Value whole = adapter.merged(frozen->result(), layer);

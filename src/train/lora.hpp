@@ -2,7 +2,7 @@
 
 #include <spool/training_tape.hpp>
 
-#include <set>
+#include "onnx/weight_notes.hpp"
 
 namespace spool::train {
 
@@ -15,8 +15,8 @@ struct Adapted {
 };
 
 /// The model, which has no names on its axes, with adapters on any weights but those `spared`.
-/// `constants` are as for `make_globals`.
+/// `notes` are as for `make_globals`.
 Adapted add_adapters(const Graph& model, const Lora& lora, const std::vector<std::string>& spared,
-                     std::uint64_t seed, const std::set<std::string>& constants = {});
+                     std::uint64_t seed, const onnx::WeightNotes& notes);
 
 }  // namespace spool::train

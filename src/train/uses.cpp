@@ -12,9 +12,12 @@
 namespace spool::train {
 namespace {
 
-/// What a pattern may call a weight: its own name, and then those of the nodes that read it.
-Names aliases(const Node& weight, const Uses& uses) {
+/// What a pattern may call a weight: its own name, its module's for it, and then those of the nodes
+/// that read it.
+Names aliases(const Node& weight, const Uses& uses, const onnx::WeightNotes& notes) {
   Names names{weight.names[0]};
+  if (const auto found = notes.module_names.find(names[0]); found != notes.module_names.end())
+    names.insert(names.end(), found->second.begin(), found->second.end());
   for (const Use& use : uses.of(weight.result())) {
     if (use.reader == nullptr) continue;
     for (const Node* node = use.reader; node != &weight && !node->inputs.empty();
@@ -41,12 +44,13 @@ std::size_t distance(std::string_view pattern, std::string_view name) {
 
 /// For the few weights that come nearest to the pattern, the name that does. Later ones first,
 /// since it is the end of a model that is tuned most.
-Names nearest(std::string_view pattern, const Nodes& weights, const Uses& uses) {
+Names nearest(std::string_view pattern, const Nodes& weights,
+              const std::unordered_map<const Node*, Names>& aliases) {
   constexpr std::size_t kShown = 4;
   const auto how_far = [&](const std::string& name) { return distance(pattern, name); };
   std::multimap<std::size_t, std::string> ranked;
   for (const Node* weight : Nodes(weights.rbegin(), weights.rend())) {
-    const std::string best = std::ranges::min(aliases(*weight, uses), {}, how_far);
+    const std::string best = std::ranges::min(aliases.at(weight), {}, how_far);
     ranked.emplace(how_far(best), best);
   }
   Names names;
@@ -110,9 +114,10 @@ std::vector<Use> Uses::of(const Value& value, bool (*through)(const Node&)) cons
 }
 
 Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates, const Uses& uses,
+               const onnx::WeightNotes& notes,
                const std::function<std::string(const Node&)>& excuse) {
   std::unordered_map<const Node*, Names> names;
-  for (const Node* weight : uses.weights()) names[weight] = aliases(*weight, uses);
+  for (const Node* weight : uses.weights()) names[weight] = aliases(*weight, uses, notes);
   std::unordered_set<const Node*> matched;
   for (const std::string& pattern : patterns) {
     const auto is_match = [&](const Node* weight) {
@@ -130,7 +135,7 @@ Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates
            quote((*other)->names[0]), excuse(**other));
     }
     fail("the pattern {} matches no weight, and no node that reads one; the nearest are {}",
-         quote(pattern), join(nearest(pattern, candidates, uses), quote));
+         quote(pattern), join(nearest(pattern, candidates, names), quote));
   }
   Nodes chosen = candidates;
   std::erase_if(chosen, [&](const Node* weight) { return !matched.contains(weight); });

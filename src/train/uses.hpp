@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/rewrite.hpp"
+#include "onnx/weight_notes.hpp"
 
 namespace spool::train {
 
@@ -41,10 +42,12 @@ class Uses {
   std::unordered_map<Value, std::vector<Use>> direct_;
 };
 
-/// Those `candidates` that a pattern matches: by their names, or those of the nodes that read them.
-/// A name matches itself, whatever characters it has. Refuses a pattern that matches none, with the
-/// nearest names. `excuse` says why another weight is no candidate: "is a mask".
+/// Those `candidates` that a pattern matches: by their names, here or in their module, or those of
+/// the nodes that read them. A name matches itself, whatever characters it has. Refuses a pattern
+/// that matches none, with the nearest names. `excuse` says why another weight is no candidate: "is
+/// a mask".
 Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates, const Uses& uses,
+               const onnx::WeightNotes& notes,
                const std::function<std::string(const Node&)>& excuse);
 
 /// The graph with the weights that are `chosen` replaced. Those that a body reads are lifted out.

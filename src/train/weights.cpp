@@ -28,8 +28,8 @@ std::set<const Node*> updated_statistics(const Uses& uses) {
 
 /// The weights that the optimiser changes. A constant is one only if a pattern is its very name.
 Nodes choose(const Graph& graph, const Uses& uses, const std::set<const Node*>& statistics,
-             const std::vector<std::string>& patterns, const std::set<std::string>& known) {
-  const auto constants = find_constants(graph, uses, known);
+             const std::vector<std::string>& patterns, const onnx::WeightNotes& notes) {
+  const auto constants = find_constants(graph, uses, notes.constants);
   const auto excuse = [&](const Node& weight) -> std::string {
     if (statistics.contains(&weight)) return "is a running statistic that its batch norm updates";
     if (!constants.contains(&weight) || std::ranges::count(patterns, weight.names[0]) > 0)
@@ -45,7 +45,7 @@ Nodes choose(const Graph& graph, const Uses& uses, const std::set<const Node*>& 
     fail("the model has no float weights to train, but such as {}, which {}", quote(last.names[0]),
          excuse(last));
   }
-  return patterns.empty() ? candidates : matching(patterns, candidates, uses, excuse);
+  return patterns.empty() ? candidates : matching(patterns, candidates, uses, notes, excuse);
 }
 
 bool are_equal(const Node& a, const Node& b) {
@@ -77,11 +77,11 @@ std::map<std::string, Names> axes_of_weights(const Graph& graph) {
 }
 
 std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns,
-                                      const std::set<std::string>& constants) {
+                                      const onnx::WeightNotes& notes) {
   const Uses uses(graph);
   std::set<const Node*> changing = updated_statistics(uses);
   std::vector<std::string> names;
-  for (const Node* weight : choose(graph, uses, changing, patterns, constants)) {
+  for (const Node* weight : choose(graph, uses, changing, patterns, notes)) {
     names.push_back(weight->names[0]);
     changing.insert(weight);
   }
@@ -148,17 +148,6 @@ std::vector<NamedValue> statistics_updates(const Graph& graph) {
     }
   }
   return updates;
-}
-
-Graph for_inference(const Graph& graph) {
-  Graph result = run_throughout(graph, [](const Graph& each) {
-    return rewrite(each, [](const Node& node) -> Replacement {
-      return node.op->inference != nullptr ? node.op->inference(node) : Values{};
-    });
-  });
-  std::erase_if(result.assignments,
-                [](const NamedValue& to) { return to.name == ops::kRandomCalls; });
-  return result;
 }
 
 }  // namespace spool::train

@@ -4,9 +4,9 @@
 #include <spool/ops.hpp>
 
 #include <map>
-#include <set>
 
 #include "graph/node.hpp"
+#include "onnx/weight_notes.hpp"
 
 namespace spool::train {
 
@@ -15,9 +15,9 @@ std::map<std::string, Names> axes_of_weights(const Graph& graph);
 
 /// Turns the trainable weights into globals, and the running statistics that training updates.
 /// Returns the names of the former, in the order of their use. Those that a body reads are lifted
-/// out. What seems to be a constant, or is among `constants`, trains only if a pattern is its name.
+/// out. What seems to be a constant, or is noted as one, trains only if a pattern is its name.
 std::vector<std::string> make_globals(Graph& graph, const std::vector<std::string>& patterns,
-                                      const std::set<std::string>& constants = {});
+                                      const onnx::WeightNotes& notes);
 
 struct Parameter {
   Value stored;  ///< A global.
@@ -40,8 +40,5 @@ std::map<std::string, Parameter> store_parameters(Graph& graph);
 
 /// The assignments that keep the running statistics up to date.
 std::vector<NamedValue> statistics_updates(const Graph& graph);
-
-/// The graph with every operation as it is in inference. It does not advance the random counter.
-[[nodiscard]] Graph for_inference(const Graph& graph);
 
 }  // namespace spool::train

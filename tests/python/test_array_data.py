@@ -241,7 +241,11 @@ def with_one(array, value):
         ({"a": X, "b": X, "y": Y}, {}, ["no array for input 'x'"]),
         ({"x": X, "y": Y}, {"target": "z"}, ["'z'", "'x', 'y'"]),
         ({"x": X, "y": Y}, {"target": ["x", "y"]}, ["one array"]),
-        ({"x": X, "y": Y}, {"mean": 0.5}, ["for pixels", "f32[6, 3, 5]"]),
+        ({"x": X, "y": Y}, {"image_size": 8}, ["for pixels", "f32[6, 3, 5]"]),
+        ({"x": X, "y": Y}, {"mean": [1, 2]}, ["2 numbers", "each of the 5 features"]),
+        ({"x": X, "y": Y}, {"std": 0}, ["a std of 0"]),
+        ({"x": with_one(X, np.inf), "y": Y}, {"standardize": True}, ["feature 0 has NaN or inf"]),
+        ({"x": X, "y": Y}, {"classes": ["0", "1", "2"]}, ["example 1", "'3' is not among"]),
     ],
 )
 def test_refuses_arrays_that_do_not_fit(arrays, options, words):

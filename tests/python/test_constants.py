@@ -115,6 +115,11 @@ ROWS = {
         "y = ConvTranspose<strides = [2]>(h, w1, w2)",
         {"w1": normal(4, 1, 3), "w2": [0.5]},
     ),
+    "bias of zeros and ones": ("y = Add(h, w)", {"w": [0, 0, 1, 1, 0, 0]}),
+    "forget gate's bias": (
+        "y = LSTM<hidden_size = 2>(h, w1, w2, w3)",
+        {"w1": normal(1, 8, 6), "w2": normal(1, 8, 2), "w3": [np.arange(16) // 2 == 2]},
+    ),
     "shut gate": ("r = Relu(h) g = Mul(r, w) y = Add(h, g)", {"w": [0]}),
     "mixture": (
         "u, v = Split(w) r = Relu(h) a = Mul(r, u) b = Mul(h, v) y = Add(a, b)",

@@ -204,7 +204,7 @@ def test_a_bad_header_or_end_is_refused_on_opening():
         (lambda: Path("data/a/up").symlink_to(".."), "up' leads back"),
         (lambda: Path("data/a/b.png").symlink_to("gone"), "b.png' is not a file"),
         (lambda: os.mkfifo("data/a/b.png"), "b.png' is not a file"),
-        (lambda: Path("data/a").rename("data/train"), "parts of a dataset"),
+        (lambda: Path("data/a").rename("data/test"), "parts of a dataset"),
         (lambda: Path("data/a").rename("a"), "holds no examples"),
     ],
 )

@@ -1,6 +1,7 @@
 """What PyTorch's exporters write trains as the module does, whole or with adapters."""
 
 import copy
+from fnmatch import fnmatchcase
 
 import numpy as np
 import onnx
@@ -125,6 +126,52 @@ def test_a_buffer_that_looks_like_a_weight_is_known_from_the_newer_exporter(fold
     module[0].register_buffer("weight", projection)
     path = exported("dynamo", module, normal(3, 4), folder)
     assert set(spool.Trainer(path, loss="mse").parameters()) == {"model.1.weight", "model.1.bias"}
+
+
+class Nested(nn.Module):
+    """Exporters rename most of these weights. The two blocks start equal."""
+
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Sequential(nn.Sequential(nn.Conv1d(3, 8, 1), nn.BatchNorm1d(8)))
+        block = nn.TransformerEncoderLayer(8, 2, 12, dropout=0, batch_first=True)
+        nn.init.normal_(block.self_attn.out_proj.bias)  # The newer exporter drops one of zeros.
+        self.blocks = nn.ModuleList(copy.deepcopy(block) for _ in range(2))
+        self.rnn, self.last = nn.LSTM(8, 5, batch_first=True), nn.Linear(5, 7, bias=False)
+
+    def forward(self, x):
+        x = self.features(x).transpose(1, 2)
+        for block in self.blocks:
+            x = block(x)
+        return self.last(self.rnn(x)[0])
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_pattern_finds_renamed_weights_by_their_module(dynamo, folder):
+    torch.manual_seed(0)
+    module = Nested().eval()
+    torch.onnx.export(module, (torch.randn(1, 3, 4),), "m.onnx", dynamo=dynamo)
+
+    def sizes(**options):
+        trainer = spool.Trainer("m.onnx", loss="mse", **options)
+        return {name: weight.size for name, weight in trainer.parameters().items()}
+
+    found = {}
+    for pattern in (
+        "features.0.0.*",
+        "blocks.0.*",
+        "blocks.1.*",
+        "*.linear1.weight",
+        "*.in_proj_*",
+        "rnn.*",
+        "last.weight",
+    ):
+        found[pattern] = sizes(trainable=pattern)
+        theirs = [w.numel() for name, w in module.named_parameters() if fnmatchcase(name, pattern)]
+        assert sum(found[pattern].values()) == sum(theirs), pattern
+    assert not found["blocks.0.*"].keys() & found["blocks.1.*"].keys()
+    adapters = sizes(lora=spool.Lora(2, targets=["*linear1*"]))
+    assert {name.rpartition(".")[0] for name in adapters} == found["*.linear1.weight"].keys()
 
 
 class Hybrid(nn.Module):
