@@ -106,7 +106,7 @@ void add_member(const Archive& archive, const std::string& name, std::span<const
   check(archive, zip_file_set_dostime(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
 }
 
-std::vector<std::byte> read_all(const Source& source) {
+std::vector<std::byte> read_entry_bytes(const Source& source) {
   zip_stat_t whole;
   if (zip_source_stat(source.get(), &whole) == 0 && zip_source_open(source.get()) == 0) {
     std::vector<std::byte> bytes(whole.size);
@@ -135,7 +135,7 @@ std::vector<std::byte> encode_npz(const NamedTensors& tensors) {
   check(archive, zip_close(archive.get()) == 0);
   std::ignore = archive.release();  // zip_close has freed it.
   members.clear();
-  return read_all(source);
+  return read_entry_bytes(source);
 }
 
 }  // namespace

@@ -97,6 +97,15 @@ Proto make_node(const std::string& op_type, const std::vector<std::string>& inpu
   return node;
 }
 
+Proto make_attribute(const std::string& name, std::int64_t number) {
+  constexpr std::int64_t kInt = 2;
+  Proto attribute;
+  attribute.add(kAttributeName, name);
+  attribute.add(kAttributeInt, number);
+  attribute.add(kAttributeType, kInt);
+  return attribute;
+}
+
 std::vector<std::string> truncate(Proto& node, Field field, std::size_t count) {
   std::vector<std::string> erased;
   std::size_t seen = 0;

@@ -19,6 +19,7 @@ std::vector<Proto*> tensors_of(Proto& model);
 bool is_operator(Proto& node, std::string_view op_type);
 Proto make_node(const std::string& op_type, const std::vector<std::string>& inputs,
                 const std::string& output);
+Proto make_attribute(const std::string& name, std::int64_t number);
 /// Erases all but the first `count` inputs or outputs, and gives their names.
 std::vector<std::string> truncate(Proto& node, Field field, std::size_t count);
 Proto make_entry(const std::string& key, const std::string& value);

@@ -95,6 +95,7 @@ class Surgery {
     }
     give(slot, "head.weight", fresh(scores.dtype(), shape), true);
 
+    bool has_bias = false;
     const auto give_bias = [&](const Slot& bias) {
       const Value& old = values.at(bias.name());
       Shape sizes = old.type().shape();
@@ -103,6 +104,7 @@ class Surgery {
       if (old.rank() == 0 || sizes[old.rank() - from_end] != classes_) return;
       sizes[old.rank() - from_end] = outputs_;
       give(bias, "head.bias", fresh(old.dtype(), sizes), true);
+      has_bias = true;
     };
     if ((is_conv || layer.op_type == "Gemm") && layer.inputs.size() > 2 &&
         ending.is_fixed(layer.inputs[2]))
@@ -116,6 +118,7 @@ class Surgery {
       }
     }
     forget_types_after(*slot.node);
+    if (!has_bias) add_bias(layer, scores);
   }
 
   void append(const std::string& output, const Type& features) {
@@ -224,6 +227,28 @@ class Surgery {
     target.erase(kNodeDomain);
     target.erase(kNodeAttribute);
     std::ranges::copy(truncate(target, kNodeInput, inputs), std::back_inserter(released_));
+  }
+
+  /// The old layer may have had none, or one of zeros that an exporter dropped.
+  void add_bias(const NodeProto& layer, const Value& scores) {
+    Proto* node = &edited(layer);
+    Shape shape{outputs_};
+    const bool is_conv = layer.op_type == "Conv";
+    if ((is_conv || layer.op_type == "Gemm") &&
+        (layer.inputs.size() == 2 || layer.inputs[2].empty())) {
+      truncate(*node, kNodeInput, 2);
+      node->erase(kNodeAttribute, [](Proto& each) { return each.text(kAttributeName) == "beta"; });
+    } else {
+      while (is_conv && shape.size() + 1 < scores.rank()) shape.push_back(1);
+      const std::string product = unused("head.product");
+      node->set(kNodeOutput, product);
+      const std::vector<Proto*> nodes = graph_.all(kGraphNode);
+      const auto next = std::ranges::find(nodes, node) + 1;
+      node = &graph_.add(kGraphNode, make_node("Add", {product}, layer.outputs[0]),
+                         next != nodes.end() ? *next : nullptr);
+    }
+    operands_.push_back(
+        {&node->add(kNodeInput, {}), "head.bias", "head.bias", fresh(scores.dtype(), shape), true});
   }
 
   void give(const Slot& slot, const std::string& own_name, const Tensor& tensor, bool trains) {

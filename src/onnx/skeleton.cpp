@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "graph/rewrite.hpp"
 #include "onnx/external_data.hpp"
+#include "onnx/free_batch.hpp"
 #include "onnx/new_head.hpp"
 #include "onnx/pytorch_weights.hpp"
 #include "onnx/tensor_reader.hpp"
@@ -144,7 +145,8 @@ void leave_out(Proto& model, const WeightNames& names, const Graph& graph) {
 }  // namespace
 
 Trainee import_for_training(const Source& source, const CompileOptions& options,
-                            std::int64_t new_head, std::uint64_t seed) {
+                            std::int64_t new_head, std::uint64_t seed,
+                            const std::string& why_fixed) {
   if (new_head < 0) fail("a new head cannot have {} outputs", new_head);
   const Model model = source.parse();
   Trainee trainee{source.import(model, options), model.metadata, {}, {}};
@@ -157,7 +159,16 @@ Trainee import_for_training(const Source& source, const CompileOptions& options,
   } else if (restored.has_changed) {
     trainee.graph = source.import(parse_edited(edited), options);
   }
-  trainee.constants = std::move(restored.constants);
+  trainee.notes = std::move(restored.notes);
+  if (has_fixed_batch(trainee.graph, options)) {
+    try {
+      if (!why_fixed.empty()) throw Error(why_fixed);
+      trainee.graph = free_batch(edited, trainee.graph, options);
+      trainee.has_freed_batch = true;
+    } catch (const Error& error) {
+      trainee.why_fixed_batch = error.what();
+    }
+  }
   trainee.skeleton = [options, edited, new_head, graph = trainee.graph](const WeightNames& names) {
     Proto skeleton = edited;
     bake_in(skeleton, options, graph, new_head > 0);

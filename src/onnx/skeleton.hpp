@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "onnx/source.hpp"
+#include "onnx/weight_notes.hpp"
 
 namespace spool::onnx {
 
@@ -19,13 +20,16 @@ struct Trainee {
   std::vector<std::string> head;  ///< The weights of the new head, if there is one.
   /// The bytes of the model that `graph` was imported from, without these weights of that graph.
   std::function<std::string(const WeightNames&)> skeleton;
-  WeightNames constants{};  ///< Weights of `graph` that the file says are none.
+  WeightNotes notes{};
+  bool has_freed_batch = false;
+  std::string why_fixed_batch{};  ///< Empty unless it has one that is not of the user's choosing.
 };
 
 /// Unless `new_head` is 0, the last layer is replaced by one with so many outputs, and with weights
-/// that the seed decides.
+/// that the seed decides. A fixed batch is freed if it can be, unless `why_fixed` gives a reason.
 Trainee import_for_training(const Source& source, const CompileOptions& options,
-                            std::int64_t new_head, std::uint64_t seed);
+                            std::int64_t new_head, std::uint64_t seed,
+                            const std::string& why_fixed);
 
 /// The skeleton of a graph that came from anywhere, without these weights. The graph may have names
 /// on its axes. Refuses one that ONNX cannot express, and names the operation.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/inference.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
 #include "core/text.hpp"
@@ -96,12 +97,11 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
   const Objective objective(model, options);
   Adapted adapted{run_throughout(objective.graph, passes::drop_axis_names), {}, {}};
   if (options.lora)
-    adapted =
-        add_adapters(adapted.graph, *options.lora, trainee.head, options.seed, trainee.constants);
+    adapted = add_adapters(adapted.graph, *options.lora, trainee.head, options.seed, trainee.notes);
 
   Graph whole = adapted.graph;
   const Names names = make_globals(
-      whole, trainable_patterns(options, trainee.head, adapted.adapters), trainee.constants);
+      whole, trainable_patterns(options, trainee.head, adapted.adapters), trainee.notes);
   whole = canonicalize(whole, options.compile);
   const std::map<std::string, Parameter> stored = store_parameters(whole);
   std::vector<Parameter> trained;
@@ -162,11 +162,25 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
 
 Tape compile_source(const onnx::Source& source, const TrainOptions& options) {
   check_settings(options);
-  onnx::Trainee trainee =
-      onnx::import_for_training(source, options.compile, options.new_head, options.seed);
-  trainee.metadata[kOrigin] = "onnx";
-  trainee.metadata.erase(kActivation);  // That of an earlier training.
-  return compile_trainee(trainee, options.functions, options);
+  // A loss that is written for one size of batch is taken at its word.
+  const auto* custom = std::get_if<CustomLoss>(&options.loss);
+  std::string why_fixed;
+  if (custom != nullptr && custom->target.rank() > 0 && custom->target.size(0).is_constant())
+    why_fixed = fmt::format("the loss's target is {}", custom->target);
+  for (;;) {
+    onnx::Trainee trainee = onnx::import_for_training(source, options.compile, options.new_head,
+                                                      options.seed, why_fixed);
+    trainee.metadata[kOrigin] = "onnx";
+    trainee.metadata.erase(kActivation);  // That of an earlier training.
+    if (!trainee.why_fixed_batch.empty())
+      trainee.metadata[kWhyFixedBatch] = trainee.why_fixed_batch;
+    try {
+      return compile_trainee(trainee, options.functions, options);
+    } catch (const Error& error) {
+      if (!trainee.has_freed_batch) throw;
+      why_fixed = fmt::format("with a free one, {}", error.what());
+    }
+  }
 }
 
 }  // namespace
@@ -181,7 +195,7 @@ Tape compile_training(const Graph& model, const TrainOptions& options) {
   given = with_dims(std::move(given), options.compile);
   const Graph& sized = given[0].graph;
   const auto skeleton = [&](const onnx::WeightNames& left_out) {
-    return onnx::write_skeleton(train::for_inference(sized), left_out);
+    return onnx::write_skeleton(for_inference(sized), left_out);
   };
   return train::with_heap_trimmed(train::compile_trainee(
       {sized, {{train::kOrigin, "graph"}}, {}, skeleton}, std::span(given).subspan(1), options));

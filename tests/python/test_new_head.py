@@ -53,18 +53,19 @@ def inputs_of(sizes):
 
 
 POOL = "p = GlobalAveragePool(c)"
-APPENDED = {"head.weight": (5, 6), "head.bias": (5,)}
+BIAS = {"head.bias": (5,)}
+APPENDED = {"head.weight": (5, 6)} | BIAS
 # The input, the nodes, the weights of a head of 5, and the shape of its output.
 ENDINGS = {
     "Gemm": (ROWS, "y = Gemm(x, w, b)", {"w": (6, 5), "b": (5,)}, (4, 5)),
     "transposed": (ROWS, "y = Gemm<transB = 1>(x, wt, row)", {"wt": (5, 6), "row": (1, 5)}, (4, 5)),
     "one class": (ROWS, "y = Gemm(x, single, b1)", {"single": (6, 5), "b1": (5,)}, (4, 5)),
     "MatMul": (TOKENS, "z = MatMul(x, w)  y = Add(b, z)", {"w": (6, 5), "b": (5,)}, (4, 2, 5)),
-    "Transpose": (TOKENS, "t = Transpose(wt)  y = MatMul(x, t)", {"wt": (5, 6)}, (4, 2, 5)),
+    "Transpose": (TOKENS, "t = Transpose(wt)  y = MatMul(x, t)", {"wt": (5, 6)} | BIAS, (4, 2, 5)),
     "Softmax": (
         ROWS,
         "z = MatMul(x, w)  t = Div(z, scale)  s = Softmax(t)  y = Identity(s)",
-        {"w": (6, 5)},
+        {"w": (6, 5)} | BIAS,
         (4, 5),
     ),
     "tied": (
@@ -76,20 +77,20 @@ ENDINGS = {
     "tied through Transpose": (
         ROWS,
         "h = MatMul(x, square)  t = Transpose(square)  y = MatMul(h, t)",
-        {"head.weight": (5, 6)},
+        {"head.weight": (5, 6)} | BIAS,
         (4, 5),
     ),
     "constant weight": (
         ROWS,
         "c = Constant<value = float[6, 1] {1, 2, 3, 4, 5, 6}>()  y = MatMul(x, c)",
-        {"c": (6, 5)},
+        {"c": (6, 5)} | BIAS,
         (4, 5),
     ),
     "quantised": (
         ROWS,
         """d = DequantizeLinear(codes, scale, zero)  z = MatMul(x, d)
         q = QuantizeLinear(z, scale, zero)  y = DequantizeLinear(q, scale, zero)""",
-        {"d": (6, 5)},
+        {"d": (6, 5)} | BIAS,
         (4, 5),
     ),
     "Conv": (
@@ -107,20 +108,20 @@ ENDINGS = {
     "SqueezeNet": (
         IMAGES,
         f"z = Conv(x, k)  c = Relu(z)  {POOL}  f = Flatten(p)  y = Softmax(f)",
-        {"k": (5, 6, 1, 1)},
+        {"k": (5, 6, 1, 1)} | BIAS,
         (4, 5),
     ),
     "segmentation": (
         IMAGES,
         "c = Conv<pads = [1, 1, 1, 1]>(x, k3)  y = Resize(c, , zoom)",
-        {"k3": (5, 6, 3, 3)},
+        {"k3": (5, 6, 3, 3)} | BIAS,
         (4, 5, 4, 4),
     ),
     "computed shape": (
         TOKENS,
         """f = Reshape(x, flat6)  z = Gemm(f, w)  front = Shape<end = 2>(x)
         s = Concat<axis = 0>(front, four)  y = Reshape(z, s)""",
-        {"w": (6, 5)},
+        {"w": (6, 5)} | BIAS,
         (4, 2, 5),
     ),
     "features": (ROWS, "h = MatMul(x, square)  y = Relu(h)", APPENDED, (4, 5)),
@@ -156,7 +157,7 @@ def test_a_head_of_four_bits_becomes_one_of_floats(folder):
     proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     x = normal(2, 16)
     exported = check_export(trained(proto, x, np.int64([4, 0]), new_head=5), {"x": x})
-    assert [tensor.dims for tensor in exported.graph.initializer] == [[16, 5]]
+    assert [tensor.dims for tensor in exported.graph.initializer] == [[16, 5], [5]]
 
 
 def test_other_outputs_follow_the_head_or_stay(folder):
