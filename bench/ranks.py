@@ -1,7 +1,6 @@
 """Two single-threaded MPI ranks beside one process. Run as a program, this is one of the ranks."""
 
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -58,51 +57,53 @@ def mpirun(ranks: int, *command: object, seconds: float) -> subprocess.Completed
     return subprocess.CompletedProcess(job.args, job.returncode, output, errors)
 
 
-def take_turns(model: str, data: str, rounds: int) -> None:
-    """Rank 0 prints the seconds of a step, in each turn of each way to train."""
-    images, labels = np.load(data).values()
+def take_turns(model: str, folder: Path, rounds: int) -> None:
+    """Saves the seconds of this rank's steps, as [round, step], for each way to train."""
+    images, labels = np.load(folder / "data.npz").values()
     team = spool.Trainer(model, optimizer=spool.AdamW(), threads=1, distributed=True)
     alone = spool.Trainer(model, optimizer=spool.AdamW(), threads=1)
     starts = itertools.cycle(range(64 * team.rank, len(labels) - 64, 128))
 
-    def steps(trainer: spool.Trainer, size: int, count: int) -> float:
-        began = time.perf_counter()
-        for at in itertools.islice(starts, count):
-            trainer.step(images[at : at + size], labels[at : at + size])
-        return (time.perf_counter() - began) / count
+    def step(trainer: spool.Trainer, size: int) -> float:
+        at, began = next(starts), time.perf_counter()
+        trainer.step(images[at : at + size], labels[at : at + size])
+        return time.perf_counter() - began
 
     ways = {"one": (alone, 64)}
     for name, size in CASES.items():
         ways |= {name: (team, size), f"{name}, apart": (alone, size)}
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _, (name, (trainer, size)) in itertools.product(range(rounds), ways.items()):
-        steps(team, size, 1)  # The ranks meet.
-        if name != "one" or team.rank == 0:
-            steps(trainer, size, 1)
-            times[name].append(steps(trainer, size, STEPS_IN_A_TURN))
-    if team.rank == 0:
-        print(json.dumps(times))
+    times: dict[str, Any] = {name: [] for name in ways}
+    for number, (name, (trainer, size)) in itertools.product(range(rounds), ways.items()):
+        step(team, size)  # The ranks meet.
+        if name != "one" or team.rank == number % 2:  # The cores may differ in speed.
+            step(trainer, size)
+            times[name].append([step(trainer, size) for _ in range(STEPS_IN_A_TURN)])
+        else:
+            times[name].append([0] * STEPS_IN_A_TURN)
+    np.savez(folder / f"{team.rank}.npz", **times)
 
 
 def table(model: Path, batches: Sequence[tuple[NDArray[Any], NDArray[Any]]], rounds: int) -> str:
     """A speed-up is in examples a second: the median over the rounds, in each of which all ways
-    have a turn. The last column is the most that this machine allows."""
-    with tempfile.NamedTemporaryFile(suffix=".npz") as data:
-        np.savez(data.name, *map(np.concatenate, zip(*batches, strict=True)))
-        job = mpirun(2, sys.executable, "-m", __name__, model, data.name, rounds, seconds=3600)
-    if job.returncode != 0:
-        raise RuntimeError(job.stderr)
-    times = json.loads(job.stdout)
+    have a turn. The last column is what the machine allows: that of two unconnected processes,
+    going by the slower in each step."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/data.npz", *map(np.concatenate, zip(*batches, strict=True)))
+        job = mpirun(2, sys.executable, "-m", __name__, model, folder, rounds, seconds=3600)
+        if job.returncode != 0:
+            raise RuntimeError(job.stderr)
+        first, second = (np.load(f"{folder}/{rank}.npz") for rank in (0, 1))
+        times = {way: np.maximum(first[way], second[way]).mean(axis=1) for way in first}
 
     def speed_up(way: str, size: int) -> str:
-        return f"{median(np.divide(times['one'], times[way])) * 2 * size / 64:.2f}"
+        return f"{median(times['one'] / times[way]) * 2 * size / 64:.2f}"
 
     rows = [[TITLE, "One process, ms", "Two ranks, ms", "Speed-up", "If they exchanged nothing"]]
     for name, size in CASES.items():
-        steps = [f"{1000 * median(times[way]):#.3g}" for way in ("one", name)]
+        steps = [f"{1000 * median(times[way]):.1f}" for way in ("one", name)]
         rows.append([name, *steps, speed_up(name, size), speed_up(f"{name}, apart", size)])
     return markdown(rows)
 
 
 if __name__ == "__main__":
-    take_turns(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    take_turns(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

@@ -188,7 +188,9 @@ void Ring::poll_in_background() {
   const auto has_work = [&] { return !unfinished_.empty() && !is_awaited_ && refusal_.empty(); };
   for (Lock lock(mutex_);;) {
     has_work_.wait(lock, has_work);
-    const auto pause = std::clamp<Clock::duration>((Clock::now() - last_event_) / 4, 100us, 1ms);
+    const Clock::duration idle = Clock::now() - last_event_;
+    const Clock::duration pause =
+        unfinished_.front()->is_agreed ? std::clamp<Clock::duration>(idle / 2, 200us, 1ms) : 1ms;
     lock.unlock();
     std::this_thread::sleep_for(pause);
     lock.lock();

@@ -86,4 +86,8 @@ class Ring {
   std::string refusal_;                     ///< Set as this rank sends its own last note.
 };
 
+/// Starts MPI and makes the ring, so it may succeed only once in a process. Gives null to a process
+/// that is alone, which needs no MPI.
+Ring* join_ring();
+
 }  // namespace spool::train

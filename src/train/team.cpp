@@ -1,68 +1,15 @@
 #include "train/team.hpp"
 
-#include <dlfcn.h>
-#include <spool/ops.hpp>
-#include <spool/trace.hpp>
-#include <spool/train.hpp>
-
 #include "core/hash.hpp"
-#include "core/job.hpp"
 #include "core/memory.hpp"
-#include "devices/gpu/library.hpp"
 #include "ops/control.hpp"
-#include "ops/views.hpp"
 #include "tape/file.hpp"
 #include "train/all_reduce.hpp"
+#include "train/buckets.hpp"
 #include "vm/handles.hpp"
 
 namespace spool::train {
 namespace {
-
-constexpr std::string_view kStart = "all_reduce_start";
-constexpr std::string_view kWait = "all_reduce_wait";
-
-/// An import has one signature, so f64 has a pair of its own.
-std::string import_name(std::string_view name, DType dtype) {
-  return std::string(name) + (dtype == DType::kF64 ? "_f64" : "");
-}
-
-/// Values that travel as one list of f32, or of f64.
-struct Bucket {
-  DType dtype;
-  std::vector<std::size_t> members{};
-  std::int64_t count = 0;
-
-  std::size_t bytes() const { return byte_size(dtype, {count}); }
-};
-
-std::int64_t count_of(const Value& value) { return element_count(value.type().shape()); }
-
-/// In the order in which they start. The first has the first value.
-std::vector<Bucket> fill_buckets(const Values& values) {
-  constexpr std::size_t kFirstBytes = std::size_t{256} << 10;  // So that the network starts early.
-  constexpr std::size_t kLaterBytes = std::size_t{4} << 20;
-  constexpr std::size_t kAloneBytes = std::size_t{1} << 20;  // Joining costs more than a message.
-
-  std::vector<Bucket> full;
-  std::vector<Bucket> open;
-  const auto close = [&] { std::ranges::move(std::exchange(open, {}), std::back_inserter(full)); };
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const DType dtype = values[i].dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-    const Bucket alone{dtype, {i}, count_of(values[i])};
-    if (alone.bytes() >= kAloneBytes) {
-      if (full.empty()) close();
-      full.push_back(alone);
-      continue;
-    }
-    const auto found = std::ranges::find(open, dtype, &Bucket::dtype);
-    Bucket& bucket = found != open.end() ? *found : open.emplace_back(Bucket{dtype});
-    bucket.members.push_back(i);
-    bucket.count += alone.count;
-    if (bucket.bytes() >= (full.empty() ? kFirstBytes : kLaterBytes)) close();
-  }
-  close();
-  return full;
-}
 
 std::uint64_t hash(std::span<const std::byte> bytes) {
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
@@ -203,78 +150,7 @@ class RingTeam final : public Team {
   Ring* ring_;
 };
 
-bool has_started_mpi() {
-  const auto ask = reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "MPI_Initialized"));
-  int answer = 0;
-  return ask != nullptr && ask(&answer) == 0 && answer != 0;
-}
-
-gpu::Library load_plugin() {
-  constexpr const char* kName = "libspool_mpi.so";
-  const std::filesystem::path folder = gpu::own_file().parent_path();
-  std::filesystem::path path = folder / kName;
-  if (const char* given = std::getenv("SPOOL_MPI_LIBRARY"); given != nullptr && *given != '\0') {
-    path = given;
-  } else if (std::error_code ignored; !exists(path, ignored)) {
-    path = folder.parent_path() / "lib" / kName;
-  }
-  gpu::Library library({&path, 1});
-  if (!library) {
-    fail(
-        "training on several ranks needs Spool's MPI plug-in: install MPI (on Debian, "
-        "libopenmpi-dev and openmpi-bin), and then build or install Spool again ({})",
-        library.failure());
-  }
-  return library;
-}
-
-/// Null for a process that is alone, which needs no MPI.
-Ring* join_ring() {
-  if (!is_one_of_many() && !has_started_mpi()) return nullptr;
-  static Ring* ring = nullptr;
-  static Link* const link =
-      load_plugin().symbol<decltype(spool_mpi_link_1)>("spool_mpi_link_1")([] {
-        if (ring != nullptr) ring->leave();
-      });
-  if (link == nullptr) fail("MPI has been finalized");
-  if (link->size() > 1) return ring = new Ring(*link);
-  // Otherwise each would train alone, and all would write the same files.
-  if (is_one_of_many()) {
-    fail(
-        "this is one of {} processes, but MPI sees no other; start them with the mpirun of the MPI "
-        "that Spool was built with",
-        Job::current().processes);
-  }
-  return nullptr;
-}
-
 }  // namespace
-
-Values sum_over_ranks(const Values& values) {
-  const std::vector<Bucket> buckets = fill_buckets(values);
-  const auto number = [&](const Bucket& bucket) {
-    return constant(Tensor::scalar(std::int64_t{&bucket - buckets.data()}));
-  };
-  for (const Bucket& bucket : buckets) {
-    Values parts;
-    for (const std::size_t i : bucket.members)
-      parts.push_back(cast(reshape(values[i], Sizes{count_of(values[i])}), bucket.dtype));
-    host_call(import_name(kStart, bucket.dtype), {},
-              {number(bucket), parts.size() == 1 ? parts[0] : concatenate(parts)});
-  }
-  Values sums(values.size());
-  for (const Bucket& bucket : buckets) {
-    const Value all = host_call(import_name(kWait, bucket.dtype),
-                                {Type::of(bucket.dtype, {bucket.count})}, {number(bucket)})[0];
-    std::int64_t at = 0;
-    for (const std::size_t i : bucket.members) {
-      const std::int64_t count = count_of(values[i]);
-      sums[i] = cast(reshape(ops::narrow(all, 0, at, count), values[i].sizes()), values[i].dtype());
-      at += count;
-    }
-  }
-  return sums;
-}
 
 std::shared_ptr<Team> Team::join() {
   static Ring* const ring = join_ring();
@@ -282,5 +158,3 @@ std::shared_ptr<Team> Team::join() {
 }
 
 }  // namespace spool::train
-
-bool spool::is_one_of_many() { return Job::current().processes > 1; }

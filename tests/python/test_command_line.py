@@ -219,7 +219,7 @@ def test_refuses_a_bad_input(inputs, words):
         ("compile m.onnx -o out --lr 0.1", 2, "--train"),
         ("compile m.onnx -o out --train --lr nan", 2, "'nan'"),
         ("compile m.onnx -o out --train --optimizer lion", 2, "lion"),
-        ("compile m.onnx -o out --train --loss hinge", 1, "'hinge'"),
+        ("compile m.onnx -o out --train --loss hinge", 2, "hinge"),
         ("compile m.onnx -o out --train --trainable nope", 1, "'nope'"),
         ("compile m.onnx -o out --dim length=1", 1, "'length'"),
         ("compile m.onnx -o absent/out", 1, "'absent/out'"),
