@@ -40,7 +40,7 @@ test-all: test
 # ONLY="resnet minilm" times the cases whose names hold one of these words.
 bench:
 	@scripts/setup peers
-	$(call build,release,spool_python)
+	$(call build,release,spool_python spool_flutter_ml_engine)
 	@PYTHONPATH=build/release/python $(PEERS) -m bench $(ONLY)
 
 # Real models beside ONNX Runtime. ONLY="gpt whisper" picks some, and may hold --no-timing.

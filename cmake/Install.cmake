@@ -1,8 +1,10 @@
-# The command, the headers, both libraries, and a package for find_package(spool).
+# The command, the headers, the libraries, and a package for find_package(spool).
 include(CMakePackageConfigHelpers)
 
 install(TARGETS spool_command)
-install(TARGETS spool spool_runtime EXPORT spool)
+install(TARGETS spool spool_runtime spool_flutter_ml_engine EXPORT spool)
+install(PROGRAMS $<TARGET_FILE:spool_flutter_ml_engine>
+  DESTINATION lib/spool/flutter_ml RENAME libcuda_executor.so)
 install(DIRECTORY include/spool TYPE INCLUDE)
 
 # The libraries are shared and their headers include no others, so the targets are the whole package.

@@ -12,7 +12,9 @@ spool_layer(data LAYERS devices
 spool_layer(onnx LAYERS compiler)
 spool_layer(train LAYERS data onnx LIBRARIES nlohmann_json::nlohmann_json)
 spool_layer(inspect LAYERS vm)
-spool_layer(cli LAYERS train inspect LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+spool_layer(flutter_ml LAYERS compiler LIBRARIES nlohmann_json::nlohmann_json)
+spool_layer(cli LAYERS train inspect flutter_ml
+  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 target_link_libraries(spool_core PUBLIC fmt::fmt)
 target_compile_definitions(spool_vm PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
@@ -42,6 +44,20 @@ spool_library(spool ${runtime_layers} graph ops compiler data onnx train)
 set_target_properties(spool_runtime PROPERTIES EXPORT_NAME runtime)
 add_library(spool::runtime ALIAS spool_runtime)
 add_library(spool::spool ALIAS spool)
+
+# The engine holds what it needs of the layers below it, so that it is one file to ship. Its threads
+# outlive a dlclose. A copy in a folder of its own has the name that flutter_ml opens.
+spool_library(spool_flutter_ml_engine flutter_ml)
+set_target_properties(spool_flutter_ml_engine PROPERTIES
+  OUTPUT_NAME spool_flutter_ml EXPORT_NAME flutter_ml)
+target_link_options(spool_flutter_ml_engine PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete
+  LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/flutter_ml/exports.map)
+set(client_folder ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/spool/flutter_ml)
+add_custom_command(TARGET spool_flutter_ml_engine POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${client_folder}
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ../../libspool_flutter_ml.so
+    ${client_folder}/libcuda_executor.so)
+add_library(spool::flutter_ml ALIAS spool_flutter_ml_engine)
 
 add_executable(spool_command cli/main.cpp)
 target_link_libraries(spool_command PRIVATE spool_cli)

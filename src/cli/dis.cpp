@@ -5,7 +5,12 @@
 
 #include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
+#include "core/error.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
+#include "flutter_ml/listing.hpp"
+#include "flutter_ml/recording.hpp"
+#include "flutter_ml/script.hpp"
 #include "inspect/disassemble.hpp"
 #include "inspect/shaders.hpp"
 
@@ -35,7 +40,23 @@ struct Dis {
     }
   }
 
+  /// False if the file is not flutter_ml's.
+  bool print_flutter_ml() const {
+    if (!std::filesystem::is_regular_file(model)) return false;  // A pipe can be read only once.
+    const SharedBytes file = map_file(model);
+    if (!flutter_ml::looks_like_script(file.bytes) && !flutter_ml::looks_like_recording(file.bytes))
+      return false;
+    if (!device.empty())
+      fail("--device needs a Spool tape, which `spool compile` makes of a recording");
+    with_context(quote(model), [&] {
+      flutter_ml::list(file.bytes, Paint::for_file(STDOUT_FILENO),
+                       [](const std::string& line) { fmt::print("{}", line); });
+    });
+    return true;
+  }
+
   void run() const {
+    if (print_flutter_ml()) return;
     try {
       const Tape tape = open_model(std::filesystem::path(model));
       if (!device.empty()) return print_shaders(tape);
@@ -49,7 +70,8 @@ struct Dis {
 }  // namespace
 
 Command dis_command() {
-  return make_command<Dis>("dis", "Print a tape as text, or its kernels for a GPU");
+  return make_command<Dis>("dis",
+                           "Print a tape, also flutter_ml's, as text; or its kernels for a GPU");
 }
 
 }  // namespace spool::cli

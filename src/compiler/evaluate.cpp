@@ -1,9 +1,8 @@
 #include "compiler/evaluate.hpp"
 
-#include <list>
-
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
+#include "core/recently_used.hpp"
 #include "devices/registry.hpp"
 #include "graph/fingerprint.hpp"
 #include "ops/control.hpp"
@@ -59,40 +58,19 @@ std::shared_ptr<const vm::Module> module_of(const Graph& lowered) {
   return std::make_shared<vm::Module>(tape::serialize(generate({&function, 1})));
 }
 
-/// The machines that were last used. One that is running is not among them.
+/// The machines that were last used.
 class Machines {
  public:
-  struct Entry {
-    std::uint64_t key;
-    std::unique_ptr<vm::Machine> machine{};
-    std::size_t bytes = 0;
-  };
-
-  /// Without a machine, if there is none for this key.
-  Entry take(std::uint64_t key) {
+  /// Null if there is none for this key.
+  std::unique_ptr<vm::Machine> take(std::uint64_t key) {
     const std::lock_guard lock(mutex_);
-    const auto found = places_.find(key);
-    if (found == places_.end()) return {key};
-    const auto place = found->second;
-    places_.erase(found);
-    Entry entry = std::move(*place);
-    latest_first_.erase(place);
-    bytes_ -= entry.bytes;
-    return entry;
+    return machines_.take(key).value_or(nullptr);
   }
 
-  void keep(Entry entry) {
-    entry.bytes = entry.machine->workspace_bytes();
+  void keep(std::uint64_t key, std::unique_ptr<vm::Machine> machine) {
+    const std::size_t bytes = machine->workspace_bytes();
     const std::lock_guard lock(mutex_);
-    if (entry.bytes > kMostBytes || places_.contains(entry.key)) return;
-    bytes_ += entry.bytes;
-    latest_first_.push_front(std::move(entry));
-    places_[latest_first_.front().key] = latest_first_.begin();
-    while (places_.size() > kMost || bytes_ > kMostBytes) {
-      bytes_ -= latest_first_.back().bytes;
-      places_.erase(latest_first_.back().key);
-      latest_first_.pop_back();
-    }
+    if (bytes <= kMostBytes) machines_.keep(key, std::move(machine), bytes);
   }
 
  private:
@@ -100,9 +78,7 @@ class Machines {
   static constexpr std::size_t kMostBytes = std::size_t{1} << 30;  ///< Of their temporaries.
 
   std::mutex mutex_;
-  std::list<Entry> latest_first_;
-  std::unordered_map<std::uint64_t, std::list<Entry>::iterator> places_;
-  std::size_t bytes_ = 0;
+  RecentlyUsed<std::uint64_t, std::unique_ptr<vm::Machine>> machines_{kMost, kMostBytes};
 };
 
 }  // namespace
@@ -123,19 +99,20 @@ std::vector<Tensor> evaluate(const Graph& graph, const std::string& device, std:
   lifted.assignments.clear();
   const std::vector<Tensor> arguments = stored_tensors(lifted);
 
-  Machines::Entry entry = machines.take(mix(mix(fingerprint(lifted), device), threads));
-  if (!entry.machine) {
-    entry.machine = std::make_unique<vm::Machine>(
+  const std::uint64_t key = mix(mix(fingerprint(lifted), device), threads);
+  std::unique_ptr<vm::Machine> machine = machines.take(key);
+  if (!machine) {
+    machine = std::make_unique<vm::Machine>(
         module_of(lower(canonicalize(with_stored_as_inputs(lifted), {}), {})),
         open_device(device, threads));
   }
-  const std::vector<tape::Signature>& wanted = entry.machine->module().program().imports;
+  const std::vector<tape::Signature>& wanted = machine->module().program().imports;
   for (const tape::Signature& import : wanted) {
-    if (imports.contains(import.name)) entry.machine->bind(import.name, imports.at(import.name));
+    if (imports.contains(import.name)) machine->bind(import.name, imports.at(import.name));
   }
-  std::vector<Tensor> results = entry.machine->call(0, arguments);
-  for (const tape::Signature& import : wanted) entry.machine->bind(import.name, {});
-  machines.keep(std::move(entry));
+  std::vector<Tensor> results = machine->call(0, arguments);
+  for (const tape::Signature& import : wanted) machine->bind(import.name, {});
+  machines.keep(key, std::move(machine));
   return results;
 }
 

@@ -13,6 +13,7 @@ std::span<const char* const> device_names();
 
 /// The name of a GPU may end in the number of an adapter, as in "cuda:1". Refuses an unknown name,
 /// and says of an absent device what is missing. No threads means as many as the process may use.
+/// Devices that are opened by one name can use each other's buffers.
 std::unique_ptr<Device> open_device(std::string_view name, std::size_t threads = 0);
 
 /// Present or not.

@@ -7,14 +7,12 @@
 #include <numbers>
 
 #include "core/text.hpp"
-#include "graph/node.hpp"
+#include "ops/adam.hpp"
 #include "train/footprint.hpp"
 #include "train/names.hpp"
 
 namespace spool::train {
 namespace {
-
-const Op kAdam{.name = "adam", .primitive = &primitives::kAdam};
 
 void check(std::string_view name, double value, double below = std::numeric_limits<float>::max()) {
   if (value >= 0 && value < below) return;
@@ -101,15 +99,12 @@ class Stepper {
   }
 
   Value next(const AdamW& adam, const Value& weight, const Value& gradient) {
-    const Values old{weight, optimizer_state("mean", weight), optimizer_state("square", weight)};
-    const Value updated = make(kAdam, {old[0], old[1], old[2], gradient, rate_, step_},
-                               {{"beta1", adam.beta1},
-                                {"beta2", adam.beta2},
-                                {"epsilon", adam.eps},
-                                {"decay", adam.weight_decay}});
-    for (const std::size_t i : {1, 2})
-      result_.assignments.push_back({old[i].name(), updated.node().result(i)});
-    return updated;
+    const std::array old{weight, optimizer_state("mean", weight),
+                         optimizer_state("square", weight)};
+    const Values updated = ops::adam(old, gradient, rate_, step_,
+                                     {adam.beta1, adam.beta2, adam.eps, adam.weight_decay});
+    for (const std::size_t i : {1, 2}) result_.assignments.push_back({old[i].name(), updated[i]});
+    return updated[0];
   }
 
  private:
