@@ -5,11 +5,22 @@ import sys
 from pathlib import Path
 
 import spool
-from bench import data_size, fine_tuning, inference, models, operations, ranks, report, training
+from bench import (
+    data_size,
+    fine_tuning,
+    flutter_ml,
+    inference,
+    models,
+    operations,
+    ranks,
+    report,
+    training,
+)
 from bench.suite import Case, MismatchError, Suite, is_chosen
 from bench.timing import THREADS, race
 
-SUITES = [inference.SUITE, training.SUITE, operations.SUITE]
+SUITES = [inference.SUITE, training.SUITE, operations.SUITE, flutter_ml.SUITE]
+TABLES = {**flutter_ml.TABLES, data_size.TITLE: data_size.table}
 
 
 def processor() -> str:
@@ -29,11 +40,11 @@ def main() -> int:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     jobs = [j for j in fine_tuning.JOBS if is_chosen(fine_tuning.TITLE + j.name, arguments.words)]
-    sizes = is_chosen(data_size.TITLE, arguments.words)
+    tables = [make for title, make in TABLES.items() if is_chosen(title, arguments.words)]
     team = is_chosen(ranks.TITLE, arguments.words)
-    if not (jobs or sizes or team or any(select(suite, arguments.words) for suite in SUITES)):
+    if not (jobs or tables or team or any(select(suite, arguments.words) for suite in SUITES)):
         names = [case.name for suite in SUITES for case in suite.cases]
-        names += [*(job.name for job in fine_tuning.JOBS), data_size.TITLE, ranks.TITLE]
+        names += [*(job.name for job in fine_tuning.JOBS), *TABLES, ranks.TITLE]
         parser.error(f"the cases are: {'; '.join(names)}")
 
     print(f"Spool {spool.__version__} on {processor()}, fp32, {THREADS} threads by default.")
@@ -60,8 +71,12 @@ def main() -> int:
             status = 1
     if rows:
         print(f"\n{fine_tuning.table(rows)}", flush=True)
-    if sizes:
-        print(f"\n{data_size.table()}", flush=True)
+    for make in tables:
+        try:
+            print(f"\n{make()}", flush=True)
+        except MismatchError as error:
+            print(f"  not timed: {error}", file=sys.stderr)
+            status = 1
     if team:
         cnn, batches = models.CNN.onnx(training=True), training.fashion_mnist(models.CNN)
         print(f"\n{ranks.table(cnn, batches, arguments.rounds)}", flush=True)
