@@ -115,6 +115,12 @@ Value Call::argument(Label label, double low, double high) {
   return argument(label);
 }
 
+Value Call::index_argument(Label label, std::int64_t size) {
+  const Value index = argument(label, 0, static_cast<double>(size));
+  return shared_.leaves.refuses_indices ? index + ops::zeros_if_in_range(index, size, false)
+                                        : index;
+}
+
 Value Call::indices(const Value& elements, std::int64_t size, std::string what,
                     bool may_be_negative) {
   const Positions positions(elements, size);

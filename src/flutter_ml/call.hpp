@@ -19,7 +19,7 @@ class Call {
     const Script& script;
     std::span<const Binding> bindings;
     const Leaves& leaves;
-    Values tensors;  ///< Each as it is by now, in any shape; none until it is needed.
+    std::map<std::size_t, Value> tensors{};  ///< By place, each as it is by now, in any shape.
     Translation result{};
   };
 
@@ -64,6 +64,8 @@ class Call {
   Value argument(Label label) const;
   /// One that must be at least `low` and below `high` whenever the script runs.
   Value argument(Label label, double low, double high);
+  /// One that picks among `size` things.
+  Value index_argument(Label label, std::int64_t size);
 
   /// Refuses the script, when it runs, unless each element is below `size`, and also at least 0
   /// where `may_be_negative` is false. Gives what to index with: i64, and 0 for a negative one.

@@ -62,6 +62,13 @@ class Globals {
     return value;
   }
 
+  /// The function that gives all that have been asked for.
+  Graph all() const {
+    Graph graph;
+    for (const auto& [key, value] : values_) graph.outputs.push_back({value.name(), value});
+    return graph;
+  }
+
  private:
   const Replay& replay_;
   std::map<std::string, std::set<std::string>> shapes_;
@@ -147,6 +154,11 @@ Graph predict(const Source& source, const Ends& ends, Globals& globals) {
   }
   if (!feeds.empty() && !ends.feeds.empty())
     fail("{}, which becomes 'predict', does not read {}", source.tape.name, join(feeds, quote));
+  std::ranges::stable_sort(graph.inputs, {},
+                           [&](const Value& x) { return std::ranges::find(ends.feeds, x.name()); });
+  std::ranges::stable_sort(graph.outputs, {}, [&](const NamedValue& y) {
+    return std::ranges::find(ends.fetches, y.name);
+  });
   return graph;
 }
 
@@ -162,6 +174,8 @@ Tape compile_recording(std::span<const std::byte> recording, const Ends& ends,
       {"predict", predict(last_writer(sources, ends.fetches), ends, globals)}};
   for (const Source& source : sources)
     functions.push_back({source.tape.name, function_of(source, globals)});
+  // It comes first, since a global is made where it is read, and a tape may only assign one.
+  functions.insert(functions.begin(), {"tensors", globals.all()});
   return compile(functions, options);
 }
 

@@ -3,8 +3,7 @@
 #include <set>
 
 #include "core/recently_used.hpp"
-#include "flutter_ml/translate.hpp"
-#include "vm/machine.hpp"
+#include "flutter_ml/compiled_script.hpp"
 
 namespace spool::flutter_ml {
 
@@ -36,31 +35,17 @@ class Executor {
   std::int64_t compilations() const { return compilations_; }
 
  private:
-  /// What a script of one structure becomes. Its function takes the tensors that are read, and
-  /// then all the arguments as f32 and as i64; it gives those that are written, and then the
-  /// checks.
-  struct Compiled {
-    std::unique_ptr<vm::Machine> machine;  ///< Null if it does nothing.
-    std::vector<std::size_t> reads{};
-    std::vector<DType> argument_types{};
-    std::vector<std::size_t> writes{};
-    std::vector<bool> may_overwrite{};  ///< By place.
-    std::vector<Bound> bounds{};
-    std::vector<Limit> checks{};
-  };
-
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;
   };
 
   const DeviceTensor& find(std::string_view name) const;
-  Compiled compile(const Script& script, std::span<const Binding> bindings);
-  void execute(const Script& script, const Compiled& compiled);
+  CompiledScript compile(const Script& script, std::span<const Binding> bindings);
 
   Options options_;
   std::unique_ptr<Device> device_;
   std::unordered_map<std::string, DeviceTensor, Hash, std::equal_to<>> tensors_;
-  RecentlyUsed<std::string, Compiled> compiled_;
+  RecentlyUsed<std::string, CompiledScript> compiled_;
   std::set<Fault> warned_;
   std::int64_t compilations_ = 0;
 };

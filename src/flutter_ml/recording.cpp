@@ -19,7 +19,7 @@ using Kind = Recorded::Kind;
 constexpr std::array<std::string_view, 5> kCalls{"load", "init_random", "run", "retrieve", "free"};
 /// These change no tensor.
 constexpr std::array<std::string_view, 4> kIdleCalls{"create", "destroy", "names", "add_pointers"};
-constexpr std::string_view kEnding = "\n]\n";
+constexpr std::string_view kEnding = ",\n{\"call\":\"destroy\"}\n]\n";
 
 /// JSON has no number for NaN or the infinities, and many readers take -0 for the integer.
 std::string write_real(float value) {

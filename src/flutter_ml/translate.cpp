@@ -58,14 +58,15 @@ void enforce(std::span<const Bound> bounds, const Script& script) {
   for (const Bound& bound : bounds) {
     const Word word = script.number(bound.argument);
     const bool is_real = bound.argument.field->kind == Field::Kind::kF32;
-    bound.enforce(script, is_real ? double{word.real()} : word.integer());
+    bound.limit.enforce(script, is_real ? double{word.real()} : word.integer());
   }
 }
 
-Translation translate(const Script& script, std::span<const Binding> bindings,
-                      const Leaves& leaves) {
-  Call::Shared shared{script, bindings, leaves, Values(bindings.size())};
-  for (std::size_t index = 0; index < script.instructions.size(); ++index) {
+Translation translate(const Script& script, std::span<const Binding> bindings, const Leaves& leaves,
+                      std::size_t first, std::size_t count) {
+  Call::Shared shared{script, bindings, leaves};
+  for (std::size_t index = first; index < script.instructions.size() && index - first < count;
+       ++index) {
     const std::string where = script.instructions[index].where();
     with_context(where, [&] {
       const SourceScope scope(where);

@@ -33,7 +33,7 @@ std::string structure_of(const Script& script, std::span<const Binding> bindings
 
 /// Where the graph's leaves come from.
 struct Leaves {
-  /// A tensor as it is before the script runs, by its place among the names. Asked at most once.
+  /// A tensor as it is beforehand, by its place among the names. Asked at most once.
   std::function<Value(std::size_t)> tensor;
   /// An argument, as f32[] or i64[].
   std::function<Value(std::size_t, DType)> argument;
@@ -52,11 +52,13 @@ struct Limit {
   void enforce(const Script& script, double number) const;
 };
 
-struct Bound : Limit {
+struct Bound {
+  Limit limit;
   Operand argument;
 };
 
-struct Check : Limit {
+struct Check {
+  Limit limit;
   Value offender;  ///< f32[]: one of the numbers that are outside, or -inf if there is none.
 };
 
@@ -71,9 +73,9 @@ struct Translation {
   std::map<Fault, std::string> warnings;  ///< The first of each kind.
 };
 
-/// Refuses a script that does not fit its tensors, and names the instruction.
-Translation translate(const Script& script, std::span<const Binding> bindings,
-                      const Leaves& leaves);
+/// Of up to `count` instructions from `first` on. Refuses one that does not fit its tensors.
+Translation translate(const Script& script, std::span<const Binding> bindings, const Leaves& leaves,
+                      std::size_t first = 0, std::size_t count = SIZE_MAX);
 
 /// Refuses arguments that are out of bounds.
 void enforce(std::span<const Bound> bounds, const Script& script);

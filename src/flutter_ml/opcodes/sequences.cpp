@@ -22,7 +22,7 @@ Value causal(Call& c, Call::Label scores, double fill) {
 Value rotated(Call& c, Call::Label features, bool is_backward,
               const std::optional<Call::Label>& rest) {
   const Shape shape{c.integer("batch", 1), c.integer("seq", 1), c.integer("heads", 1),
-                    c.integer("dim", 2)};
+                    c.integer("dim", 1)};
   const Value x = c.as(features, shape);
   const std::int64_t seq = shape[1];
   const std::int64_t half = shape[3] / 2;

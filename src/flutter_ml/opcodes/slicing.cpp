@@ -15,7 +15,7 @@ struct Rows {
     const std::int64_t count = c.count(whole) / length;
     table = reshape(resized(c.flat(whole), {count * length}), {count, length});
     if (count * length < c.count(whole)) rest = slice(c.flat(whole), 0, count * length);
-    row = c.argument("row", 0, static_cast<double>(count));
+    row = c.index_argument("row", count);
   }
 
   Value table;

@@ -25,11 +25,12 @@ Sweep within(std::int64_t length, const Sweep& sweep) {
 struct Convolution {
   /// Of one channel to one, with no padding and no stride.
   static Convolution plain(const Call& c, Call::Label x, Call::Label k, Call::Label y) {
-    return {append({1}, image_shape(c, x, 2)),
-            append({1, 1}, image_shape(c, k, 2)),
-            append({1}, image_shape(c, y, 2)),
-            {0, 0},
-            {1, 1}};
+    const Shape image = image_shape(c, x, 2);
+    const Shape kernel = image_shape(c, k, 2);
+    const Shape result = image_shape(c, y, 2);
+    if (result[0] + kernel[0] > image[0] + 1 || result[1] + kernel[1] > image[1] + 1)
+      fail("{} is too small for {} and {}", c.mention(x), c.mention(k), c.mention(y));
+    return {append({1}, image), append({1, 1}, kernel), append({1}, result), {0, 0}, {1, 1}};
   }
 
   /// The weights have the shape that the numbers give, since layers declare several.
