@@ -59,7 +59,13 @@ CustomLoss to_custom_loss(nb::handle function, nb::handle target) {
     nb::dict outputs;
     for (const Value& input : model.inputs) inputs[input.name().c_str()] = Held(input);
     for (const auto& [name, value] : model.outputs) outputs[name.c_str()] = Held(value);
-    return from_python<Value>(function(inputs, outputs, Held(wanted)));
+    try {
+      return from_python<Value>(function(inputs, outputs, Held(wanted)));
+    } catch (const nb::python_error& error) {
+      // The compiler may answer a refusal by trying again with the batch fixed.
+      if (!error.matches(nb::module_::import_("spool._core").attr("Error"))) throw;
+      throw Error(nb::str(error.value()).c_str());
+    }
   };
   return {call, to_type(target)};
 }
