@@ -203,7 +203,10 @@ def from_pytorch(name):
             Wrapped(lambda x, f: f(x)[0][:, -1], nn.LSTM(8, 4, 2, batch_first=True)),
             tokens,
         ),
-        "encoder": lambda: (nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), tokens),
+        "encoder": lambda: (
+            Wrapped(lambda x, f: f(x), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)),
+            tokens,
+        ),
         "resnet": lambda: (torchvision.models.resnet18(), image),
         "mobilenet": lambda: (torchvision.models.mobilenet_v2(), image),
         "vit": lambda: (timm.create_model("vit_tiny_patch16_224", img_size=32, depth=2), image),
@@ -221,5 +224,7 @@ def test_pytorchs_default_exports(name, dynamo, folder):
 
     module, shape = from_pytorch(name)
     x = normal(3, *shape)
+    # With the first statistics of its batch norms, next to nothing gets through a MobileNet.
+    torch.optim.swa_utils.update_bn([torch.from_numpy(normal(16, *shape, seed=1))], module)
     torch.onnx.export(module.eval(), (torch.from_numpy(x[:1]),), "in.onnx", dynamo=dynamo)
     check_freed(Path("in.onnx"), {onnx.load("in.onnx").graph.input[0].name: x}, 1)
