@@ -23,10 +23,12 @@ class RecentlyUsed {
 
   /// The latest item stays, however large it is.
   void keep(Key key, Item item, std::size_t bytes) {
-    const auto [place, is_new] = places_.try_emplace(std::move(key));
+    std::list<Entry> added;  // Made first, so that a failed allocation changes nothing.
+    added.push_back({nullptr, std::move(item), bytes});
+    const auto [place, is_new] = places_.try_emplace(std::move(key), added.begin());
     if (!is_new) return;
-    place->second =
-        latest_first_.insert(latest_first_.begin(), {&place->first, std::move(item), bytes});
+    added.front().key = &place->first;
+    latest_first_.splice(latest_first_.begin(), added);
     bytes_ += bytes;
     while (places_.size() > most_ || (bytes_ > most_bytes_ && places_.size() > 1))
       drop(places_.find(*latest_first_.back().key));

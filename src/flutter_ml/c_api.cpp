@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/heap.hpp"
 #include "flutter_ml/executor.hpp"
 #include "flutter_ml/recording.hpp"
 
@@ -50,13 +51,18 @@ struct Engine : Errors {
   explicit Engine(const Executor::Options& options) : executor(options) {}
 
   /// A recording that fails ends, and the program goes on.
-  void record(const Recorded& call) {
+  template <class Body>
+  void while_recording(const Body& body) {
     try {
-      if (recorder) recorder->add(call);
+      body();
     } catch (const Error& error) {
       recorder.reset();
       warn(error.what());
     }
+  }
+
+  void record(const Recorded& call) {
+    if (recorder) while_recording([&] { recorder->add(call); });
   }
 
   Executor executor;
@@ -148,7 +154,9 @@ int64_t create_executor(bool debug) {
     const Executor::Options options = options_from_environment(debug);
     const auto engine = std::make_shared<Engine>(options);
     if (const std::string path = setting("RECORD"); !path.empty())
-      engine->recorder.emplace(engines.next_recording(path), debug);
+      engine->while_recording([&] {
+        engine->recorder.emplace(engines.next_recording(std::filesystem::absolute(path)), debug);
+      });
     if (debug) say(fmt::format("Spool {} runs on {}", spool_version(), quote(options.device)));
     const std::lock_guard lock(engines.mutex);
     handle = engines.by_handle.emplace(++engines.last_handle, engine).first->first;
@@ -162,6 +170,7 @@ void free_executor(int64_t executor) {
     const std::lock_guard lock(Engines::all().mutex);
     Engines::all().by_handle.erase(executor);
   });
+  trim_heap();
 }
 
 void load_tensor_h2d(int64_t executor, const char* name, const float* data, int32_t rank,
@@ -193,7 +202,12 @@ void retrieve_tensor_d2h_into(int64_t executor, const char* name, float* out) {
 void run_tape(int64_t executor, const uint8_t* tape, int32_t byte_count) {
   with_engine(__func__, executor, [&](Engine& engine) {
     const std::span<const std::byte> bytes = std::as_bytes(array(tape, byte_count, "the tape"));
-    engine.executor.run(read_script(bytes));
+    try {
+      engine.executor.run(read_script(bytes));
+    } catch (const Error& error) {
+      engine.record({.kind = Kind::kRun, .tape = bytes, .refusal = error.what()});
+      throw;
+    }
     engine.record({.kind = Kind::kRun, .tape = bytes});
   });
 }

@@ -22,8 +22,7 @@ void Call::translate() {
   bool has_effect = false;
   for (const Operand& each : instruction_.operands) {
     if (!each.field->is_tensor()) continue;
-    if (kind(each) == Kind::kUnknown || (kind(each) == Kind::kDiscarded && !each.field->is_written))
-      refuse_unknown(each);
+    if (kind(each) == Kind::kUnknown) refuse_unknown(each);
     if (kind(each) == Kind::kDiscarded) {
       warn(Fault::kMissingGradient,
            fmt::format("there is no tensor {}, so that gradient is discarded",
@@ -85,7 +84,7 @@ const Value& Call::tensor(std::size_t place) {
 
 Value Call::as(Label label, const Shape& shape) {
   if (count(label) != element_count(shape))
-    fail("{} must have {} elements, as {} does", mention(label), element_count(shape), shape);
+    fail("{} must have {} elements, to be read as {}", mention(label), element_count(shape), shape);
   if (kind(operand(label)) == Kind::kDiscarded) return zeros(sizes_of(shape));
   return reshaped(tensor(operand(label).value), sizes_of(shape));
 }

@@ -15,12 +15,19 @@ namespace {
 struct Source {
   explicit Source(const DistinctTape& sent) : tape(sent), script(read_script(sent.bytes)) {
     for (const Instruction& instruction : script.instructions) {
-      for (const auto& [field, value] : instruction.operands) {
-        if (field->is_argument) labels.push_back(field->label);
-        if (field->is_written && tape.bindings[value].kind == Binding::Kind::kTensor)
-          written.emplace(script.names[value]);
+      for (const Operand& operand : instruction.operands) {
+        if (operand.field->is_argument) labels.push_back(operand.field->label);
       }
     }
+    // The operands' marks would not do: a batch norm writes its statistics only in training.
+    const auto tensor = [&](std::size_t place) {
+      return parameter("", Type::of(DType::kF32, shape(place)));
+    };
+    const auto argument = [&](std::size_t place, DType dtype) {
+      return as_last_sent(place, dtype);
+    };
+    for (const auto& [place, value] : translate(script, tape.bindings, {tensor, argument}).writes)
+      written.insert(name(place));
   }
 
   std::string name(std::size_t place) const { return std::string(script.names[place]); }
@@ -80,8 +87,9 @@ Graph function_of(const Source& source, Globals& globals) {
   Graph graph;
   std::map<std::string_view, std::map<std::uint64_t, Value>> inputs;
   const auto argument = [&](std::size_t place, DType dtype) {
-    if (!source.tape.is_patched[place]) return source.as_last_sent(place, dtype);
     const std::string_view label = source.labels[place];
+    // Adam's step has to advance, even if the recording is of one step.
+    if (!source.tape.is_patched[place] && label != "step") return source.as_last_sent(place, dtype);
     Value& value = inputs[label][source.tape.histories[place]];
     if (!value) {
       const std::size_t number = inputs[label].size();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/heap.hpp"
 #include "devices/registry.hpp"
 
 namespace spool::flutter_ml {
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::size_t kMostTapes = 256;
 constexpr std::size_t kMostBytes = std::size_t{1} << 30;  ///< Of their code and their temporaries.
+constexpr std::size_t kLoadedBetweenTrims = std::size_t{64} << 20;
 
 /// Upstream's hash of an element's position, from -1 to 1.
 double uniform(std::uint32_t position, std::uint32_t seed) {
@@ -32,6 +34,7 @@ void Executor::load(std::string_view name, const Tensor& tensor) {
   DeviceTensor own = device_->upload(tensor);
   if (own.buffer.get() == tensor.bytes()) own = device_->clone(own);
   tensors_.insert_or_assign(std::string(name), std::move(own));
+  loaded_bytes_ += tensor.byte_size();
 }
 
 const DeviceTensor& Executor::find(std::string_view name) const {
@@ -100,6 +103,11 @@ CompiledScript Executor::compile(const Script& script, std::span<const Binding> 
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
 
   ++compilations_;
+  // New shapes fit badly into the holes that large tensors of the old ones have left.
+  if (loaded_bytes_ > kLoadedBetweenTrims) {
+    trim_heap();
+    loaded_bytes_ = 0;
+  }
   for (const auto& [fault, message] : compiled.warnings()) {
     if (warned_.insert(fault).second && options_.warn) options_.warn(message);
   }

@@ -48,6 +48,7 @@ class Executor {
   RecentlyUsed<std::string, CompiledScript> compiled_;
   std::set<Fault> warned_;
   std::int64_t compilations_ = 0;
+  std::size_t loaded_bytes_ = 0;  ///< Since the heap was last trimmed.
 };
 
 }  // namespace spool::flutter_ml

@@ -1,6 +1,6 @@
 #include "flutter_ml/listing.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -76,12 +76,21 @@ void list_script(std::span<const std::byte> bytes, const Paint& paint, const Pri
 void list(std::span<const std::byte> bytes, const Paint& paint, const Print& print) {
   if (!looks_like_recording(bytes)) return list_script(bytes, paint, print);
   const Replay replay(bytes, Replay::kShapesOnly);
+  std::string gap;
+  const auto print_heading = [&](const std::string& text) {
+    print(std::exchange(gap, "\n") + paint(Colour::kBold, text) + "\n");
+  };
   for (const DistinctTape& tape : replay.tapes) {
-    const std::string heading =
-        fmt::format("{}: {} bytes, sent {}", tape.name, tape.bytes.size(),
-                    tape.sends == 1 ? "once" : fmt::format("{} times", tape.sends));
-    print((&tape != &replay.tapes.front() ? "\n" : "") + paint(Colour::kBold, heading) + "\n");
+    print_heading(fmt::format("{}: {} bytes, sent {}", tape.name, tape.bytes.size(),
+                              tape.sends == 1 ? "once" : fmt::format("{} times", tape.sends)));
     list_script(tape.bytes, paint, print);
+  }
+  for (const auto& [refusal, tape] : replay.refused) {
+    print_heading("refused: " + printable(refusal));
+    try {
+      list_script(tape, paint, print);
+    } catch (const Error&) {  // The heading has said so.
+    }
   }
 }
 

@@ -28,6 +28,10 @@ std::string write_real(float value) {
   return value == 0 && std::signbit(value) ? "-0.0" : fmt::format("{}", value);
 }
 
+std::string write_text(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 float read_real(const Json& value) {
   if (value.is_number()) return value.get<float>();
   if (value == "nan") return NAN;
@@ -86,6 +90,7 @@ void read_call(const Json& call, const std::function<void(const Recorded&)>& vis
   std::vector<std::byte> tape;
   if (recorded.kind == Kind::kRun) {
     recorded.tape = tape = read_hex(text_member(call, "tape"));
+    if (call.contains("refused")) recorded.refusal = text_member(call, "refused");
   } else {
     recorded.name = text_member(call, "name");
   }
@@ -142,8 +147,9 @@ void Recorder::add(const Recorded& call) {
       return fmt::format("{:02x}", std::to_integer<int>(each));
     };
     text += fmt::format(R"(,"tape":"{}")", join(call.tape, hex, ""));
+    if (!call.refusal.empty()) text += R"(,"refused":)" + write_text(call.refusal);
   } else {
-    text += R"(,"name":)" + Json(call.name).dump(-1, ' ', false, Json::error_handler_t::replace);
+    text += R"(,"name":)" + write_text(call.name);
   }
   if (call.kind == Kind::kLoad) {
     const auto size = [](std::int64_t each) { return std::to_string(each); };

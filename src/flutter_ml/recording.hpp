@@ -17,6 +17,7 @@ struct Recorded {
   std::string_view name{};
   Tensor tensor{};  ///< What is loaded or retrieved. A recording holds only the former.
   std::span<const std::byte> tape{};
+  std::string_view refusal{};  ///< Why that tape did not run, if it did not.
   float scale = 0;
   std::int32_t seed = 0;
 };

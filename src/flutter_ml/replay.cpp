@@ -19,7 +19,10 @@ class Player {
         note_last_value(call.name);
         return executor_.load(call.name, call.tensor);
       case Recorded::Kind::kRandom: return executor_.fill_uniform(call.name, call.scale, call.seed);
-      case Recorded::Kind::kRun: return run(call.tape);
+      case Recorded::Kind::kRun:
+        if (call.refusal.empty()) return run(call.tape);
+        replay_.refused.try_emplace(std::string(call.refusal), call.tape.begin(), call.tape.end());
+        return;
       case Recorded::Kind::kRetrieve:
         if (turns_ > 0) replay_.tapes[latest_].retrieved.emplace(call.name);
         return;

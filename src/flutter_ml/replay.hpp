@@ -42,6 +42,7 @@ struct Replay {
   Replay(std::span<const std::byte> recording, Depth depth);
 
   std::vector<DistinctTape> tapes;  ///< In order of first use. An empty tape does not count.
+  std::map<std::string, std::vector<std::byte>> refused;  ///< The first tape for each message.
   std::map<TensorKey, Tensor> last_values;
 };
 

@@ -46,7 +46,10 @@ class Reader {
     if (text.empty() && !field.is_optional) fail("the name of {} is empty", field.label);
     const auto [entry, is_new] = places_.try_emplace(
         {reinterpret_cast<const char*>(text.data()), text.size()}, script_.names.size());
-    if (is_new) script_.names.push_back(entry->first);
+    if (is_new) {
+      script_.names.push_back(entry->first);
+      script_.is_written_first.push_back(field.is_written);
+    }
     return entry->second;
   }
 

@@ -37,6 +37,7 @@ struct Instruction {
 struct Script {
   std::vector<Instruction> instructions;
   std::vector<std::string_view> names;  ///< Each once, in order of first use. They view the bytes.
+  std::vector<bool> is_written_first;   ///< For each of those.
   std::vector<Word> arguments;
 
   Word number(const Operand& operand) const {

@@ -16,7 +16,7 @@ std::vector<Binding> bind(const Script& script,
       binding.kind = Binding::Kind::kTensor;
     } else if (name.empty()) {
       binding.kind = Binding::Kind::kLeftOut;
-    } else if (name.ends_with(kGradient)) {
+    } else if (name.ends_with(kGradient) && script.is_written_first[bindings.size() - 1]) {
       binding.kind = Binding::Kind::kDiscarded;
       shape = find(name.substr(0, name.size() - kGradient.size()));
     }

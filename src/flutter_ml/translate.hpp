@@ -17,7 +17,7 @@ struct Binding {
     kTensor,
     kUnknown,
     kLeftOut,    ///< The empty name.
-    kDiscarded,  ///< A gradient that was never made. Its shape is that of its tensor, if any.
+    kDiscarded,  ///< A gradient that was never made. It reads as zeros in its tensor's shape.
   };
 
   Kind kind = Kind::kUnknown;

@@ -45,8 +45,12 @@ Types infer_concat(const Infer& op) {
       const auto same = static_cast<std::int64_t>(axis);
       if (axis != along) op.expect_equal({0, same}, {input, same});
     }
-    result.axes[along].size = result.axes[along].size + op[input].axes[along].size;
   }
+  // In pairs, since the verifier's sizes are all unknown, and a sum of n of those has n terms.
+  Sizes sums;
+  for (const Type& input : op.inputs) sums.push_back(input.axes[along].size);
+  for (std::size_t i = 0; i + 1 < sums.size(); i += 2) sums.push_back(sums[i] + sums[i + 1]);
+  result.axes[along].size = sums.back();
   return {result};
 }
 

@@ -2,11 +2,8 @@
 #pragma once
 
 #include <cstdlib>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "compiler/pipeline.hpp"
+#include "core/heap.hpp"
 #include "data/spill.hpp"
 #include "tape/file.hpp"
 
@@ -32,9 +29,7 @@ inline Tape make_mapped_tape(const tape::Program& program) {
 
 /// Hands the system back the compiler's copies of the weights, which the allocator would keep.
 inline Tape with_heap_trimmed(Tape tape) {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
+  trim_heap();
   return tape;
 }
 

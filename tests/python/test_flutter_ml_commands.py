@@ -298,3 +298,26 @@ def test_a_recording_keeps_any_name_and_number(folder):
         engine.retrieve("y")
     [y] = compiled("calls.json", "--feed", "x").run(None, {"x": np.float32(1)})
     assert y[:-1].tobytes() == values.tobytes()
+
+
+def test_a_refused_tape_is_listed_and_not_compiled():
+    with Engine(record="calls.json") as engine:
+        load(engine, {"a": normal(3), "b": normal(3)})
+        for tape in (encode(Op.COPY, "a", "b"), ADD + b"\xff"):
+            engine.run(tape)
+    listing = cli("dis", "calls.json").stdout
+    assert re.search(rf"refused: byte 31: .*\n +0  {ADD_TEXT}", listing)
+    assert names(compiled("calls.json").get_outputs()) == ["b"]
+
+
+def test_predict_follows_statistics_that_training_goes_on_to_change():
+    vectors = "gamma", "beta", "run_mean", "run_var", "y", "mean", "rstd"
+    with Engine(record="calls.json") as engine:
+        load(engine, {name: np.ones(2) for name in ("x", *vectors)})
+        for training in (True, False):
+            engine.run(encode(Op.BATCH_NORM_1D_FORWARD, "x", *vectors, 0.5, 0.0, training))
+    session = compiled("calls.json", "--feed", "x", "--fetch", "y")
+    session.set_global("x", np.float32([3, 5]))
+    session.call("tape_0")
+    assert_array_equal(session.get_global("run_mean"), [2, 3])
+    assert_near(session.run(None, {"x": np.float32([3, 5])})[0], [3, 5])

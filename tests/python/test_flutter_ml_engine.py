@@ -295,12 +295,26 @@ def test_calls_that_have_nothing_to_do_are_silent(engine, capfd):
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"device": "abacus"}, "abacus"), ({"threads": "two"}, "two"), ({"record": "no/r"}, "no/r")],
+    [({"device": "abacus"}, "abacus"), ({"threads": "two"}, "two")],
 )
 def test_a_bad_setting_gives_no_executor(settings, cause, folder, capfd):
     with pytest.raises(RuntimeError, match=f"^create_executor: .*{cause}") as raised:
         Engine(**settings)
     assert capfd.readouterr() == ("", f"spool_flutter_ml: {raised.value}\n")
+
+
+def test_a_recording_that_cannot_be_written_is_only_a_warning(folder, capfd):
+    with Engine(record="no/r") as engine:
+        load(engine, TENSORS)
+        check_run(engine, GOOD)
+    [line] = capfd.readouterr().err.splitlines()
+    assert line.startswith(f"spool_flutter_ml: warning: cannot record to '{folder}/no/r'")
+
+
+def test_a_discarded_gradient_reads_as_zeros(engine):
+    engine.run(encode(Op.ADD_INTO, "b", "a_grad") + encode(Op.COPY, "a_grad", "c"))
+    assert engine.error() is None
+    assert_array_equal(engine.retrieve("c"), np.zeros((2, 3)))
 
 
 def test_debug_tells_the_device_and_each_compilation(capfd):

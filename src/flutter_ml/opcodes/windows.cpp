@@ -114,17 +114,16 @@ struct Pooling {
         size(c.integer("size", 1)),
         stride(c.integer("stride", 1)) {}
 
-  /// [row, row in the window, column, column in the window], of the windows that meet the image.
-  Value cells(Value x, double fill) const {
-    for (const std::size_t axis : {1, 0}) {
-      const Sweep sweep = within(image[axis], {result[axis], std::min(size, image[axis]), stride});
-      x = windows(x, static_cast<std::int64_t>(axis), sweep, fill);
-    }
-    return x;
+  /// The windows along one axis that meet the image. An axis at a time keeps the work and the
+  /// memory in proportion to their side, and not to their area.
+  Value cells(const Value& x, std::int64_t axis, double fill) const {
+    const std::int64_t length = x.size(axis).value();
+    const std::int64_t count = result[static_cast<std::size_t>(axis)];
+    return windows(x, axis, within(length, {count, std::min(size, length), stride}), fill);
   }
 
   Value average(const Value& x) const {
-    return resized(sum(cells(x, 0), {1, 3}) / (size * size), result);
+    return resized(sum(cells(sum(cells(x, 1, 0), 2), 0, 0), 1) / (size * size), result);
   }
 
   Shape image;
@@ -140,13 +139,15 @@ void max_pooling(Call& c, std::size_t rank) {
     fail("{} has more than 2^24 elements, so idx could not hold their positions", c.mention("x"));
   const Pooling pooling(c, "x", "y", rank);
   const Value x = c.as("x", pooling.image);
-  const Value cells = pooling.cells(where(isnan(x), -ops::kInfinite, x), -ops::kInfinite);
-  const Value best = amax(cells, {1, 3}, true);
-
-  const Value places = reshape(iota({c.count("x")}, 0, DType::kF32), x.sizes());
-  const Value first =
-      amin(where(equal(cells, best), pooling.cells(places, 0), ops::kInfinite), {1, 3});
-  const Value y = squeeze(best, {1, 3});
+  Value y = where(isnan(x), -ops::kInfinite, x);
+  Value first = reshape(iota({c.count("x")}, 0, DType::kF32), x.sizes());
+  for (const std::int64_t axis : {1, 0}) {
+    const Value cells = pooling.cells(y, axis, -ops::kInfinite);
+    const Value best = amax(cells, axis + 1, true);
+    first =
+        amin(where(equal(cells, best), pooling.cells(first, axis, 0), ops::kInfinite), axis + 1);
+    y = squeeze(best, axis + 1);
+  }
   c.set("y", resized(y, pooling.result, -ops::kInfinite));
   c.set("idx", resized(where(greater(y, -ops::kInfinite), first, -1), pooling.result, -1));
 }
