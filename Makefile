@@ -21,15 +21,20 @@ demo:
 	$(call build,plain,fashion_mnist)
 	@build/plain/bin/fashion_mnist build/fashion_mnist.tape
 
-# The last step compiles the CUDA form of each kernel that the tests have run on any GPU device.
+# The last two steps take what the tests leave behind. One compiles the CUDA form of each kernel that
+# ran on any GPU device, and the other turns each tape that was written into text and back.
 test: export SPOOL_DUMP_CUDA = $(CURDIR)/build/cuda-kernels
+test: export SPOOL_DUMP_TAPES = $(CURDIR)/build/tapes
 test:
 	@scripts/setup test
 	$(call build,release,all)
-	@rm -rf "$$SPOOL_DUMP_CUDA"
+	@rm -rf "$$SPOOL_DUMP_CUDA" "$$SPOOL_DUMP_TAPES"
+	@mkdir "$$SPOOL_DUMP_TAPES"
 	ctest --preset release --parallel $(JOBS)
 	.venv/bin/python -m pytest -n $(JOBS) --dist worksteal
 	build/release/bin/compile_cuda "$$SPOOL_DUMP_CUDA"
+	build/release/bin/round_trip_tapes "$$SPOOL_DUMP_TAPES"
+	@rm -rf "$$SPOOL_DUMP_TAPES"
 
 test-all: test
 	@scripts/setup peers
@@ -40,7 +45,7 @@ test-all: test
 # ONLY="resnet minilm" times the cases whose names hold one of these words.
 bench:
 	@scripts/setup peers
-	$(call build,release,spool_python spool_flutter_ml_engine)
+	$(call build,release,spool_python spool_command spool_flutter_ml_engine)
 	@PYTHONPATH=build/release/python $(PEERS) -m bench $(ONLY)
 
 # Real models beside ONNX Runtime. ONLY="gpt whisper" picks some, and may hold --no-timing.

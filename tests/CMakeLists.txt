@@ -19,3 +19,6 @@ endforeach()
 add_executable(compile_cuda compile_cuda.cpp)
 target_include_directories(compile_cuda PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(compile_cuda PRIVATE spool_devices)
+
+add_executable(round_trip_tapes round_trip_tapes.cpp)
+target_link_libraries(round_trip_tapes PRIVATE spool_inspect)

@@ -19,11 +19,13 @@ namespace {
 
 struct Dis {
   std::string model;
+  bool full = false;
   std::string device;
   Dims dims;
 
   Options options() {
     return {model_option(model),
+            {"--full", "", &full, "Print the large tensors too, so that `spool asm` can read it"},
             {"--device", "NAME", &device, "Print the kernels' source for webgpu or cuda instead"},
             {"--dim", "NAME=SIZE", &dims, "A free size to generate it for (default: 1)", false,
              "--device"}};
@@ -60,7 +62,8 @@ struct Dis {
     try {
       const Tape tape = open_model(std::filesystem::path(model));
       if (!device.empty()) return print_shaders(tape);
-      fmt::print("{}", disassemble(tape));
+      disassemble(tape, {full, Paint::for_file(STDOUT_FILENO)},
+                  [](std::string_view piece) { fmt::print("{}", piece); });
     } catch (const NeedsBinding& needs) {
       refuse(needs);
     }

@@ -1,114 +1,113 @@
 #include "inspect/disassemble.hpp"
 
+#include "core/text.hpp"
+#include "inspect/assembly/elements.hpp"
+#include "inspect/assembly/kernels.hpp"
+#include "inspect/assembly/listing.hpp"
 #include "vm/handles.hpp"
 
 namespace spool {
+namespace assembly {
 namespace {
 
-using tape::Instruction;
-using tape::Place;
+using Space = tape::Place::Space;
 
-std::string print(const tape::Int& integer) {
-  return fmt::format("{}{}", integer.is_register ? "i" : "", integer.value);
-}
+class TapePrinter {
+ public:
+  TapePrinter(const tape::File& file, const ListingOptions& options, const Write& write)
+      : file_(file),
+        program_(file.program()),
+        declared_(Declared::needed_for(program_)),
+        full_(options.full),
+        paint_(options.paint),
+        write_(write) {}
 
-std::string print(const std::vector<tape::Int>& integers) {
-  return join(integers, [](const tape::Int& integer) { return print(integer); });
-}
+  void print() const {
+    line("tape", std::to_string(file_.version()));
+    for (const auto& [key, value] : program_.metadata)
+      line("metadata", name(key) + " " + print_quoted(value));
+    print_stored("constant", Space::kConstant, program_.constants);
+    print_stored("global", Space::kGlobal, program_.globals);
+    for (std::size_t index = 0; index < declared_.kernels; ++index) print_kernel(index);
+    for (std::size_t index = 0; index < declared_.messages; ++index)
+      line("message", label("m", index) + " = " + name(program_.messages[index]));
+    for (const tape::Signature& import : program_.imports)
+      line("import", print_signature(import, false, paint_));
+    for (const tape::Function& function : program_.functions) print_function(function);
+  }
 
-std::string print(Place place) {
-  return fmt::format("{}{}", "tcg"[static_cast<std::size_t>(place.space)], place.index);
-}
+ private:
+  std::string name(std::string_view text) const { return paint_(kNameColour, print_quoted(text)); }
 
-/// A view is written t1<offset; sizes; strides>.
-std::string print(const tape::TensorOperand& tensor) {
-  if (!tensor.view) return print(tensor.place);
-  return fmt::format("{}<{}; {}; {}>", print(tensor.place), print(tensor.view->offset),
-                     print(tensor.view->sizes), print(tensor.view->strides));
-}
+  std::string label(std::string_view letter, std::size_t index) const {
+    return paint_(kLabelColour, fmt::format("@{}{}", letter, index));
+  }
 
-std::string print(const tape::Signature& signature) {
-  const auto port = [](const tape::Port& each) {
-    return fmt::format("{}: {}", quote(each.name), each.type);
-  };
-  return fmt::format("{}({}) -> ({})", quote(signature.name), join(signature.inputs, port),
-                     join(signature.outputs, port));
-}
+  void line(const char* keyword, const std::string& rest) const {
+    write_(fmt::format("{} {}\n", paint_(kKeywordColour, keyword), rest));
+  }
 
-std::string print(const std::vector<tape::Stored>& tensors, Place::Space space,
-                  std::string_view keyword) {
-  constexpr std::int64_t kElementsShown = 8;
-  std::string text;
-  for (std::uint32_t index = 0; index < tensors.size(); ++index) {
-    const tape::Stored& stored = tensors[index];
-    text += fmt::format("{} {} {}: {}{}", keyword, print(Place{space, index}), quote(stored.name),
-                        stored.dtype(), stored.shape);
-    if (stored.elements.count() <= kElementsShown) {
-      text += stored.is_splat() ? " = splat" : " =";
-      for (std::int64_t i = 0; i < stored.elements.count(); ++i) {
-        text += " " + to_string(load(stored.dtype(), stored.elements.bytes(), i), stored.dtype());
-      }
+  void print_stored(const char* keyword, Space space, const std::vector<tape::Stored>& all) const {
+    for (std::uint32_t index = 0; index < all.size(); ++index) {
+      const tape::Stored& stored = all[index];
+      const bool has_name = space == Space::kGlobal || !stored.name.empty();
+      write_(fmt::format("{} {}{}: {} = ", paint_(kKeywordColour, keyword),
+                         print_place({space, index}), has_name ? " " + name(stored.name) : "",
+                         paint_(kTypeColour, fmt::format("{}{}", stored.dtype(), stored.shape))));
+      print_elements(stored, full_, write_);
+      write_("\n");
     }
-    text += "\n";
   }
-  return text;
-}
 
-std::string print_target(const tape::Program& program, const Instruction& instruction) {
-  const std::uint32_t target = instruction.target;
-  switch (layout(instruction.opcode).target) {
-    case tape::Target::kNone: return "";
-    case tape::Target::kKernel: return fmt::format(" {}", program.kernels[target].primitive->name);
-    case tape::Target::kMessage: return " " + quote(program.messages[target]);
-    case tape::Target::kInstruction: return fmt::format(" @{}", target);
-    case tape::Target::kFunction: return " " + quote(program.functions[target].signature.name);
-    case tape::Target::kImport: return " " + quote(program.imports[target].name);
+  void print_kernel(std::size_t index) const {
+    const Kernel& kernel = program_.kernels[index];
+    const std::string settings = with_context(fmt::format("kernel {}", index), [&] {
+      return print_settings(kernel, {paint_, full_, true});
+    });
+    line("kernel", label("k", index) + " = " +
+                       paint_(Colour::kBold, std::string(kernel.primitive->name)) + settings);
   }
-  __builtin_unreachable();
-}
 
-std::string print(const tape::Program& program, const Instruction& instruction) {
-  std::vector<std::string> results;
-  for (const Place& place : instruction.tensor_results) results.push_back(print(place));
-  for (const std::uint32_t index : instruction.integer_results) {
-    results.push_back(print(tape::Int{index, true}));
+  void print_function(const tape::Function& function) const {
+    write_("\n");
+    line(function.exported ? "function" : "private function",
+         print_signature(function.signature, true, paint_));
+    const FunctionListing listing(program_, function, declared_, {paint_, full_});
+    for (const std::string& text : listing.registers()) write_(fmt::format("{:7}{}\n", "", text));
+    const std::set<std::size_t> targets = jump_targets(function);
+    for (std::size_t at = 0; at < function.code.size(); ++at) {
+      if (targets.contains(at)) write_(label("", at) + ":\n");
+      write_(fmt::format("{}  {}\n", paint_(Colour::kFaint, fmt::format("{:5}", at)),
+                         listing.instruction(at)));
+    }
   }
-  std::vector<std::string> operands;
-  for (const tape::TensorOperand& tensor : instruction.tensors) operands.push_back(print(tensor));
-  for (const tape::Int& integer : instruction.integers) operands.push_back(print(integer));
 
-  std::string text =
-      fmt::format("{}{}{}{}{}{}", join(results, std::identity()), results.empty() ? "" : " = ",
-                  layout(instruction.opcode).name, print_target(program, instruction),
-                  operands.empty() ? "" : " ", join(operands, std::identity()));
-  if (instruction.opcode == tape::Opcode::kLaunch) {
-    const Kernel& kernel = program.kernels[instruction.target];
-    text += to_string(kernel.attributes);
-    if (!kernel.source.empty()) text += "  # " + printable(kernel.source);
-  }
-  return text;
-}
+  const tape::File& file_;
+  const tape::Program& program_;
+  Declared declared_;
+  bool full_;
+  Paint paint_;
+  const Write& write_;
+};
 
 }  // namespace
+}  // namespace assembly
 
-std::string disassemble(const Tape& tape) {
-  const tape::File& file = tape.handle()->module->file();
-  const tape::Program& program = file.program();
-  std::string text = fmt::format("tape {}\n", file.version());
-  for (const auto& [key, value] : program.metadata) {
-    text += fmt::format("metadata {} {}\n", quote(key), quote(value));
-  }
-  text += print(program.constants, Place::Space::kConstant, "constant");
-  text += print(program.globals, Place::Space::kGlobal, "global");
-  for (const tape::Signature& import : program.imports) text += "import " + print(import) + "\n";
-  for (const tape::Function& function : program.functions) {
-    text += fmt::format("\n{}function {}\n", function.exported ? "" : "private ",
-                        print(function.signature));
-    for (std::size_t at = 0; at < function.code.size(); ++at) {
-      text += fmt::format("{:5}  {}\n", at, print(program, function.code[at]));
-    }
-  }
+void disassemble(const Tape& tape, const ListingOptions& options,
+                 const std::function<void(std::string_view)>& write) {
+  if (options.full) tape.verify();  // Or assembling would give damaged weights a good checksum.
+  assembly::TapePrinter(tape.handle()->module->file(), options, write).print();
+}
+
+std::string disassemble(const Tape& tape, const ListingOptions& options) {
+  std::string text;
+  disassemble(tape, options, [&](std::string_view piece) { text += piece; });
   return text;
+}
+
+std::string print_instruction(const tape::Program& program, const tape::Function& function,
+                              std::size_t offset, const Paint& paint) {
+  return assembly::FunctionListing(program, function, {}, {paint}).instruction(offset);
 }
 
 }  // namespace spool

@@ -14,12 +14,13 @@ constexpr std::size_t kMaxBits = std::size_t{1} << 30;
 /// The registers that are surely written: the tensor ones, then the integer ones.
 using Written = RegisterSet;
 
-void step(const Function& function, std::size_t at, Written& written) {
+void step(const Function& function, std::size_t at, Written& written, Site& site) {
   const Instruction& instruction = function.code[at];
   const std::size_t first_integer = function.registers.size();
   const auto read = [&](std::size_t bit, char kind, std::size_t index) {
-    if (!written.has(bit))
-      fail("instruction {} may read {}{} before it is written", at, kind, index);
+    if (written.has(bit)) return;
+    site = {&function, &instruction, bit};
+    fail("instruction {} may read {}{} before it is written", at, kind, index);
   };
   for (const auto& [place, view] : instruction.tensors) {
     if (place.space == Place::Space::kRegister) read(place.index, 't', place.index);
@@ -36,7 +37,7 @@ void step(const Function& function, std::size_t at, Written& written) {
 
 }  // namespace
 
-void check_definitions(const Function& function) {
+void check_definitions(const Function& function, Site& site) {
   const std::size_t registers = function.registers.size() + function.integer_registers;
   const std::set<std::size_t> targets = jump_targets(function);
   if (targets.size() * registers > kMaxBits) fail("it has too many jumps and registers to verify");
@@ -55,7 +56,7 @@ void check_definitions(const Function& function) {
   while (!pending.empty()) {
     std::size_t at = pending.extract(pending.begin()).value();
     for (Written written = entries.at(at);;) {
-      step(function, at, written);
+      step(function, at, written, site);
       const Layout& operands = layout(function.code[at].opcode);
       if (operands.target == Target::kInstruction) arrive(function.code[at].target, written);
       if (!operands.falls_through) break;

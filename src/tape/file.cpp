@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/memory.hpp"
@@ -32,6 +34,20 @@ std::uint64_t checksum(const Header& header) {
   return checksum(std::as_bytes(std::span(&header, 1)).first(offsetof(Header, header_checksum)));
 }
 
+/// SPOOL_DUMP_TAPES names a folder, which gets one copy of each distinct tape that is written. A
+/// copy that cannot be made is left out, so that the writer behaves as it otherwise would.
+void dump(const Header& header, std::span<const Bytes> pieces) {
+  const char* folder = std::getenv("SPOOL_DUMP_TAPES");
+  if (folder == nullptr) return;
+  const std::string path = fmt::format("{}/{:016x}.tape", folder, header.header_checksum);
+  std::FILE* file = std::fopen(path.c_str(), "wbxe");
+  if (file == nullptr) return;
+  const bool is_whole = std::ranges::all_of(pieces, [&](Bytes piece) {
+    return piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1;
+  });
+  if (std::fclose(file) != 0 || !is_whole) static_cast<void>(std::remove(path.c_str()));
+}
+
 /// Calls `use` with the pieces of the file, which copy no weights.
 template <class Use>
 auto with_pieces(const Program& program, Use use) {
@@ -51,6 +67,7 @@ auto with_pieces(const Program& program, Use use) {
   }
   header.weight_checksum = checksum(std::span(pieces).subspan(2));
   header.header_checksum = checksum(header);
+  dump(header, pieces);
   return use(pieces);
 }
 

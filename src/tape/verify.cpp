@@ -77,10 +77,11 @@ std::vector<Register> declarations(const std::vector<Port>& ports) {
 
 class FunctionVerifier {
  public:
-  FunctionVerifier(const Program& program, const Function& function)
-      : program_(program), function_(function) {}
+  FunctionVerifier(const Program& program, const Function& function, Site& site)
+      : program_(program), function_(function), site_(site) {}
 
   void run() const {
+    site_ = {&function_};
     const std::vector<Register> inputs = declarations(function_.signature.inputs);
     std::vector<Register> receivers = function_.registers;
     if (receivers.size() > inputs.size()) receivers.resize(inputs.size());
@@ -89,6 +90,7 @@ class FunctionVerifier {
     std::size_t integer_writes = 0;
     for (std::size_t at = 0; at < function_.code.size(); ++at) {
       const Instruction& instruction = function_.code[at];
+      site_.instruction = &instruction;
       with_context(
           [&] { return fmt::format("instruction {} ({})", at, layout(instruction.opcode).name); },
           [&] {
@@ -102,7 +104,7 @@ class FunctionVerifier {
     if (function_.code.empty() || layout(function_.code.back().opcode).falls_through) {
       fail("it runs off its end");
     }
-    check_definitions(function_);
+    check_definitions(function_, site_);
   }
 
  private:
@@ -166,7 +168,10 @@ class FunctionVerifier {
     switch (instruction.opcode) {
       case Opcode::kLaunch:
         check_tensors(operands);
-        return check_same_types(results, launch_results(instruction, operands), "results");
+        return check_same_types(results,
+                                launch_results(program_.kernels[instruction.target], operands,
+                                               instruction.integers.size()),
+                                "results");
       case Opcode::kMove:
         if (instruction.integers.size() != instruction.integer_results.size()) {
           fail("it moves {} integers to {} registers", instruction.integers.size(),
@@ -201,37 +206,40 @@ class FunctionVerifier {
     }
   }
 
-  /// Runs the primitive's shape rule with every size unknown, which checks all but the sizes.
-  std::vector<Register> launch_results(const Instruction& launch,
-                                       const std::vector<Register>& operands) const {
-    std::size_t symbols = 0;
-    const auto unknown = [&] { return Size::symbol(fmt::format("n{}", symbols++)); };
-    Types inputs;
-    for (const Register& operand : operands) {
-      Type& type = inputs.emplace_back(Type{operand.dtype, {}});
-      while (type.rank() < operand.rank) type.axes.push_back({unknown()});
-    }
-    Sizes arguments(launch.integers.size());
-    std::ranges::generate(arguments, unknown);
-
-    const Kernel& kernel = program_.kernels[launch.target];
-    const Infer op{kernel.attributes, inputs, arguments,
-                   [&](std::size_t input) { return operands[input].name; }};
-    std::vector<Register> results;
-    for (const Type& type :
-         op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
-      results.push_back({type.dtype, type.rank()});
-    }
-    return results;
-  }
-
   const Program& program_;
   const Function& function_;
+  Site& site_;
 };
 
 }  // namespace
 
+std::vector<Register> launch_results(const Kernel& kernel, std::span<const Register> operands,
+                                     std::size_t integers) {
+  std::size_t symbols = 0;
+  const auto unknown = [&] { return Size::symbol(fmt::format("n{}", symbols++)); };
+  Types inputs;
+  for (const Register& operand : operands) {
+    Type& type = inputs.emplace_back(Type{operand.dtype, {}});
+    while (type.rank() < operand.rank) type.axes.push_back({unknown()});
+  }
+  Sizes arguments(integers);
+  std::ranges::generate(arguments, unknown);
+
+  const Infer op{kernel.attributes, inputs, arguments,
+                 [&](std::size_t input) { return operands[input].name; }};
+  std::vector<Register> results;
+  for (const Type& type : op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {
+    results.push_back({type.dtype, type.rank()});
+  }
+  return results;
+}
+
 void verify(const Program& program) {
+  Site site;
+  verify(program, site);
+}
+
+void verify(const Program& program, Site& site) {
   check_distinct(program.globals, "globals", &Stored::name);
   check_distinct(program.imports, "imports", &Signature::name);
   check_distinct(
@@ -245,7 +253,7 @@ void verify(const Program& program) {
     with_context([&] { return "function " + quote(function.signature.name); },
                  [&] {
                    check_distinct(function.signature.inputs, "inputs", &Port::name);
-                   FunctionVerifier(program, function).run();
+                   FunctionVerifier(program, function, site).run();
                  });
   }
 }

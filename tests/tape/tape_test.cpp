@@ -101,21 +101,23 @@ TEST(TapeFile, SurvivesARoundTrip) {
 }
 
 TEST(TapeFile, HasATextForm) {
-  EXPECT_EQ(
-      disassemble(tape_of(sample(
-          "i0 = size t0, 0 | check @0 i0, 4 | t2 = launch @0 t0<3; i0; -1>, c0, i0 | return t2"))),
-      R"(tape 1
-constant c0 'ramp': f32[4] = 1 2 3 4
+  Program program =
+      sample("i0 = size t0, 0 | check @0 i0, 4 | t2 = launch @0 t0<3; i0; -1>, c0, i0 | return t2");
+  program.kernels.resize(1);
+  EXPECT_EQ(disassemble(tape_of(program)), R"(tape 1
+constant c0 'ramp': f32[4] = [1, 2, 3, 4]
 constant c1 'ones': f32[4] = splat 1
 constant c2 'one': i64[] = 1
-global g0 'total': f32[4] = 10 20 30 40
+global g0 'total': f32[4] = [10, 20, 30, 40]
 global g1 'zeros': f32[4] = splat 0
 import 'host'('x': f32[row=4]) -> ('y': f32[row=4])
 
-function 'predict'('x': f32[n], 'k': i64[]) -> ('y': f32[n])
+function 'predict'(t0 'x': f32[n], t1 'k': i64[]) -> ('y': f32[n])
+       register t3: i64[]
+       register t4: list of f32[_]
     0  i0 = size t0, 0
     1  check 'the sizes differ' i0, 4
-    2  t2 = launch map t0<3; i0; -1>, c0, i0 body={add(x0, x1)} rank=1  # plus
+    2  t2: f32[_] = launch map t0<3; i0; -1>, c0, i0 body={add(x0, x1)@0} rank=1 from 'plus'
     3  return t2
 )");
 }
