@@ -51,6 +51,8 @@ void bind_size(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_nn(nb::module_& module);
 void bind_tape(nb::module_& module);
+/// Adds to the class that `bind_tape` makes.
+void bind_text_form();
 void bind_trace(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_session(nb::module_& module);

@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   bind_operations(module);
   bind_nn(module);
   bind_tape(module);
+  bind_text_form();
   bind_trace(module);
   bind_jit(module);
   bind_session(module);
