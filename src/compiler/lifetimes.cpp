@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/keep.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/normalization.hpp"
 
@@ -125,9 +126,10 @@ Nodes reduce_early(const Graph& graph, const Nodes& nodes) {
   }
 
   // Nothing gets ahead of a size, which it might mention, and no assignment ahead of an output.
+  // Nor does anything pass a kept value, so that a debugger meets those in the model's order.
   std::unordered_set<const Node*> sizes, outputs, assigned;
   for (const auto& [name, value] : graph.sizes) {
-    if (!name.empty()) sizes.insert(&value.node());
+    if (!name.empty() || value.node().is(kKeep)) sizes.insert(&value.node());
   }
   for (const auto& [name, value] : graph.outputs) outputs.insert(&value.node());
   for (const auto& [name, value] : graph.assignments) assigned.insert(&value.node());

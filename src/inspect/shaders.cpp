@@ -6,6 +6,7 @@
 #include "core/memory.hpp"
 #include "devices/gpu/codegen/planning.hpp"
 #include "devices/registry.hpp"
+#include "inspect/stand_ins.hpp"
 #include "vm/handles.hpp"
 #include "vm/refusals.hpp"
 
@@ -64,18 +65,6 @@ class PrintingDevice final : public Device {
   std::set<const Kernel*> printed_;
 };
 
-/// A free size is 1.
-std::vector<Tensor> zeros_for(const std::vector<tape::Port>& ports) {
-  std::vector<Tensor> tensors;
-  for (const tape::Port& port : ports) {
-    Shape shape;
-    for (const Size& size : port.type.sizes())
-      shape.push_back(size.is_constant() ? size.value() : 1);
-    tensors.push_back(Tensor::zeros(port.type.dtype, shape));
-  }
-  return tensors;
-}
-
 }  // namespace
 
 void generate_shaders(const Tape& tape, const std::string& function, const NamedTensors& inputs,
@@ -88,8 +77,7 @@ void generate_shaders(const Tape& tape, const std::string& function, const Named
   // This must come to an end, even if the program does not.
   vm::Machine machine(module, std::make_unique<PrintingDevice>(*abilities, emit),
                       {.steps = 10'000'000});
-  for (const tape::Signature& import : module->program().imports)
-    machine.bind(import.name, [&](auto /*inputs*/) { return zeros_for(import.outputs); });
+  bind_zeros(machine);
   std::vector<Tensor> tensors;
   for (const NamedTensor& input : inputs) tensors.push_back(input.tensor);
   machine.call(module->find_function(function), tensors);

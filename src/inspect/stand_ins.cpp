@@ -1,0 +1,51 @@
+#include "inspect/stand_ins.hpp"
+
+#include <algorithm>
+
+namespace spool {
+namespace {
+
+std::int64_t settle(const Size& size, const tape::Signature& import,
+                    std::span<const Tensor> inputs) {
+  if (size.is_constant()) return size.value();
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    for (std::size_t axis = 0; axis < inputs[input].rank(); ++axis) {
+      if (import.inputs[input].type.axes[axis].size == size) return inputs[input].shape()[axis];
+    }
+  }
+  return 1;
+}
+
+std::vector<Tensor> zeros_for(const tape::Signature& import, std::span<const Tensor> inputs) {
+  std::vector<Tensor> tensors;
+  for (const tape::Port& port : import.outputs) {
+    Shape shape;
+    for (const Size& size : port.type.sizes()) shape.push_back(settle(size, import, inputs));
+    tensors.push_back(Tensor::zeros(port.type.dtype, shape));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+void bind_zeros(vm::Machine& machine) {
+  for (const tape::Signature& import : machine.module().program().imports)
+    machine.bind(import.name, [&import](auto inputs) { return zeros_for(import, inputs); });
+}
+
+std::vector<Tensor> in_port_order(const tape::Signature& signature, const NamedTensors& inputs) {
+  const std::vector<tape::Port>& ports = signature.inputs;
+  for (const NamedTensor& input : inputs) {
+    if (std::ranges::find(ports, input.name, &tape::Port::name) == ports.end())
+      fail("there is no input {}; the inputs are {}", quote(input.name), quote_names(ports));
+  }
+  std::vector<Tensor> tensors;
+  for (const tape::Port& port : ports) {
+    const Tensor* tensor = inputs.find(port.name);
+    if (tensor == nullptr) fail("input {} ({}) is missing", quote(port.name), port.type);
+    tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+}  // namespace spool

@@ -1,0 +1,14 @@
+// What a tool needs to call a tape on a machine of its own, in the place of a session and its host.
+#pragma once
+
+#include "vm/machine.hpp"
+
+namespace spool {
+
+/// Binds each import to a function that gives zeros. A free size is as in its inputs, or else 1.
+void bind_zeros(vm::Machine& machine);
+
+/// The inputs in the order of the signature. Refuses one that is missing or unknown.
+std::vector<Tensor> in_port_order(const tape::Signature& signature, const NamedTensors& inputs);
+
+}  // namespace spool
