@@ -15,7 +15,8 @@ struct ModelPort : Port {
 /// A model is compiled at once if it can be. One tape does not always serve every call that ONNX
 /// allows, so the model is compiled again for a call that
 ///  - brings new values for what `NeedsBinding` asks for,
-///  - feeds an optional input or an overridable initialiser, or
+///  - feeds an optional input or an overridable initialiser,
+///  - asks for an inner value among its outputs, or
 ///  - gives different sizes to axes that the model calls by one name.
 /// The last few tapes are kept. Like a tape's, a model's file must not be rewritten in place.
 class SPOOL_API ModelSession {
@@ -38,6 +39,10 @@ class SPOOL_API ModelSession {
                     const std::vector<std::string>& outputs = {});
   void reset();
   void bind(const std::string& name, Session::Import import);
+  void break_at(const std::string& where, Session::Breakpoint breakpoint);
+  void unbreak(const std::string& where = {});
+  Tensor global(const std::string& name) const;
+  void set_global(const std::string& name, const Tensor& value);
 
   /// What a call of "predict" takes and gives without naming more: the state is left out.
   const std::vector<ModelPort>& inputs() const;
@@ -49,6 +54,9 @@ class SPOOL_API ModelSession {
   /// The tape of the last call, or else the one made at the start. If there is neither, throws the
   /// `NeedsBinding` that says why.
   Tape tape() const;
+  /// The tape that a call of "predict" would run, which becomes that one. Nothing is run. The
+  /// inputs get their names, and lose those that the tape has as constants.
+  Tape tape_for(NamedTensors& inputs);
   /// Writes that tape with the session's present globals, whole or not at all.
   void save(const std::filesystem::path& path) const;
 

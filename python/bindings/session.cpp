@@ -7,6 +7,7 @@
 #include "arrays.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "stop.hpp"
 #include "trace.hpp"
 
 namespace spool::python {
@@ -65,15 +66,19 @@ class BoundSession : public ModelSession {
 
 void construct(BoundSession* self, const std::variant<Tape*, Source>& model,
                const std::string& device, std::int64_t threads, const nb::dict& state,
-               std::size_t max_memory, std::uint64_t max_steps) {
+               std::size_t max_memory, std::uint64_t max_steps, bool trap_nan, bool optimize) {
   SessionOptions options = session_options(device, threads);
   options.max_memory = max_memory;
   options.max_steps = max_steps;
+  options.trap_nan = trap_nan;
   for (const auto [output, input] : state) options.state[to_name(output)] = to_name(input);
-  const auto open = [&](const auto& from) { return ModelSession(from, options); };
+  const auto open = [&](const auto& from) {
+    return ModelSession(from, options, {.optimize = optimize});
+  };
   Tape* const* tape = std::get_if<Tape*>(&model);
-  new (self) BoundSession(tape != nullptr ? without_gil([&] { return open(**tape); })
-                                          : use_source(std::get<Source>(model), open));
+  new (self)
+      BoundSession(tape != nullptr ? without_gil([&] { return ModelSession(**tape, options); })
+                                   : use_source(std::get<Source>(model), open));
 }
 
 }  // namespace
@@ -87,18 +92,47 @@ void bind_session(nb::module_& module) {
   const nb::call_guard<nb::gil_scoped_release> no_gil;
   constexpr auto kCopy = nb::rv_policy::copy;
 
+  bind_stop(module);
   nb::class_<BoundSession>(module, "Session")
       .def("__init__", &construct)
       .def("run", &BoundSession::run_as_onnx_runtime, "output_names"_a.none(),
            "input_feed"_a.none(), "run_options"_a = nb::none(),
-           "Calls 'predict', and gives the named outputs, or for None all that are not fed back.")
+           "Calls 'predict', and gives the named outputs or inner values, or for None all the "
+           "outputs that are not fed back.")
       .def("call", &BoundSession::call_by_name,
            "Calls a function of the tape, and gives its outputs in order.")
       .def("_bind",
            [](BoundSession& self, const std::string& name, nb::handle function) {
-             const Session::Import import = to_session_import(function, self.tape(), name);
+             const Tape tape = without_gil([&] { return self.tape(); });
+             const Session::Import import = to_session_import(function, tape, name);
              without_gil([&] { self.bind(name, import); });
            })
+      .def("_break_at",
+           [](BoundSession& self, nb::handle where, nb::handle callbacks, std::int64_t key) {
+             const std::string text = to_name(where);
+             without_gil([&] { self.break_at(text, to_breakpoint(callbacks, key)); });
+           })
+      .def("_unbreak",
+           [](BoundSession& self, nb::handle where) {
+             const std::string text = to_name(where);
+             without_gil([&] { self.unbreak(text); });
+           })
+      .def(
+          "get_global",
+          [](const BoundSession& self, nb::handle name) {
+            const std::string text = to_name(name);
+            return to_array(without_gil([&] { return self.global(text); }));
+          },
+          "name"_a, "A copy of one of the tape's globals.")
+      .def(
+          "set_global",
+          [](BoundSession& self, nb::handle name, nb::handle value) {
+            NamedTensors given;
+            add_input(given, to_name(name), value,
+                      without_gil([&] { return self.tape().globals(); }));
+            without_gil([&] { self.set_global(given.at(0).name, given.at(0).tensor); });
+          },
+          "name"_a, "value"_a, "Copies an array of the global's type and shape into it.")
       .def("reset", &BoundSession::reset, no_gil, "Forgets the outputs that were to be fed back.")
       .def("get_inputs", &BoundSession::inputs, kCopy)
       .def("get_outputs", &BoundSession::outputs, kCopy)

@@ -138,7 +138,7 @@ std::vector<Held> run_or_trace(const std::function<Values()>& write) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const Value& value = graph.outputs[i].value;
     results.emplace_back(tensors[i], ops::has_names(value) ? ops::names_of(value) : Names());
-    if (same && !value.name().empty()) results.back().value().named(value.name());
+    if (same && !value.name().empty()) named_after(results.back().value(), value);
   }
   return results;
 }

@@ -173,13 +173,17 @@ std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) 
   return results;
 }
 
-Tape compile_graphs(const ByName<Graph>& graphs, const nb::dict& sizes, bool optimize) {
+Tape compile_graphs(const ByName<Graph>& graphs, const nb::dict& sizes, bool optimize,
+                    const nb::list& keep, const nb::list& skipped) {
   const SizeValues values = to_sizes(sizes);
+  CompileOptions options{.optimize = optimize};
+  for (const nb::handle name : keep) options.keep.push_back(to_name(name));
+  for (const nb::handle name : skipped) options.skipped_passes.push_back(to_name(name));
   return without_gil([&] {
     std::vector<NamedFunction> functions;
     for (const auto& [name, graph] : graphs)
       functions.push_back({name, passes::substitute_sizes(graph, values)});
-    return compile(functions, {.optimize = optimize});
+    return compile(functions, options);
   });
 }
 

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MethodType
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -48,6 +48,13 @@ def entries(mapping: Mapping[str, T] | None, argument: str) -> dict[str, T]:
     return dict(mapping or {})
 
 
+def names(given: str | Iterable[str], argument: str) -> list[str]:
+    if not isinstance(given, Iterable):
+        kind = type(given).__name__
+        raise _core.Error(f"{argument} must be a name or a list of names, not {kind}")
+    return [given] if isinstance(given, str) else list(given)
+
+
 def compile(
     model: Model | Function | Mapping[str, Function],
     *,
@@ -55,6 +62,8 @@ def compile(
     constants: Mapping[str, ArrayLike] | None = None,
     inputs: Mapping[str, Any] | None = None,
     optimize: bool = True,
+    keep: str | Iterable[str] = (),
+    skip_passes: str | Iterable[str] = (),
 ) -> _core.Tape:
     """Compiles a model or functions to a tape. A model that is a tape already is loaded.
 
@@ -69,22 +78,34 @@ def compile(
             name of one. For ONNX, that gives a rank to an input without one, and makes the tape
             take an optional input or an overridable initialiser.
         optimize: Without it, only the passes that every tape needs are run.
+        keep: Inner values that become further outputs: their names, in which `*` stands for any
+            text. A function names a value with `tensor(value, name=...)`.
+        skip_passes: Passes to leave out, by the names that `spool check` shows.
     """
+    kept, skipped = names(keep, "keep"), names(skip_passes, "skip_passes")
     if callable(model) or isinstance(model, Mapping):
         functions = dict(model) if isinstance(model, Mapping) else {"predict": model}
         declared = Declared(entries(inputs, "inputs"), functions, entries(dims, "dims"))
-        return compile_functions(functions, declared, entries(constants, "constants"), optimize)
+        fixed = entries(constants, "constants")
+        return compile_functions(functions, declared, fixed, optimize, kept, skipped)
     return _core.open_model(
         source_of(model),
         entries(dims, "dims"),
         optimize,
         entries(constants, "constants"),
         entries(inputs, "inputs"),
+        kept,
+        skipped,
     )
 
 
 def compile_functions(
-    functions: dict[str, Any], declared: Declared, constants: dict[str, Any], optimize: bool
+    functions: dict[str, Any],
+    declared: Declared,
+    constants: dict[str, Any],
+    optimize: bool,
+    keep: list[str],
+    skipped: list[str],
 ) -> _core.Tape:
     if not functions:
         raise _core.Error("there are no functions to compile")
@@ -101,7 +122,7 @@ def compile_functions(
         graphs.append((name, declared.trace(name, function, declared.arguments(name, function))[0]))
     declared.check_inputs_are_read()
     declared.check_dims_are_read()
-    return _core.compile_graphs(graphs, {}, optimize)
+    return _core.compile_graphs(graphs, {}, optimize, keep, skipped)
 
 
 def for_inference(module: Any) -> Any:

@@ -302,7 +302,7 @@ class Jitted(_core.Dispatcher):
         return Trace(call.key, pins, symbols, tracer, graph.without_state(), result)
 
     def _compile(self, trace: Trace, call: Arguments) -> _core.Tape:
-        tape = _core.compile_graphs([("predict", trace.graph)], trace.pattern(call), True)
+        tape = _core.compile_graphs([("predict", trace.graph)], trace.pattern(call), True, [], [])
         inputs: dict[int, int] = {}
         leaves = []
         for i, value in enumerate(call.tree.values):

@@ -1,5 +1,6 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count
 
 from spool import _core
 from spool._compile import Model, entries, source_of
@@ -27,6 +28,31 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+class Breakpoints:
+    """A session's callbacks. The extension only borrows this, so that Python can collect a callback
+    that refers to its own session."""
+
+    def __init__(self) -> None:
+        self._keys = count()
+        self._set: dict[int, tuple[str, Callable[[_core.Stop], object]]] = {}
+
+    def __call__(self, key: int, stop: _core.Stop) -> None:
+        if entry := self._set.get(key):
+            entry[1](stop)
+
+    def add(self, where: str, callback: Callable[[_core.Stop], object]) -> int:
+        key = next(self._keys)
+        self._set[key] = where, callback
+        return key
+
+    def keys(self, where: str | None) -> list[int]:
+        return [key for key, entry in self._set.copy().items() if where in (None, entry[0])]
+
+    def remove(self, keys: list[int]) -> None:
+        for key in keys:
+            self._set.pop(key, None)
+
+
 class Session(_core.Session):
     """A model on a device, with the methods of ONNX Runtime's `InferenceSession`.
 
@@ -43,6 +69,8 @@ class Session(_core.Session):
         imports: What `bind` takes, by name.
         max_memory: The most bytes in one tensor, or in a call's workspace. 0 means all of RAM.
         max_steps: The most instructions in one call, which ends an endless loop. 0 means any.
+        trap_nan: Fails a call at the first operation that makes a NaN, and names its node. Slow.
+        optimize: As `compile` takes it. It has no bearing on a tape.
     """
 
     def __init__(
@@ -55,14 +83,20 @@ class Session(_core.Session):
         imports: Mapping[str, Function] | None = None,
         max_memory: int = 0,
         max_steps: int = 0,
+        trap_nan: bool = False,
+        optimize: bool = True,
     ) -> None:
         if not all(isinstance(most, int) and 0 <= most < 2**63 for most in (max_memory, max_steps)):
             raise _core.Error(f"a limit must be a count: {max_memory!r}, {max_steps!r}")
         if not isinstance(device, str) or not hasattr(threads, "__index__"):
             raise _core.Error(f"device must be a name and threads a count: {device!r}, {threads!r}")
         source = model if isinstance(model, _core.Tape) else source_of(model)
-        super().__init__(source, device, threads, entries(state, "state"), max_memory, max_steps)
+        links = entries(state, "state")
+        super().__init__(
+            source, device, threads, links, max_memory, max_steps, bool(trap_nan), bool(optimize)
+        )
         self._device = device
+        self._breakpoints = Breakpoints()
         self._bound: list[Function] = []  # The extension only borrows them.
         for name, function in entries(imports, "imports").items():
             self.bind(name, function)
@@ -71,6 +105,33 @@ class Session(_core.Session):
         """Supplies an import. It takes arrays, and gives one, a tuple of them or None."""
         self._bound.append(function)
         self._bind(name, function)
+
+    def break_at(self, where: str, callback: Callable[[_core.Stop], object]) -> None:
+        """Has every call stop at a place, and wait while `callback` looks at it.
+
+        Args:
+            where: A node or a value of the model, or a pattern of those in which `*` stands for
+                any text: the call stops once that is computed. Or a function or "function:offset":
+                it stops before that instruction.
+            callback: Takes a `Stop`. What it raises ends the call, and comes through as itself. It
+                cannot use this session.
+        """
+        if not callable(callback):
+            raise _core.Error(f"the callback must be a function, not {type(callback).__name__}")
+        key = self._breakpoints.add(where, callback)
+        try:
+            self._break_at(where, self._breakpoints, key)
+        except BaseException:
+            self._breakpoints.remove([key])
+            raise
+
+    def unbreak(self, where: str | None = None) -> None:
+        """Removes the breakpoints that were set with this text; by default, all."""
+        if where == "":
+            raise _core.Error("no breakpoint was set at ''")
+        keys = self._breakpoints.keys(where)
+        self._unbreak("" if where is None else where)
+        self._breakpoints.remove(keys)
 
     def get_providers(self) -> list[str]:
         return [PROVIDERS[self._device.partition(":")[0]]]

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "compiler/keep.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
+#include "ops/views.hpp"
 
 namespace spool {
 namespace {
@@ -84,7 +86,7 @@ tape::Function FunctionCodegen::generate() && {
 tape::Place FunctionCodegen::new_register(const Value& value) {
   return {Place::Space::kRegister,
           add_to(function_.registers,
-                 {value.dtype(), value.rank(), value.name(), value.type().is_list})};
+                 {value.dtype(), value.rank(), held_name(value), value.type().is_list})};
 }
 
 void FunctionCodegen::hold(const Value& value, Place place) {
@@ -133,7 +135,10 @@ void FunctionCodegen::visit(const Node& node) {
     fail("input {} is read, but is not among the graph's inputs", quote(node.names[0]));
   }
   if (node.op->requirements != nullptr) check(node);
-  if (node.op->view != nullptr) {
+  if (node.is(ops::kTranspose)) name_after(node);
+  if (node.is(kKeep)) {
+    keep(node);
+  } else if (node.op->view != nullptr) {
     Located located = located_.at(node.inputs[0]);
     if (!node.op->view(node, located.view)) located = dense(node.inputs[0]);
     located.view = node.op->view(node, located.view).value();
@@ -203,6 +208,30 @@ void FunctionCodegen::launch(Kernel kernel, const Values& inputs, const Sizes& a
                                                                    : new_register(result)));
   }
   launches_.push_back(std::move(instruction));
+}
+
+void FunctionCodegen::keep(const Node& node) {
+  const Value& value = node.inputs[0];
+  const Located at = located_.at(value);
+  const bool is_there = value.node().op->primitive != nullptr &&
+                        at.place.space == Place::Space::kRegister &&
+                        function_.registers[at.place.index].name == held_name(node.result());
+  if (is_there) return hold(node.result(), at.place);
+  launch({node.op->primitive, {}, node.source}, {value}, {}, {node.result()});
+  if (!at.is_whole()) located_[value] = located_.at(node.result());  // One copy is enough.
+}
+
+void FunctionCodegen::name_after(const Node& transposition) {
+  const Located& at = located_.at(transposition.inputs[0]);
+  // One that several instructions write, as a loop's, does not always hold the same value.
+  const bool is_written_once = transposition.inputs[0].node().op->primitive != nullptr;
+  if (!is_written_once || at.place.space != Place::Space::kRegister) return;
+  std::string& name = function_.registers[at.place.index].name;
+  if (!name.empty() || transposition.names[0].empty()) return;
+  const Ints back = ops::inverse(transposition.attributes.integers("order"));
+  const std::string form =
+      form::combined(transposition.forms[0], form::transposed(back), back.size());
+  name = HeldName{transposition.names[0], form}.text();
 }
 
 void FunctionCodegen::list_instruction(const Node& node) {

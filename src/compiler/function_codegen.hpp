@@ -41,6 +41,9 @@ class FunctionCodegen {
   void define_size(const std::string& symbol, const Value& value);
   void check(const Node& node);
   void launch(Kernel kernel, const Values& inputs, const Sizes& arguments, const Values& results);
+  void keep(const Node& node);
+  /// Lets a register that has no name say which named view is a transposition of it.
+  void name_after(const Node& transposition);
   void list_instruction(const Node& node);
   /// Appends the launches that were held back.
   void flush();

@@ -26,7 +26,10 @@ class Store {
   Place constant(const Node& node) {
     const Tensor& tensor = node.tensor;
     const auto [entry, is_new] = constants_.try_emplace(tensor);
-    if (is_new) entry->second = add_to(program_.constants, tape::Stored::of(node.names[0], tensor));
+    if (is_new) {
+      entry->second =
+          add_to(program_.constants, tape::Stored::of(held_name(node.result()), tensor));
+    }
     return {Space::kConstant, entry->second};
   }
 

@@ -9,7 +9,7 @@
 namespace spool {
 namespace {
 
-thread_local std::string current_source;
+thread_local const std::string* innermost_source = nullptr;
 
 Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor,
            std::uint64_t serial = Node::next_serial()) {
@@ -18,6 +18,7 @@ Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor,
   node->op = &op;
   node->types = {std::move(type)};
   node->names = {std::move(name)};
+  node->forms.resize(1);
   node->tensor = tensor.storage().use_count() == 0 && tensor.count() > 0 ? tensor.clone() : tensor;
   node->is_constant = node->is_literal();
   return node->result();
@@ -78,8 +79,27 @@ const Type& Value::type() const { return node().types[index_]; }
 const std::string& Value::name() const { return node().names[index_]; }
 
 const Value& Value::named(std::string name) const {
-  if (node().names[index_].empty()) node_->names[index_] = std::move(name);
+  const bool has_own = !node().names[index_].empty() && node_->forms[index_].empty();
+  if (has_own || name.empty()) return *this;
+  node_->names[index_] = std::move(name);
+  node_->forms[index_].clear();
   return *this;
+}
+
+Value named_after(const Value& value, const Value& original, std::string_view form) {
+  if (original.name().empty()) return value;
+  std::string whole =
+      form::combined(original.node().forms[original.index()], form, original.rank());
+  if (whole.empty()) return value.named(original.name());
+  if (value.name().empty()) {
+    value.node().names[value.index()] = original.name();
+    value.node().forms[value.index()] = std::move(whole);
+  }
+  return value;
+}
+
+std::string held_name(const Value& value) {
+  return HeldName{value.name(), value.node().forms[value.index()]}.text();
 }
 
 Value input(std::string name, Type type) {
@@ -109,12 +129,12 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
   Types input_types;
   for (const Value& value : inputs) {
     if (value.type().is_list) {
-      fail("{}: {} is a list, not a tensor", describe(op.name, current_source),
+      fail("{}: {} is a list, not a tensor", describe(op.name, SourceScope::current()),
            quote(value.name()));
     }
     const auto is_named = [](const Axis& axis) { return !axis.name.empty(); };
     if (!op.takes_names && std::ranges::any_of(value.type().axes, is_named))
-      fail("{}: it has no rule for the names of {}", describe(op.name, current_source),
+      fail("{}: it has no rule for the names of {}", describe(op.name, SourceScope::current()),
            value.type());
     input_types.push_back(value.type());
   }
@@ -123,10 +143,11 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
 
   auto node = std::make_shared<Node>();
   node->op = &op;
-  node->types =
-      infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name, current_source);
+  node->types = infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name,
+                          SourceScope::current());
   node->names.resize(node->types.size());
-  node->source = current_source;
+  node->forms.resize(node->types.size());
+  node->source = SourceScope::current();
   node->is_constant =
       std::ranges::all_of(inputs, [](const Value& value) { return value.node().is_constant; }) &&
       std::ranges::all_of(arguments, &Size::is_constant);
@@ -143,10 +164,11 @@ Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
   node->inputs = std::move(inputs);
   node->arguments = std::move(arguments);
   node->names.resize(types.size());
+  node->forms.resize(types.size());
   node->types = std::move(types);
   node->bodies = std::move(bodies);
   node->attributes = std::move(attributes);
-  node->source = current_source;
+  node->source = SourceScope::current();
   return node->results();
 }
 
@@ -159,10 +181,16 @@ Value remake(const Node& node, Values inputs) {
 }
 
 SourceScope::SourceScope(std::string source)
-    : outer_(std::exchange(current_source, std::move(source))) {}
+    : source_(std::move(source)), outer_(std::exchange(innermost_source, &source_)) {}
 
-SourceScope::~SourceScope() { current_source = std::move(outer_); }
+SourceScope::SourceScope(const Node& node)
+    : outer_(std::exchange(innermost_source, &node.source)) {}
 
-const std::string& SourceScope::current() { return current_source; }
+SourceScope::~SourceScope() { innermost_source = outer_; }
+
+const std::string& SourceScope::current() {
+  static const std::string kNone;
+  return innermost_source != nullptr ? *innermost_source : kNone;
+}
 
 }  // namespace spool

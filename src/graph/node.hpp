@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "core/forms.hpp"
 #include "graph/symbolic_view.hpp"
 #include "primitives/primitive.hpp"
 #include "tape/instruction.hpp"
@@ -83,8 +84,10 @@ struct Node : std::enable_shared_from_this<Node> {
   Tensor tensor;       ///< A constant's elements, or those with which a global starts.
   /// Whether the results can be computed at compile time.
   bool is_constant = false;
-  /// Of each result. The one thing that may be set later, and only once.
+  /// Of each result. With `forms`, the one thing that may be set later.
   mutable std::vector<std::string> names;
+  /// Of each result. Empty, unless its name is only borrowed: see `named_after`.
+  mutable std::vector<std::string> forms;
 
   bool is(const Op& other) const { return op == &other; }
   /// Whether `tensor` is the result.
@@ -112,6 +115,13 @@ Value parameter(std::string name, Type type);
 /// An input of a function that is being traced already. It counts as older than any of its bodies.
 Value late_input(std::string name, Type type);
 
+/// Gives `value` the name of `original`, of which it is this form (see core/forms.hpp), or with no
+/// form its equal. Messages use a borrowed name as it is, a tape adds the form, and it lasts only
+/// until the value is given one of its own.
+Value named_after(const Value& value, const Value& original, std::string_view form = {});
+/// What a tape calls the value: "x", or "x (channels last)".
+std::string held_name(const Value& value);
+
 /// `node` on other inputs.
 Value remake(const Node& node, Values inputs);
 
@@ -122,6 +132,8 @@ Value global(std::string name, const Tensor& initial);
 class SourceScope {
  public:
   explicit SourceScope(std::string source);
+  /// That of a node, which must outlive the scope. Nothing is copied.
+  explicit SourceScope(const Node& node);
   SourceScope(const SourceScope&) = delete;
   SourceScope& operator=(const SourceScope&) = delete;
   ~SourceScope();
@@ -135,7 +147,8 @@ class SourceScope {
   static const std::string& current();
 
  private:
-  std::string outer_;
+  std::string source_;
+  const std::string* outer_;
 };
 
 }  // namespace spool

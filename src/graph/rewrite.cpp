@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/lineage.hpp"
+
 namespace spool {
 namespace {
 
@@ -18,7 +20,8 @@ Values results_of(const Graph& graph) {
 template <class IsLeftOut>
 Nodes walk(const Values& roots, IsLeftOut is_left_out) {
   Nodes order;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource memory;  // Or else most of a walk is malloc.
+  std::pmr::unordered_set<const Node*> seen(&memory);
   std::vector<std::pair<const Node*, std::size_t>> path;  // Each with its next input.
   const auto enter = [&](const Value& value) {
     if (!is_left_out(value) && seen.insert(&value.node()).second)
@@ -77,27 +80,37 @@ const Nodes& Readers::of(const Value& value) const {
   return found != readers_.end() ? found->second : kNone;
 }
 
+const Value& Rewriter::now(const Value& old) const {
+  const auto found = changed_.find(&old.node());
+  return found != changed_.end() ? found->second[old.index()] : old;
+}
+
 Value Rewriter::rebuilt(const Node& old) const {
-  Values inputs;
-  for (const Value& input : old.inputs) inputs.push_back((*this)[input]);
-  return inputs == old.inputs ? old.result() : remake(old, std::move(inputs));
+  if (std::ranges::all_of(old.inputs, [&](const Value& input) { return now(input) == input; }))
+    return old.result();
+  Values inputs = old.inputs;
+  for (Value& input : inputs) input = Value(now(input));
+  return remake(old, std::move(inputs));
 }
 
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   for (const Node* old : in_order(graph)) {
-    const SourceScope scope(old->source);
+    const SourceScope scope(*old);
     Values values = rule(*old, *this).values;
-    if (values.empty()) values = rebuilt(*old).node().results();
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!old->names[i].empty()) values[i].named(old->names[i]);
+    if (values.empty()) {
+      const Value same = rebuilt(*old);
+      if (&same.node() == old) continue;
+      values = same.node().results();
     }
-    done_[old] = std::move(values);
+    for (std::size_t i = 0; i < values.size(); ++i) named_after(values[i], old->result(i));
+    changed_[old] = std::move(values);
   }
   Graph result = graph;
   for (Value& input : result.inputs) input = (*this)[input];
   for (NamedValue& output : result.outputs) output.value = (*this)[output.value];
   for (NamedValue& assignment : result.assignments) assignment.value = (*this)[assignment.value];
   for (NamedValue& size : result.sizes) size.value = (*this)[size.value];
+  Lineage::note(graph, result, *this);
   return result;
 }
 
@@ -112,8 +125,10 @@ Graph replace(Graph graph, std::unordered_map<Value, Value> replacements) {
     Values inputs = old->inputs;
     std::ranges::for_each(inputs, update);
     const SourceScope scope(old->source);
-    for (const Value& result : remake(*old, inputs).node().results())
-      replacements.emplace(old->result(result.index()), result.named(old->names[result.index()]));
+    for (const Value& result : remake(*old, inputs).node().results()) {
+      const Value before = old->result(result.index());
+      replacements.emplace(before, named_after(result, before));
+    }
   }
   for (auto* results : {&graph.sizes, &graph.outputs, &graph.assignments}) {
     for (NamedValue& result : *results) update(result.value);
@@ -137,7 +152,9 @@ Graph rewrite(const Graph& graph, const std::function<Replacement(const Node&)>&
   return Rewriter().run(graph, [&](const Node& old, const Rewriter& rewriter) {
     const Value rebuilt = rewriter.rebuilt(old);
     Replacement replacement = rule(rebuilt.node());
-    return replacement.values.empty() ? rebuilt.node().results() : std::move(replacement.values);
+    if (replacement.values.empty() && &rebuilt.node() != &old)
+      replacement = rebuilt.node().results();
+    return replacement;
   });
 }
 

@@ -212,7 +212,7 @@ Graph Trace::finish_body(const Values& parameters, const Values& results, Values
   std::unordered_map<Value, Value> inside;
   for (const Value& value : gather_sizes(body, is_outer)) {
     captured.push_back(value);
-    inside[value] = body.inputs.emplace_back(parameter(value.name(), value.type()));
+    inside[value] = body.inputs.emplace_back(named_after(parameter("", value.type()), value));
   }
   return replace(body, inside);
 }

@@ -105,6 +105,29 @@ void Binder::untie(const std::string& name, std::size_t axis) {
   options_.inputs[name] = type;
 }
 
+bool Binder::untie_lengths(const tape::Signature& signature, const vm::Links& links) {
+  bool any = false;
+  for (const auto& [from, to] : links) {
+    const auto result = std::ranges::find(signature.outputs, from, &tape::Port::name);
+    const auto input = std::ranges::find(signature.inputs, to, &tape::Port::name);
+    if (result == signature.outputs.end() || input == signature.inputs.end()) continue;
+    bool has_batch = false;
+    for (std::size_t axis = 0; axis < std::min(input->type.rank(), result->type.rank()); ++axis) {
+      const Size& size = input->type.axes[axis].size;
+      const Size& returned = result->type.axes[axis].size;
+      if (!is_tied(size)) continue;
+      // What comes out of a branch may hide how it grew.
+      if (vm::grows(size, returned) || (has_batch && returned != size)) {
+        untie(to, axis);
+        any = true;
+      } else {
+        has_batch = true;
+      }
+    }
+  }
+  return any;
+}
+
 bool Binder::learn(const NeedsBinding& needs) {
   const std::size_t before = needed_.constants.size() + needed_.dims.size();
   needed_.constants.insert(needs.constants.begin(), needs.constants.end());

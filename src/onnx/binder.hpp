@@ -3,6 +3,7 @@
 #include <spool/compile.hpp>
 
 #include "onnx/model.hpp"
+#include "vm/feedback.hpp"
 
 namespace spool::onnx {
 
@@ -39,10 +40,9 @@ class Binder {
 
   /// Calls may leave this input out.
   void mark_as_state(const std::string& name);
-  /// Whether an input that is not state has this free size.
-  bool is_tied(const Size& size) const;
-  /// Gives an axis a size of its own.
-  void untie(const std::string& name, std::size_t axis);
+  /// Exporters often give a cache's length the name of the new tokens' length. Gives each that
+  /// grows in this compiled function a size of its own, and returns whether there was any.
+  bool untie_lengths(const tape::Signature& signature, const vm::Links& links);
   /// Binds these too from now on. Returns whether any is new.
   bool learn(const NeedsBinding& needs);
 
@@ -54,6 +54,10 @@ class Binder {
 
  private:
   void check(const NamedTensors& call) const;
+  /// Whether an input that is not state has this free size.
+  bool is_tied(const Size& size) const;
+  /// Gives an axis a size of its own.
+  void untie(const std::string& name, std::size_t axis);
 
   CompileOptions options_;
   std::vector<Input> inputs_;

@@ -116,6 +116,14 @@ std::map<std::string, std::int64_t> remaining_dims(const GraphProto& graph, cons
   return dims;
 }
 
+/// Appends those whose names no output has yet.
+void add_outputs(Graph& graph, const std::vector<NamedValue>& values) {
+  std::set<std::string> names;
+  for (const NamedValue& output : graph.outputs) names.insert(output.name);
+  std::ranges::copy_if(values, std::back_inserter(graph.outputs),
+                       [&](const NamedValue& value) { return names.insert(value.name).second; });
+}
+
 }  // namespace
 
 Graph import_model(const Model& model, const CompileOptions& options) {
@@ -125,7 +133,7 @@ Graph import_model(const Model& model, const CompileOptions& options) {
   check_option_names(model.graph, options);
 
   const Trace trace;
-  Context context{model};
+  Context context{model, KeepList(options.keep)};
   Scope scope(context);
   find_unsupported_operators(context);
   Graph graph{declare_inputs(scope, options), {}};
@@ -142,10 +150,13 @@ Graph import_model(const Model& model, const CompileOptions& options) {
         context.problems.add("output", name, "sequences are supported only inside a model");
       graph.outputs.push_back({name, value});
     }
+    if (!context.keep.is_empty()) scope.keep_given();
   } catch (const Scope::Skipped&) {
     // The problems say why.
   }
   context.problems.refuse_any();
+  context.keep.check_all_found();
+  add_outputs(graph, context.kept);
   return ops::counting_random_calls(trace.finish(graph));
 }
 

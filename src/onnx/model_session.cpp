@@ -5,6 +5,8 @@
 
 #include "devices/registry.hpp"
 #include "onnx/binder.hpp"
+#include "onnx/model_breakpoints.hpp"
+#include "onnx/model_ports.hpp"
 #include "onnx/source.hpp"
 #include "vm/handles.hpp"
 
@@ -15,42 +17,28 @@ using onnx::Binder;
 
 constexpr std::size_t kVariantsKept = 8;
 
-ModelPort describe(const std::string& name, const Type& type, bool has_rank, bool is_optional) {
-  ModelPort port{{name, type.dtype, {}, {}, {}}, has_rank, is_optional};
-  for (const Axis& axis : type.axes) {
-    const bool is_named = axis.size != onnx::own_size(name, port.shape.size());
-    port.size_names.push_back(is_named ? axis.size.symbol_name().value_or("") : "");
-    port.axis_names.push_back(axis.name);
-    port.shape.push_back(axis.size.is_constant() ? axis.size.value() : -1);
-  }
-  return port;
-}
-
-ModelPort describe(const onnx::ValueInfo& declared) {
-  const Type* type = std::get_if<Type>(&declared.type);
-  return describe(declared.name, type ? *type : Type(), type && declared.has_rank,
-                  declared.is_optional);
-}
-
-/// What compiling found out about a result, under the names that the model gives its free sizes.
-ModelPort refine(const ModelPort& declared, const Port& found) {
-  ModelPort port{found, true, declared.is_optional};
-  if (declared.shape.size() != found.shape.size()) return port;
-  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
-    if (port.shape[axis] >= 0 || (declared.shape[axis] < 0 && declared.size_names[axis].empty()))
-      continue;
-    port.shape[axis] = declared.shape[axis];
-    port.size_names[axis] = declared.size_names[axis];
-  }
-  return port;
-}
-
 template <class Named>
 std::vector<tape::Port> names_of(const std::vector<Named>& list) {
   std::vector<tape::Port> ports;
   ports.reserve(list.size());
   for (const Named& item : list) ports.push_back({item.name, {}});
   return ports;
+}
+
+const tape::Signature& predict_of(const Tape& tape) {
+  const vm::Module& module = *tape.handle()->module;
+  return module.program().functions[module.find_function("predict")].signature;
+}
+
+/// Moves the state, and copies the globals: or else each variant would draw the same numbers.
+void hand_over(Session& last, Session& next) {
+  for (const Port& global : next.tape().globals()) {
+    if (std::ranges::count(last.tape().globals(), global.name, &Port::name) > 0)
+      next.set_global(global.name, last.global(global.name));
+  }
+  if (next.handle()->feedback.links().empty()) return;
+  next.handle()->feedback.hold(last.handle()->feedback.held());
+  last.reset();
 }
 
 }  // namespace
@@ -71,46 +59,70 @@ class ModelSession::Variants {
     start();
     metadata = compile.metadata;
     metadata.insert(origin_->model->metadata.begin(), origin_->model->metadata.end());
-    describe_ports();
-    if (kept_.empty()) return;
-    // Most models are never compiled again, and should not cost their size twice.
-    origin_->model.reset();
-    origin_->binder.may_vary() ? origin_->source.remap() : origin_.reset();
+    ports = onnx::ModelPorts::of(*origin_->model, origin_->binder, links_,
+                                 kept_.empty() ? nullptr : kept_.front().session.get());
+    may_vary_ = kept_.empty() || origin_->binder.may_vary();
+    forget_model();
   }
 
   NamedTensors call(const std::string& function, const NamedTensors& given,
                     const std::vector<std::string>& wanted) {
+    breakpoints_.check_not_inside();
     if (!origin_) return kept_.front().session->call(function, given, wanted);
     if (function != "predict")
       fail("the model has no function {}; it has 'predict'", quote(function));
 
-    NamedTensors named = given;
-    for (std::size_t i = 0; i < named.size(); ++i) {
-      if (!named[i].name.empty()) continue;
-      if (i >= inputs.size())
-        fail("there are too many inputs; there must be {}", quote_names(inputs));
-      named[i].name = inputs[i].name;
+    std::set<std::string> inner;
+    for (const std::string& name : wanted) {
+      if (!ports.output_names.contains(name)) inner.insert(name);
     }
+    NamedTensors named = may_vary_ ? ports.with_names(given) : NamedTensors();
     std::unique_lock lock(mutex_);
-    const std::shared_ptr<Session> session = select(named);
+    const std::shared_ptr<Session> session = select(named, inner);
+    // A breakpoint's values are further outputs of the tape, for which nobody has asked.
+    std::vector<std::string> usual;
+    if (wanted.empty() && !breakpoints_.is_empty())
+      std::ranges::transform(ports.outputs, std::back_inserter(usual), &Port::name);
     if (options_.state.empty()) lock.unlock();  // Or else the state must stay where it is.
-    return session->call(function, named, wanted);
+    return session->call(function, may_vary_ ? named : given, wanted.empty() ? usual : wanted);
+  }
+
+  Tape tape_for(NamedTensors& given) {
+    given = ports.with_names(given);
+    const std::unique_lock lock = enter();
+    return (origin_ ? select(given, {}) : kept_.front().session)->tape();
   }
 
   void reset() {
-    const std::lock_guard lock(mutex_);
+    const std::unique_lock lock = enter();
     if (!kept_.empty()) kept_.front().session->reset();
   }
 
+  void break_at(const std::string& where, Session::Breakpoint breakpoint) {
+    const std::unique_lock lock = enter();
+    breakpoints_.add(where, std::move(breakpoint));
+    try {
+      origin_ ? start_over() : breakpoints_.set_newest_in(*kept_.front().session);
+    } catch (...) {
+      breakpoints_.remove_newest();
+      throw;
+    }
+  }
+
+  void unbreak(const std::string& where) {
+    const std::unique_lock lock = enter();
+    if (!breakpoints_.remove(where)) return;
+    for (const Variant& variant : kept_) variant.session->unbreak(where);  // Waits for its calls.
+    if (origin_) start_over();
+  }
+
   std::shared_ptr<Session> current() {
-    const std::lock_guard lock(mutex_);
+    const std::unique_lock lock = enter();
     if (kept_.empty()) throw NeedsBinding(*unbound_);
     return kept_.front().session;
   }
 
-  std::vector<ModelPort> inputs;
-  std::vector<ModelPort> outputs;
-  std::vector<ModelPort> initializers;
+  onnx::ModelPorts ports;
   std::map<std::string, std::string> metadata;
 
  private:
@@ -122,24 +134,21 @@ class ModelSession::Variants {
   };
 
   struct Variant {
-    std::string key;
+    std::string key;              ///< Of its binding.
+    std::set<std::string> inner;  ///< The values that it keeps because a call asked for them.
+    CompileOptions options;
     std::shared_ptr<Session> session;
   };
 
+  std::unique_lock<std::mutex> enter() {
+    breakpoints_.check_not_inside();
+    return std::unique_lock(mutex_);
+  }
+
   void adopt(const Tape& tape) {
-    const Session& session =
-        *kept_.emplace_front(Variant{"", std::make_shared<Session>(tape, options_)}).session;
-    const vm::Feedback& feedback = session.handle()->feedback;
+    const Session& session = *kept_.emplace_front(Variant{"", {}, {}, open(tape)}).session;
     metadata = tape.metadata();
-    for (const Signature& function : tape.functions()) {
-      if (function.name != "predict") continue;
-      for (const Port& port : function.inputs) {
-        if (!feedback.gives(port.name)) inputs.push_back({port});
-      }
-      for (const Port& port : function.outputs) {
-        if (!feedback.takes(port.name)) outputs.push_back({port});
-      }
-    }
+    ports = onnx::ModelPorts::of(session);
   }
 
   /// Compiles the model as it is, or learns why it cannot be.
@@ -148,8 +157,9 @@ class ModelSession::Variants {
     links_ = vm::resolve_links(options_.state, names_of(model->graph.outputs),
                                names_of(binder.inputs()));
     for (const auto& link : links_) binder.mark_as_state(link.second);
+    options_.state = links_;  // A pattern might also match an inner value.
     try {
-      kept_.push_front(compile({}));
+      kept_.push_front(compile({}, {}));
     } catch (const NeedsBinding& needs) {
       binder.learn(needs);
       unbound_ = needs;
@@ -157,67 +167,73 @@ class ModelSession::Variants {
     }
   }
 
-  void describe_ports() {
-    for (const Binder::Input& input : origin_->binder.inputs()) {
-      if (input.is_state) continue;
-      (input.is_initializer ? initializers : inputs)
-          .push_back(describe(input.name, input.type, input.has_rank, input.is_optional));
-    }
-    const std::vector<Port> found =
-        kept_.empty() ? std::vector<Port>() : kept_.front().session->tape().function().outputs;
-    for (const onnx::ValueInfo& declared : origin_->model->graph.outputs) {
-      if (links_.contains(declared.name)) continue;
-      const auto port = std::ranges::find(found, declared.name, &Port::name);
-      outputs.push_back(port == found.end() ? describe(declared)
-                                            : refine(describe(declared), *port));
-    }
+  const onnx::Model& model() {
+    if (!origin_->model) origin_->model = origin_->source.parse();
+    return *origin_->model;
   }
 
-  /// Exporters often give a cache's length the name of the new tokens' length. Returns whether
-  /// there was such a length.
-  bool untie_lengths(const Tape& tape) {
-    const vm::Module& module = *tape.handle()->module;
-    const tape::Signature& signature =
-        module.program().functions[module.find_function("predict")].signature;
-    bool any = false;
-    for (const auto& [from, to] : links_) {
-      const auto result = std::ranges::find(signature.outputs, from, &tape::Port::name);
-      const auto input = std::ranges::find(signature.inputs, to, &tape::Port::name);
-      if (result == signature.outputs.end() || input == signature.inputs.end()) continue;
-      bool has_batch = false;
-      for (std::size_t axis = 0; axis < std::min(input->type.rank(), result->type.rank()); ++axis) {
-        const Size& size = input->type.axes[axis].size;
-        const Size& returned = result->type.axes[axis].size;
-        if (!origin_->binder.is_tied(size)) continue;
-        // What comes out of a branch may hide how it grew.
-        if (vm::grows(size, returned) || (has_batch && returned != size)) {
-          origin_->binder.untie(to, axis);
-          any = true;
-        } else {
-          has_batch = true;
-        }
-      }
-    }
-    return any;
+  /// Most models are seldom compiled again, and should not cost their size twice.
+  void forget_model() {
+    if (unbound_) return;
+    origin_->model.reset();
+    evict(origin_->source.bytes().owner, origin_->source.bytes().bytes);
   }
 
-  Variant compile(const Binder::Binding& binding) {
-    auto& [source, model, binder] = *origin_;
-    if (!model) model = source.parse();
-    Tape tape = source.compile(*model, binder.options(binding));
-    if (untie_lengths(tape)) tape = source.compile(*model, binder.options(binding));
-    return {binding.key(), std::make_shared<Session>(tape, options_)};
+  Tape compile(CompileOptions options) {
+    for (std::string& where : breakpoints_.values(origin_->source, model(), options))
+      options.keep.push_back(std::move(where));
+    return origin_->source.compile(model(), options);
+  }
+
+  std::shared_ptr<Session> open(const Tape& tape) const {
+    auto session = std::make_shared<Session>(tape, options_);
+    breakpoints_.set_in(*session);
+    return session;
+  }
+
+  Variant compile(const Binder::Binding& binding, const std::set<std::string>& inner) {
+    const auto options = [&] {
+      CompileOptions all = origin_->binder.options(binding);
+      all.keep.insert(all.keep.end(), inner.begin(), inner.end());
+      return all;
+    };
+    Tape tape = compile(options());
+    if (origin_->binder.untie_lengths(predict_of(tape), links_)) tape = compile(options());
+    return {binding.key(), inner, options(), open(tape)};
+  }
+
+  /// Runs `work`, which may parse the model, and then lets that go.
+  template <class Work>
+  void with_model(const Work& work) {
+    try {
+      work();
+    } catch (...) {
+      forget_model();
+      throw;
+    }
+    forget_model();
+  }
+
+  /// Compiles the last variant for the present breakpoints, and drops the others.
+  void start_over() {
+    if (kept_.empty()) return;
+    Variant next = kept_.front();
+    with_model([&] { next.session = open(compile(next.options)); });
+    hand_over(*kept_.front().session, *next.session);
+    kept_ = {std::move(next)};
   }
 
   /// The session for a call, which is left with the inputs that it takes.
-  std::shared_ptr<Session> select(NamedTensors& call) {
+  std::shared_ptr<Session> select(NamedTensors& call, const std::set<std::string>& inner) {
     const std::shared_ptr<Session> last = kept_.empty() ? nullptr : kept_.front().session;
     for (;;) {
-      const Binder::Binding binding = origin_->binder.bind(call);
+      const Binder::Binding binding = may_vary_ ? origin_->binder.bind(call) : Binder::Binding();
       try {
-        const auto found = std::ranges::find(kept_, binding.key(), &Variant::key);
+        const auto found = std::ranges::find_if(kept_, [&, key = binding.key()](const auto& each) {
+          return each.key == key && each.inner == inner;
+        });
         if (found == kept_.end()) {
-          kept_.push_front(compile(binding));
+          with_model([&] { kept_.push_front(compile(binding, inner)); });
         } else {
           kept_.splice(kept_.begin(), kept_, found);
         }
@@ -233,21 +249,14 @@ class ModelSession::Variants {
     if (kept_.size() > kVariantsKept) kept_.pop_back();
 
     const std::shared_ptr<Session>& next = kept_.front().session;
-    if (!last || last == next) return next;
-    // Or else each variant would draw the same random numbers.
-    for (const Port& global : next->tape().globals()) {
-      if (std::ranges::count(last->tape().globals(), global.name, &Port::name) > 0)
-        next->set_global(global.name, last->global(global.name));
-    }
-    if (!links_.empty()) {
-      next->handle()->feedback.hold(last->handle()->feedback.held());
-      last->reset();
-    }
+    if (last && last != next) hand_over(*last, *next);
     return next;
   }
 
   SessionOptions options_;
-  std::optional<Origin> origin_;  ///< Nothing if one tape serves every call.
+  std::optional<Origin> origin_;  ///< Nothing for a tape.
+  bool may_vary_ = false;         ///< Whether a call's inputs may need another tape.
+  onnx::ModelBreakpoints breakpoints_;
   std::optional<NeedsBinding> unbound_;
   vm::Links links_;
   std::list<Variant> kept_;  ///< The last used comes first, and has the state.
@@ -280,19 +289,35 @@ void ModelSession::bind(const std::string& name, Session::Import import) {
   variants_->current()->bind(name, std::move(import));
 }
 
-const std::vector<ModelPort>& ModelSession::inputs() const { return variants_->inputs; }
+void ModelSession::break_at(const std::string& where, Session::Breakpoint breakpoint) {
+  variants_->break_at(where, std::move(breakpoint));
+}
 
-const std::vector<ModelPort>& ModelSession::outputs() const { return variants_->outputs; }
+void ModelSession::unbreak(const std::string& where) { variants_->unbreak(where); }
+
+const std::vector<ModelPort>& ModelSession::inputs() const { return variants_->ports.inputs; }
+
+const std::vector<ModelPort>& ModelSession::outputs() const { return variants_->ports.outputs; }
 
 const std::vector<ModelPort>& ModelSession::overridable_initializers() const {
-  return variants_->initializers;
+  return variants_->ports.initializers;
 }
 
 const std::map<std::string, std::string>& ModelSession::metadata() const {
   return variants_->metadata;
 }
 
+Tensor ModelSession::global(const std::string& name) const {
+  return variants_->current()->global(name);
+}
+
+void ModelSession::set_global(const std::string& name, const Tensor& value) {
+  variants_->current()->set_global(name, value);
+}
+
 Tape ModelSession::tape() const { return variants_->current()->tape(); }
+
+Tape ModelSession::tape_for(NamedTensors& inputs) { return variants_->tape_for(inputs); }
 
 void ModelSession::save(const std::filesystem::path& path) const {
   variants_->current()->save(path);

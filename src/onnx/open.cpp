@@ -39,12 +39,9 @@ Tape Source::open(const CompileOptions& options) const {
   if (!options.constants.empty() || !options.inputs.empty()) {
     fail("{} is a tape, and inputs can be fixed or declared only when compiling", label_);
   }
+  if (!options.keep.empty())
+    fail("{} is a tape, and values can be kept only when compiling", label_);
   return adopt_tape(file_, label_);
-}
-
-void Source::remap() {
-  if (std::error_code gone; path_ && std::filesystem::is_regular_file(*path_, gone))
-    file_ = map_file(*path_);
 }
 
 Model Source::parse() const {
@@ -65,6 +62,7 @@ Tape Source::compile(const Model& model, const CompileOptions& options) const {
   rest.dims.clear();
   rest.constants.clear();
   rest.inputs.clear();
+  rest.keep.clear();
   rest.metadata.insert(model.metadata.begin(), model.metadata.end());
   return explain("cannot compile " + label_, [&] { return spool::compile(graph, rest); });
 }

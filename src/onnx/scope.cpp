@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/unknown_size.hpp"
+#include "graph/trace.hpp"
 #include "onnx/operator.hpp"
 #include "ops/elementwise.hpp"
 
@@ -34,6 +35,7 @@ Scope::Scope(Scope& parent, bool sees_parent)
     : context(parent.context),
       outer_(sees_parent ? &parent : nullptr),
       depth_(parent.depth_ + 1),
+      is_in_body_(sees_parent || parent.is_in_body_),
       opset_(parent.opset_),
       prefix_(parent.prefix_),
       attributes_(sees_parent ? parent.attributes_ : AttributeMap{}),
@@ -45,7 +47,28 @@ Scope::Scope(Scope& parent, bool sees_parent)
 
 void Scope::define(const std::string& name, const Value& value) {
   if (!values_.emplace(name, value).second) fail("{} is defined twice", quote(name));
-  if (value) context.known.observe(value.named(prefix_ + name));
+  if (!value) return;
+  // A loop's body is first built on its initial values, which only its first turn has.
+  const bool is_initial = is_in_body_ && Trace::began_after(value.node().serial);
+  context.known.observe(is_initial ? value : value.named(prefix_ + name));
+}
+
+void Scope::keep(const std::string& name, const Value& value) {
+  Trace::add_effect(kept(value, name));
+  if (!is_in_body_) context.kept.push_back({name, value});
+}
+
+void Scope::keep_given() {
+  const GraphProto& graph = context.model.graph;
+  const auto offer = [&](const std::string& name) {
+    // An initialiser that nothing reads has no value yet.
+    const bool is_there = values_.contains(name) || context.keep.claims(name);
+    const Value value = is_there ? find(name) : Value();
+    if (value && context.keep.takes(name, value, KeepList::By::kNameOnly))
+      context.kept.push_back({name, value});
+  };
+  for (const ValueInfo& input : graph.inputs) offer(input.name);
+  for (const Initializer& initializer : graph.initializers) offer(initializer.name);
 }
 
 Value Scope::find(const std::string& name) {
@@ -93,8 +116,12 @@ Values Scope::run_inner(const GraphProto& graph, const Values& arguments) {
     fail("its graph takes {} inputs, and gets {}", graph.inputs.size(), arguments.size());
   Scope inner(*this, true);
   auto axis_sizes = context.known.axis_sizes;
-  for (std::size_t i = 0; i < arguments.size(); ++i)
-    inner.define(graph.inputs[i].name, arguments[i]);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& name = graph.inputs[i].name;
+    inner.define(name, arguments[i]);
+    if (arguments[i] && context.keep.takes(prefix_ + name, arguments[i]))
+      inner.keep(prefix_ + name, arguments[i]);
+  }
   Values outputs = inner.run(graph);
   context.known.axis_sizes = std::move(axis_sizes);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -164,7 +191,11 @@ void Scope::convert(const NodeProto& node) {
     const std::string& name = node.outputs[number];
     if (name.empty()) continue;
     if (number >= results.size()) fail("it has no output {}, {}", number, quote(name));
-    define(name, results[number]);
+    const Value& result = results[number];
+    define(name, result);
+    if (!result || context.keep.is_empty()) continue;
+    const bool is_node_kept = !result.type().is_list && context.keep.claims(prefix_ + node.name);
+    if (context.keep.takes(prefix_ + name, result) || is_node_kept) keep(prefix_ + name, result);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/keep.hpp"
 #include "onnx/known_sizes.hpp"
 #include "onnx/model.hpp"
 #include "onnx/problems.hpp"
@@ -12,6 +13,9 @@ namespace spool::onnx {
 /// What all the graphs of one model share while it is imported.
 struct Context {
   const Model& model;
+  KeepList keep{};
+  /// Those values of it that can be outputs, in the model's order.
+  std::vector<NamedValue> kept{};
   KnownSizes known{};
   Problems problems{};
   /// The bodies of the loops that turned out to depend on their condition.
@@ -35,7 +39,10 @@ class Scope {
   /// Converts the nodes, and gives the outputs. An optional that is absent is no value.
   Values run(const GraphProto& graph);
 
-  /// Likewise, for a graph that is an attribute of a node here.
+  /// Keeps those inputs and initialisers of the main graph that are asked for by name.
+  void keep_given();
+
+  /// As `run`, for a graph that is an attribute of a node here.
   Values run_inner(const GraphProto& graph, const Values& arguments);
 
   /// The attribute, with a reference to one of the function's resolved; null if that is left out.
@@ -48,11 +55,14 @@ class Scope {
 
   Value find(const std::string& name);
   void convert(const NodeProto& node);
+  /// Has the value computed at this point, under this name, whatever else reads it.
+  void keep(const std::string& name, const Value& value);
   Values call_function(const FunctionProto& function, const NodeProto& node, const Values& inputs);
   bool is_merged_weight(const NodeProto& node, const Values& inputs) const;
 
   Scope* outer_ = nullptr;  ///< Where to look for a name that is not here.
   int depth_ = 0;
+  bool is_in_body_ = false;  ///< Of a branch or a loop.
   std::int64_t opset_;
   std::string prefix_;       ///< Of the names of a function's nodes.
   AttributeMap attributes_;  ///< Of the function that this is in.

@@ -19,9 +19,6 @@ class Source {
   /// Loads a tape, or parses and compiles a model.
   Tape open(const CompileOptions& options) const;
 
-  /// Maps the file afresh, so that what has been read of it is no longer resident.
-  void remap();
-
   Model parse() const;
   /// These take what `parse` gave.
   Graph import(const Model& model, const CompileOptions& options) const;

@@ -260,7 +260,7 @@ Value rotary(const Value& x, const Operand& positions, const RotaryOptions& opti
     if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
     if (!(options.base > 0)) fail("base must be positive, not {}", options.base);
     const Ints axes = ops::positions(x, {options.axis, options.over});
-    const Value rows = moveaxis(x, axes[1], -1).named(x.name());
+    const Value rows = named_after(moveaxis(x, axes[1], -1), x, form::kRearranged);
     const Size pairs = rows.size(-1) / 2;
     const std::string odd = mention(x, axes[1]) + " must be even";
     const Value wide = ops::widened(ops::require(bare(rows), {rows.size(-1), pairs * 2, odd}));

@@ -25,7 +25,7 @@ Value renamed(const Value& x, const Names& names) {
   for (std::size_t axis = 0; axis < names.size(); ++axis) {
     if (!names[axis].empty()) attributes.set(std::to_string(axis), names[axis]);
   }
-  return make(kRename, {x}, std::move(attributes)).named(x.name());
+  return named_after(make(kRename, {x}, std::move(attributes)), x);
 }
 
 std::string listed_names(const Value& x) {
@@ -75,7 +75,7 @@ Value in_places(const Value& x, Ints places) {
   for (const std::int64_t axis : places) sizes.push_back(axis < 0 ? 1 : x.size(axis));
   std::erase(places, -1);
   if (sizes.size() == places.size() && std::ranges::is_sorted(places)) return bare(x);
-  return reshape(transpose(bare(x), places), sizes).named(x.name());
+  return named_after(reshape(transpose(bare(x), places), sizes), x, form::kRearranged);
 }
 
 /// The axes of all the operands, each once, with size 1.
@@ -199,7 +199,7 @@ Value arranged(const Value& x, std::span<const Axis> target) {
   const Value placed = in_places(x, counterparts(x, target));
   Sizes sizes = placed.sizes();
   sizes.insert(sizes.begin(), target.size() - sizes.size(), 1);
-  return reshape(placed, sizes).named(x.name());
+  return named_after(reshape(placed, sizes), x, form::kRearranged);
 }
 
 void refuse(std::string_view operation, const std::vector<Operand>& operands) {

@@ -78,7 +78,7 @@ Value compared(std::string_view name, const Operand& a, const Operand& b, Compar
 
 Value truth(const Operand& x) {
   const Value value = ops::as_value(x, ops::shared_dtype({x}));
-  return cast(value, DType::kBool).named(value.name());
+  return named_after(cast(value, DType::kBool), value, form::kCast);
 }
 
 Value logic(std::string_view name, const Operand& a, const Operand& b,

@@ -303,7 +303,7 @@ Values lift(const Node& node, const std::function<bool(const Value&)>& chosen) {
       for (const Value& value : inner->is_constant ? inner->results() : Values{}) {
         if (!chosen(value)) continue;
         inputs.push_back(value);
-        inside[value] = body.inputs.emplace_back(parameter(value.name(), value.type()));
+        inside[value] = body.inputs.emplace_back(named_after(parameter("", value.type()), value));
       }
     }
     bodies.push_back(replace(std::move(body), std::move(inside)));

@@ -36,7 +36,7 @@ Value filled_with(std::string_view operation, const Dims& shape, const Operand& 
 
 Value only_element(const Value& x) {
   if (surely_differ(x.type().count(), 1)) fail("{} must have one element", ops::mention(x));
-  return reshape(x, {}).named(x.name());
+  return named_after(reshape(x, {}), x, form::kRearranged);
 }
 
 /// The bounds and the step of `arange`.

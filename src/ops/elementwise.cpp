@@ -86,7 +86,7 @@ bool StrictTypes::are_on() { return strict_scopes > 0; }
 
 Value beside(const Value& x, const Value& other) {
   if (x.dtype() == other.dtype() || !yields(x, other, Takes::kAnything)) return x;
-  return cast(x, other.dtype()).named(x.name());
+  return named_after(cast(x, other.dtype()), x, form::kCast);
 }
 
 DType shared_dtype(const Operands& operands, Takes takes) {
@@ -121,7 +121,8 @@ Values of_one_type(const Operands& operands, Takes takes) {
   for (const Operand& operand : operands) {
     const Value value = as_value(operand, dtype);
     if (value.type().is_list) fail("{} is a list, not a tensor", mention(value));
-    values.push_back(value.dtype() == dtype ? value : cast(value, dtype).named(value.name()));
+    values.push_back(value.dtype() == dtype ? value
+                                            : named_after(cast(value, dtype), value, form::kCast));
   }
   return values;
 }

@@ -28,7 +28,7 @@ Flattened flattened(const Value& x, const Values& coordinates, const Sizes& size
   }
   table.erase(table.begin(), table.begin() + std::ssize(coordinates));
   table.insert(table.begin(), stride);
-  return {reshape(x, table).named(x.name()),
+  return {named_after(reshape(x, table), x, form::kRearranged),
           broadcast_to(positions ? positions : scalar(DType::kI64, 0), sizes)};
 }
 
@@ -166,8 +166,8 @@ Value as_indices(const Value& indices) {
   const DType dtype = indices.dtype();
   if (dtype == DType::kI32 || dtype == DType::kI64) return indices;
   if (!is_integer(dtype)) fail("{} must hold integers to be an index", mention(indices));
-  return cast(indices, byte_size(dtype) < 4 ? DType::kI32 : DType::kI64, Rounding::kDefault, true)
-      .named(indices.name());
+  const DType wider = byte_size(dtype) < 4 ? DType::kI32 : DType::kI64;
+  return named_after(cast(indices, wider, Rounding::kDefault, true), indices, form::kCast);
 }
 
 Value as_elements(const Operand& operand, const Value& x) {
@@ -188,7 +188,7 @@ Value zeros_if_in_range(const Value& indices, const Size& size, bool from_end) {
 }
 
 Value aligned(const Value& x, std::span<const Axis> target) {
-  return named(arranged(x, target), names_of(target)).named(x.name());
+  return named_after(named(arranged(x, target), names_of(target)), x, form::kRearranged);
 }
 
 Value aligned_along(const Value& x, const Value& model, std::int64_t axis) {

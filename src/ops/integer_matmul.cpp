@@ -123,7 +123,8 @@ Value matmul_integer(const Value& a, const Value& b, const Value& a_zero, const 
     const Value per_row = a_zero.rank() == 1 ? expand_dims(a_zero, {1}) : a_zero;
     rows = rows - broadcast_to(cast(per_row, DType::kI16), a.sizes());
   }
-  Value product = make(kMatmulInteger, {rows, in_pairs(b).named(b.name())}, {}, {b.size(-1)});
+  Value product =
+      make(kMatmulInteger, {rows, named_after(in_pairs(b), b, form::kPacked)}, {}, {b.size(-1)});
   if (!shifts(b_zero)) return product;
   const Value per_column = broadcast_to(cast(b_zero, DType::kI32), product.sizes());
   return product - sum(cast(rows, DType::kI32), Ints{-1}, true) * per_column;
@@ -158,7 +159,8 @@ Value matmul_blocks(const Value& a, const Value& packed, const Value& scales,
   };
   const Value numbers = move_axis(split_axis(split_axis(packed, 2, 4), 0, kPanel), 1, -2);
   const Value zeros = zero_points ? per_block(zero_points) : scalar(wide.dtype(), 1 << (bits - 1));
-  return cast(make(kMatmulBlocks, {rows, numbers.named(packed.name()), per_block(scales), zeros},
+  return cast(make(kMatmulBlocks,
+                   {rows, named_after(numbers, packed, form::kPacked), per_block(scales), zeros},
                    {{"bits", bits}}, {columns}),
               a.dtype());
 }

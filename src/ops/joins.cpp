@@ -54,7 +54,7 @@ Values raised(Values parts, std::size_t rank) {
     while (part.rank() < rank) {
       const std::string name =
           part.rank() < model.rank() ? model.type().axes[model.rank() - part.rank() - 1].name : "";
-      part = expand_dims(part, name).named(part.name());
+      part = named_after(expand_dims(part, name), part, form::kRearranged);
     }
   }
   return parts;
@@ -99,7 +99,8 @@ Value stack(const Values& parts, const AxisRef& axis) {
     const Value model = expand_dims(first_of(parts), axis);
     const std::int64_t along = ops::position(model, axis);
     Values slices = aligned(parts, -1);
-    for (Value& each : slices) each = expand_dims(each, along).named(each.name());
+    for (Value& each : slices)
+      each = named_after(expand_dims(each, along), each, form::kRearranged);
     return named_like(joined(slices, along), model);
   });
 }

@@ -22,8 +22,10 @@ Values grad_of_matmul(const Backward& b) {
 }
 
 Value by_position(const Value& a, const Value& b) {
-  if (b.rank() == 1) return squeeze(by_position(a, expand_dims(b, 1).named(b.name())), -1);
-  if (a.rank() == 1) return squeeze(by_position(expand_dims(a, 0).named(a.name()), b), -2);
+  if (b.rank() == 1)
+    return squeeze(by_position(a, named_after(expand_dims(b, 1), b, form::kRearranged)), -1);
+  if (a.rank() == 1)
+    return squeeze(by_position(named_after(expand_dims(a, 0), a, form::kRearranged), b), -2);
   return make(ops::kMatmul, {ops::beside(a, b), ops::beside(b, a)});
 }
 

@@ -53,7 +53,8 @@ Value cumulate(const Value& x, std::int64_t axis, const std::string& fold) {
 Value sorted_positions(const Value& x, std::int64_t axis, const Size& count, bool descending) {
   const bool is_small = !is_float(x.dtype()) && byte_size(x.dtype()) < 4;
   const Value keys = is_small ? cast(x, DType::kI32) : widened(x);
-  const Value rows = move_axis(keys, from_front("sort", x, axis), -1).named(x.name());
+  const Value rows =
+      named_after(move_axis(keys, from_front("sort", x, axis), -1), x, form::kRearranged);
   return move_axis(make(kSort, {rows}, {{"descending", std::int64_t{descending ? 1 : 0}}}, {count}),
                    -1, axis);
 }

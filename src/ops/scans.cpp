@@ -16,7 +16,7 @@ constexpr std::int64_t kMostDifferences = 1 << 10;
 /// One axis of a tensor, or all its elements as one.
 struct Line {
   Line(const Value& whole, const std::optional<AxisRef>& given)
-      : x(given ? whole : flatten(whole).named(whole.name())),
+      : x(given ? whole : named_after(flatten(whole), whole, form::kRearranged)),
         axis(given ? ops::position(whole, *given) : 0) {}
 
   Value x;

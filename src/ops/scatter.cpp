@@ -152,7 +152,8 @@ Value paged_gather(const Value& cache, const Value& tokens, const Value& block_t
       if (list.rank() != 1 && list.rank() != 2)
         fail("{} must have 1 or 2 axes", ops::mention(list));
       const bool is_one = list.rank() == 2 && list.type().axes[0] == Axis{1};
-      return ops::as_indices(is_one ? squeeze(list, 0).named(list.name()) : list);
+      return ops::as_indices(is_one ? named_after(squeeze(list, 0), list, form::kRearranged)
+                                    : list);
     };
     const Value wanted = sequences(tokens);
     Value table = sequences(block_table);

@@ -167,7 +167,7 @@ class Selection {
     Sizes table = x_.sizes();
     table.insert(table.erase(table.begin() + axis_, table.begin() + axis_ + std::ssize(picked_)),
                  stride);
-    table_ = reshape(bare(x_), table).named(x_.name());
+    table_ = named_after(reshape(bare(x_), table), x_, form::kRearranged);
   }
 
   Value x_;

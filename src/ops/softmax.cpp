@@ -28,7 +28,10 @@ Value softmax_along(const Value& x, const AxisRef& axis, Attributes attributes) 
 }
 
 /// Between the user's [batch, head, position, feature] and the primitive's order, either way.
-Value swap_heads(const Value& x) { return transpose(x, {0, 2, 1, 3}).named(x.name()); }
+Value swap_heads(const Value& x) {
+  const Ints order{0, 2, 1, 3};
+  return named_after(transpose(x, order), x, form::transposed(order));
+}
 
 /// x as [batch, head, run, position, feature], with as many heads as `keys`.
 Value in_runs(const Value& x, const Value& keys) {

@@ -43,7 +43,8 @@ std::int64_t enter(Key& key, std::int64_t axis, const Subscript& item) {
   if (width_of(item) == 0) {
     Names names = ops::names_of(key.x);
     names.emplace(names.begin() + axis);
-    key.x = ops::named(expand_dims(ops::bare(key.x), axis), names).named(key.x.name());
+    key.x = named_after(ops::named(expand_dims(ops::bare(key.x), axis), names), key.x,
+                        form::kRearranged);
     key.picks.emplace(key.picks.begin() + axis);
     if (mask != nullptr) key[axis] = ops::true_positions(*mask);
   } else if (mask != nullptr) {

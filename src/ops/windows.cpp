@@ -54,7 +54,7 @@ class Image {
     batch_.assign(sizes.begin(), sizes.end() - std::ssize(space) - 1);
     sizes.erase(sizes.begin(), sizes.begin() + std::ssize(batch_));
     sizes.insert(sizes.begin(), product(batch_));
-    value = reshape(value, sizes).named(x.name());
+    value = named_after(reshape(value, sizes), x, form::kRearranged);
   }
 
   /// A result with the tensor's own axes. Its channels take the name, unless that is empty.
@@ -107,14 +107,15 @@ Image image_for(const Value& weights, std::int64_t input, const Value& x, const 
 Value windowed(const Op& op, const Value& x, const Values& others, const WindowOptions& window,
                const Attributes& own) {
   auto [pads, attributes] = describe_window(x, window, own);
-  Values inputs{ops::channels_last(x).named(x.name())};
+  Values inputs{named_after(ops::channels_last(x), x, form::channels_last(x.rank()))};
   inputs.insert(inputs.end(), others.begin(), others.end());
   return ops::channels_first(make(op, inputs, std::move(attributes), std::move(pads)));
 }
 
 /// From [out, channel / groups, space...] to [space..., channel / groups, out].
 Value kernel_first(const Value& weights) {
-  return ops::move_axis(ops::channels_last(ops::bare(weights)), 0, -1).named(weights.name());
+  return named_after(ops::move_axis(ops::channels_last(ops::bare(weights)), 0, -1), weights,
+                     form::kRearranged);
 }
 
 /// The weights of the convolution that runs backward: mirrored, with each group's input and output

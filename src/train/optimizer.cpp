@@ -165,7 +165,8 @@ Update update(const TrainOptions& options, const Values& weights, Values gradien
     for (std::size_t i = weights.size(); i-- > 0;) {
       const std::string& name = weights[i].name();
       const SourceScope scope(name);
-      const Value weight = cast(weights[i], wide_type(weights[i])).named(name);
+      const Value weight =
+          named_after(cast(weights[i], wide_type(weights[i])), weights[i], form::kCast);
       const Value next = stepper.next(optimizer, weight, gradients[i]);
       result.assignments.push_back({name, cast(next, weights[i].dtype())});
     }

@@ -182,7 +182,7 @@ Feedback::Feedback(Machine& machine, const Links& patterns) : machine_(machine) 
 }
 
 std::vector<Tensor> Feedback::call(std::size_t function, Inputs inputs,
-                                   std::span<const std::size_t> wanted) {
+                                   std::span<const std::size_t> wanted, Observer* also) {
   const tape::Signature& signature = machine_.module().program().functions[function].signature;
   const auto implied = [&](const std::string& name) {
     const Loop& loop = loops_.at(name);
@@ -210,7 +210,7 @@ std::vector<Tensor> Feedback::call(std::size_t function, Inputs inputs,
     }
   }
 
-  machine_.call(function, values);
+  machine_.call(function, values, also);
 
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto link = links_.find(signature.outputs[i].name);

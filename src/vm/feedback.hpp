@@ -3,6 +3,7 @@
 #include <map>
 
 #include "vm/machine.hpp"
+#include "vm/turns.hpp"
 
 namespace spool::vm {
 
@@ -32,7 +33,7 @@ class Feedback {
   /// As `Machine::call`, but fills in the inputs that are left out, which must be state, and gives
   /// only the `wanted` results. Calls run one at a time, and one that fails changes nothing.
   std::vector<Tensor> call(std::size_t function, std::span<const std::optional<Tensor>> inputs,
-                           std::span<const std::size_t> wanted);
+                           std::span<const std::size_t> wanted, Observer* also = nullptr);
 
   /// The state, which may share the device's memory and must not be written.
   NamedTensors held();
@@ -49,7 +50,7 @@ class Feedback {
   Links links_;
   std::map<std::string, Loop> loops_;  ///< By the input's name.
   std::map<std::string, DeviceTensor> held_;
-  std::mutex mutex_;
+  Turns mutex_;
 };
 
 }  // namespace spool::vm

@@ -53,68 +53,110 @@ DeviceTensor copy_element(Device& device, const DeviceTensor& tensor, std::int64
 void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
   // From here on, `values` carries tensors from one place or frame to another.
   push(function, values);
-  for (std::uint64_t steps = 0;; ++steps) {
-    if (steps >= state_.limits.steps) fail("the call passed max_steps, {}", state_.limits.steps);
-    Frame& frame = top();
-    for (const std::uint32_t dead : state_.module->released_at(frame.function, frame.at)) {
-      frame.tensors[dead].buffer = nullptr;
-      if (!frame.lists.empty()) frame.lists[dead] = {};
-    }
-    const Instruction& instruction = current();
-    switch (instruction.opcode) {
-      case Opcode::kLaunch: {
-        const LaunchRun& run = state_.module->run_at(frame.function, frame.at);
-        launcher_.execute(run, frame);
-        frame.at += run.launches.size();
-        steps += run.launches.size() - 1;
-        continue;
-      }
-      case Opcode::kJump: frame.at = instruction.target; continue;
-      case Opcode::kBranch:
-        frame.at = frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1;
-        continue;
-      case Opcode::kCall:
-        read_tensors(instruction, values);
-        push(instruction.target, values);
-        continue;
-      case Opcode::kReturn:
-        read_tensors(instruction, values);
-        pop();
-        if (depth_ == 0) return launcher_.end_call();
-        write_tensors(current(), values);
-        break;
-      case Opcode::kCallImport:
-        read_tensors(instruction, values);
-        call_import(instruction.target, values);
-        write_tensors(instruction, values);
-        break;
-      case Opcode::kMove: move(instruction, values); break;
-      case Opcode::kList:
-        read_tensors(instruction, values);
-        frame.lists[instruction.tensor_results[0].index] = List(std::exchange(values, {}));
-        break;
-      case Opcode::kAt:
-      case Opcode::kInsert:
-      case Opcode::kErase:
-      case Opcode::kJoin:
-        with_context(
-            [&] { return printable(state_.module->program().messages[instruction.target]); },
-            [&] { run_list_instruction(instruction); });
-        break;
-      case Opcode::kCheck:
-        if (frame[instruction.integers[0]] != frame[instruction.integers[1]]) {
-          fail("{} ({} is not {})",
-               printable(state_.module->program().messages[instruction.target]),
-               frame[instruction.integers[0]], frame[instruction.integers[1]]);
-        }
-        break;
-      default:
-        frame.integers[instruction.integer_results[0]] =
-            with_context([&] { return describe_use(state_.module->program(), frame); },
-                         [&] { return compute_integer(instruction); });
-    }
-    ++top().at;
+  for (std::uint64_t steps = 0; depth_ > 0; steps += advance(values)) {
+    check_steps(steps);
+    release(state_.module->released_at(top().function, top().at));
   }
+  launcher_.end_call();
+}
+
+void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values,
+                       std::span<Observer* const> observers) {
+  const bool keeps_values = std::ranges::any_of(observers, &Observer::keeps_values);
+  frames_.clear();  // Or an empty tensor that some earlier call left would seem to be there.
+  push(function, values);
+  for (std::uint64_t steps = 0; depth_ > 0; ++steps) {
+    if (!keeps_values) release(state_.module->released_at(top().function, top().at));
+    Moment moment(state_, frames_, depth_);
+    for (Observer* observer : observers) observer->before(moment);
+    try {
+      check_steps(steps);
+      const LaunchStep* step = moment.kernel() != nullptr ? &launcher_.step_at(top()) : nullptr;
+      if (step != nullptr) {
+        launcher_.execute(step->run, top());
+        ++top().at;
+      } else {
+        advance(values);
+      }
+      if (depth_ < moment.depth()) frames_[depth_].tensors.clear();  // Likewise.
+      if (depth_ != moment.depth()) continue;
+      moment.mark_as_run();
+      for (Observer* observer : observers) observer->after(moment);
+      if (step != nullptr && !keeps_values) release(step->released);
+    } catch (const Error& error) {
+      if (depth_ != moment.depth()) throw;
+      for (Observer* observer : observers) observer->failed(moment, error);
+      throw;
+    }
+  }
+  launcher_.end_call();
+}
+
+void Interpreter::check_steps(std::uint64_t steps) const {
+  if (steps >= state_.limits.steps) fail("the call passed max_steps, {}", state_.limits.steps);
+}
+
+void Interpreter::release(std::span<const std::uint32_t> registers) {
+  for (const std::uint32_t dead : registers) {
+    top().tensors[dead].buffer = nullptr;
+    if (!top().lists.empty()) top().lists[dead] = {};
+  }
+}
+
+std::size_t Interpreter::advance(std::vector<DeviceTensor>& values) {
+  Frame& frame = top();
+  const Instruction& instruction = current();
+  switch (instruction.opcode) {
+    case Opcode::kLaunch: {
+      const LaunchRun& run = state_.module->run_at(frame.function, frame.at);
+      launcher_.execute(run, frame);
+      frame.at += run.launches.size();
+      return run.launches.size();
+    }
+    case Opcode::kJump: frame.at = instruction.target; return 1;
+    case Opcode::kBranch:
+      frame.at = frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1;
+      return 1;
+    case Opcode::kCall:
+      read_tensors(instruction, values);
+      push(instruction.target, values);
+      return 1;
+    case Opcode::kReturn:
+      read_tensors(instruction, values);
+      pop();
+      if (depth_ == 0) return 1;
+      write_tensors(current(), values);
+      break;
+    case Opcode::kCallImport:
+      read_tensors(instruction, values);
+      call_import(instruction.target, values);
+      write_tensors(instruction, values);
+      break;
+    case Opcode::kMove: move(instruction, values); break;
+    case Opcode::kList:
+      read_tensors(instruction, values);
+      frame.lists[instruction.tensor_results[0].index] = List(std::exchange(values, {}));
+      break;
+    case Opcode::kAt:
+    case Opcode::kInsert:
+    case Opcode::kErase:
+    case Opcode::kJoin:
+      with_context([&] { return printable(state_.module->program().messages[instruction.target]); },
+                   [&] { run_list_instruction(instruction); });
+      break;
+    case Opcode::kCheck:
+      if (frame[instruction.integers[0]] != frame[instruction.integers[1]]) {
+        fail("{} ({} is not {})", printable(state_.module->program().messages[instruction.target]),
+             frame[instruction.integers[0]], frame[instruction.integers[1]]);
+      }
+      break;
+    default:
+      frame.integers[instruction.integer_results[0]] =
+          with_context([&] { return describe_use(state_.module->program(), frame); },
+                       [&] { return compute_integer(instruction); });
+  }
+  ++top().at;
+  return 1;
 }
 
 const Instruction& Interpreter::current() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/forms.hpp"
+
 namespace spool::vm {
 namespace {
 
@@ -48,11 +50,7 @@ class Settler {
     const std::size_t slot = slots_[operand.place];
     const Shape& shape = run_.slots[slot].shape;
     if (!operand.view) return {slot, View::dense(shape)};
-
-    View view{frame_[operand.view->offset], {}, {}};
-    for (const tape::Int& size : operand.view->sizes) view.sizes.push_back(frame_[size]);
-    for (const tape::Int& stride : operand.view->strides) view.strides.push_back(frame_[stride]);
-    return {slot, bounded(view, element_count(shape))};
+    return {slot, bounded(frame_[*operand.view], element_count(shape))};
   }
 
   void settle(const tape::Instruction& instruction) {
@@ -72,7 +70,8 @@ class Settler {
     const Sizes arguments(launch.arguments.begin(), launch.arguments.end());
     const Infer op{
         kernel.attributes, inputs, arguments, [&](std::size_t input) {
-          return program.declared(*source_.function, instruction.tensors[input].place).name;
+          const Place place = instruction.tensors[input].place;
+          return std::string(HeldName::parse(program.declared(*source_.function, place).name).name);
         }};
 
     for (const Type& type :
@@ -169,6 +168,17 @@ DeviceTensor Launcher::join(std::span<const DeviceTensor> parts, std::size_t axi
   ports_.push_back(joined.buffer.get());
   plan->execute(ports_, workspace_.get());
   return joined;
+}
+
+const LaunchStep& Launcher::step_at(const Frame& frame) {
+  const LaunchRun& run = state_.module->run_at(frame.function, frame.at);
+  const auto [entry, is_new] = steps_.try_emplace(run.id);
+  if (is_new) {
+    entry->second = split(run, plans_.size());
+    plans_.resize(plans_.size() + entry->second.size());
+  }
+  const auto first = static_cast<std::size_t>(run.launches.data() - run.function->code.data());
+  return entry->second[frame.at - first];
 }
 
 void Launcher::execute(const LaunchRun& run, Frame& frame) {

@@ -36,7 +36,9 @@ class Access {
       if (kind == kWrites) alone_ = std::unique_lock(mutex);
       if (kind == kReads) together_ = std::shared_lock(mutex);
     } else if (kind == kWrites || held->kind_ == kWrites) {
-      fail("an import cannot use the session that called it, where either changes its state");
+      fail(
+          "an import cannot use the session that called it, where either changes its state; nor "
+          "can a breakpoint");
     }
     innermost = this;
   }
@@ -110,6 +112,20 @@ void Machine::bind(std::string_view import, Import function) {
   state_.imports[index_of(module().program().imports, import, "import")] = std::move(function);
 }
 
+void Machine::observe(std::shared_ptr<Observer> observer) {
+  const Access access(state_mutex_, Access::kWrites);
+  observers_.push_back(std::move(observer));
+  has_observers_ = true;
+}
+
+std::size_t Machine::forget_observers(const std::function<bool(const Observer&)>& is_unwanted) {
+  const Access access(state_mutex_, Access::kWrites);
+  const std::size_t count =
+      std::erase_if(observers_, [&](const auto& each) { return is_unwanted(*each); });
+  has_observers_ = !observers_.empty();
+  return count;
+}
+
 std::vector<Tensor> Machine::call(std::size_t function, std::span<const Tensor> inputs) {
   std::vector<DeviceTensor> values;
   values.reserve(inputs.size());
@@ -124,12 +140,13 @@ DeviceTensor Machine::lend(const Tensor& tensor) const {
   return device().upload(Tensor::borrow(tensor.dtype(), tensor.shape(), tensor.bytes()));
 }
 
-void Machine::call(std::size_t function, std::vector<DeviceTensor>& values) {
+void Machine::call(std::size_t function, std::vector<DeviceTensor>& values, Observer* also) {
   const tape::Program& program = module().program();
   check_ports(program.functions[function].signature.inputs, values, "input");
 
-  const Access access(state_mutex_,
-                      module().assigns_globals(function) ? Access::kWrites : Access::kReads);
+  const bool is_observed = also != nullptr || has_observers_;
+  const bool runs_alone = is_observed || module().assigns_globals(function);
+  const Access access(state_mutex_, runs_alone ? Access::kWrites : Access::kReads);
   for (const std::size_t import : module().imports_of(function)) {
     if (!state_.imports[import])
       fail("import {} is not bound", quote(program.imports[import].name));
@@ -143,10 +160,29 @@ void Machine::call(std::size_t function, std::vector<DeviceTensor>& values) {
   }
   if (mine.empty()) mine.emplace_back(state_);
   // After a failure the interpreter is dropped; the next call makes another.
-  mine.front().call(function, values);
-  check_ports(program.functions[function].signature.outputs, values, "result");
+  if (is_observed) {
+    call_observed(mine.front(), function, values, also);
+  } else {
+    mine.front().call(function, values);
+    check_ports(program.functions[function].signature.outputs, values, "result");
+  }
   const std::lock_guard lock(idle_mutex_);
   idle_.splice(idle_.begin(), mine);
+}
+
+void Machine::call_observed(Interpreter& interpreter, std::size_t function,
+                            std::vector<DeviceTensor>& values, Observer* also) {
+  std::vector<Observer*> all;
+  for (const std::shared_ptr<Observer>& observer : observers_) all.push_back(observer.get());
+  if (also != nullptr) all.push_back(also);
+  std::vector<DeviceTensor> globals = state_.globals;  // Nothing overwrites their buffers.
+  try {
+    interpreter.call(function, values, all);
+    check_ports(module().program().functions[function].signature.outputs, values, "result");
+  } catch (...) {
+    state_.globals = std::move(globals);
+    throw;
+  }
 }
 
 std::vector<Tensor> Machine::release(std::vector<DeviceTensor>& values,

@@ -9,7 +9,7 @@ Graph drop_axis_names(const Graph& graph) {
     if (!node.is(kInput)) return {};
     Type type = node.types[0];
     for (Axis& axis : type.axes) axis.name.clear();
-    return parameter(node.names[0], type);
+    return parameter("", type);
   });
 }
 

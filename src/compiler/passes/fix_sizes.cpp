@@ -31,7 +31,7 @@ Graph substitute_sizes(const Graph& graph, const std::map<std::string, Size>& si
     return types;
   };
   const auto fix = [&](const Node& node) -> Replacement {
-    if (node.is(kInput)) return parameter(node.names[0], fixed(node.types)[0]);
+    if (node.is(kInput)) return parameter("", fixed(node.types)[0]);
     Sizes arguments = node.arguments;
     for (Size& argument : arguments) argument = substitute(argument, sizes);
     const bool is_same = arguments == node.arguments && fixed(node.types) == node.types;

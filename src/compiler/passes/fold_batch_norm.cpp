@@ -20,7 +20,8 @@ Graph fold_batch_norm(const Graph& graph) {
       const Node& producer = now[product].node();
       const SourceScope scope(producer.source);
       const Value& weights = producer.inputs[1];
-      return remake(producer, {producer.inputs[0], (weights * factor).named(weights.name())});
+      return remake(producer,
+                    {producer.inputs[0], named_after(weights * factor, weights, form::kScaled)});
     };
     if (ops::is(old.result(), ScalarOp::kMul)) {
       return patterns::either_order(

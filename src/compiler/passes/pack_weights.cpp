@@ -18,7 +18,8 @@ Value panels_of(const Value& weights) {
   Sizes sizes = weights.sizes();
   sizes.back() = ceil_div(columns, kPanel);
   sizes.emplace_back(kPanel);
-  return ops::move_axis(reshape(pad(weights, none, after), sizes), -2, 0).named(weights.name());
+  return named_after(ops::move_axis(reshape(pad(weights, none, after), sizes), -2, 0), weights,
+                     form::kPacked);
 }
 
 bool gains_from_panels(const Node& product) {

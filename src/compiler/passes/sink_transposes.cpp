@@ -75,8 +75,12 @@ Graph sink_transposes(const Graph& graph) {
       return {};
     const Value rebuilt = now.rebuilt(old);
     const Node& node = rebuilt.node();
-    if (node.is(ops::kTranspose))
-      return transpose(node.inputs[0], node.attributes.integers("order"));
+    if (node.is(ops::kTranspose)) {
+      // It may yet cancel, and its name would go with it.
+      const Ints& order = node.attributes.integers("order");
+      named_after(node.inputs[0], old.result(), form::transposed(ops::inverse(order)));
+      return transpose(node.inputs[0], order);
+    }
     if (node.is(ops::kReshape) && leading_transpose(node) != nullptr)
       return reshaped_first(node.inputs[0].node(), node.arguments);
     if (node.is(ops::kGather)) return sink_through_gather(node);
@@ -91,7 +95,8 @@ Graph sink_transposes(const Graph& graph) {
       if (input.rank() > 0)
         input = transpose(ops::with_rank(input, order.size()), ops::inverse(order));
     }
-    return transpose(node.op->transposed(node, inputs, order).named(node.names[0]), order);
+    const Value sunk = node.op->transposed(node, inputs, order);
+    return transpose(named_after(sunk, old.result(), form::transposed(ops::inverse(order))), order);
   });
 }
 

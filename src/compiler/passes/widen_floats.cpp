@@ -50,7 +50,7 @@ Graph widen_floats(const Graph& graph) {
     for (const Value& input : old.inputs) {
       inputs.push_back(is_unrounded(input) ? unrounded[input] : ops::widened(now[input]));
     }
-    const Value wide = remake(old, std::move(inputs));
+    const Value wide = named_after(remake(old, std::move(inputs)), old.result(), form::kCast);
     if (unseen.contains(old.result())) unrounded[old.result()] = wide;
     return cast(wide, old.types[0].dtype);
   });

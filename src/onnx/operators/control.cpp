@@ -52,15 +52,17 @@ Replacement convert_loop(Call& c) {
   // A loop that only counts knows its length beforehand, and never reads anything back.
   std::set<const GraphProto*>& conditional = c.scope().context.conditional_loops;
   if (c.has_input(0) && (!c.has_input(1) || is_true(c[1])) && !conditional.contains(graph.get())) {
-    bool only_counts = true;
-    Values results =
-        ops::iterate(most, initial, [&](const Value& iteration, const Values& carried) {
-          const Values next = step(iteration, carried);
-          only_counts = is_true(next[0]);
-          return Values(next.begin() + 1, next.end());
-        });
-    if (only_counts) return results;
-    conditional.insert(graph.get());
+    struct MayStop {
+    };  // Before the loop is made: with a value to keep, it would run though unread.
+    try {
+      return ops::iterate(most, initial, [&](const Value& iteration, const Values& carried) {
+        const Values next = step(iteration, carried);
+        if (!is_true(next[0])) throw MayStop{};
+        return Values(next.begin() + 1, next.end());
+      });
+    } catch (const MayStop&) {
+      conditional.insert(graph.get());
+    }
   }
   Values first = initial;
   first.insert(first.begin(), c.has_input(1) ? reshape(c[1], {}) : yes);

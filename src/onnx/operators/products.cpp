@@ -52,7 +52,8 @@ constexpr Operator kOperators[] = {
 
 Value gemm_operand(Call& c, std::size_t number, std::string_view flag) {
   const Value matrix = of_rank(c[number], 2);
-  return c.flag(flag) ? ops::transpose_matrices(matrix).named(matrix.name()) : matrix;
+  return c.flag(flag) ? named_after(ops::transpose_matrices(matrix), matrix, form::kRearranged)
+                      : matrix;
 }
 
 Value gemm(Call& c) {
