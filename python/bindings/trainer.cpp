@@ -32,11 +32,17 @@ std::function<void()> checking_signals() {
   };
 }
 
+SessionOptions with_trap(SessionOptions options, bool trap_nan) {
+  options.trap_nan = trap_nan;
+  return options;
+}
+
 /// A trainer that takes Python's arrays.
 class BoundTrainer : public Trainer {
  public:
-  BoundTrainer(const Tape& tape, const std::string& device, std::int64_t threads)
-      : Trainer(tape, session_options(device, threads)), ports_(tape.function("step").inputs) {}
+  BoundTrainer(const Tape& tape, const std::string& device, std::int64_t threads, bool trap_nan)
+      : Trainer(tape, with_trap(session_options(device, threads), trap_nan)),
+        ports_(tape.function("step").inputs) {}
 
   /// From a mapping of names to arrays, or from the only input.
   NamedTensors to_inputs(nb::handle given) const {
@@ -248,7 +254,7 @@ void bind_trainer(nb::module_& module) {
   });
 
   nb::class_<BoundTrainer>(module, "Trainer")
-      .def(nb::init<const Tape&, const std::string&, std::int64_t>(), no_gil)
+      .def(nb::init<const Tape&, const std::string&, std::int64_t, bool>(), no_gil)
       .def("distribute", &BoundTrainer::distribute, no_gil)
       .def("step", &step, "inputs"_a.none(), "target"_a.none())
       .def("gradients", &gradients, "inputs"_a.none(), "target"_a.none())

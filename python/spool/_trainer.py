@@ -85,6 +85,8 @@ class Trainer:
             gradients. `fit` divides arrays and files among them. Only rank 0 writes files.
         device: One of `devices()`.
         threads: 0 means one for each core that the process may use.
+        trap_nan: The first NaN, in the backward pass too, raises an `Error` that names its node.
+            That step then changes nothing.
 
     Attributes:
         rank: This process's number in its MPI job, or 0.
@@ -121,6 +123,7 @@ class Trainer:
         distributed: bool = False,
         device: str = "cpu",
         threads: int = 0,
+        trap_nan: bool = False,
     ) -> None:
         if isinstance(new_head, bool) or isinstance(lora, bool):
             raise Error("new_head is the number of its outputs, and lora a rank; neither is a bool")
@@ -141,7 +144,7 @@ class Trainer:
             raise Error("trainable has no patterns; leave it out to train every weight")
         if target is not None and not callable(loss):
             raise Error("target is for a loss that is a function; the others know their target")
-        self._start(device, threads, imports, distributed)
+        self._start((device, threads, bool(trap_nan)), imports, distributed)
         self._class_axis = class_axis
         self._waits_for_target = callable(loss) and target is None
         declared, sizes = entries(inputs, "inputs"), entries(dims, "dims")
@@ -168,10 +171,11 @@ class Trainer:
         distributed: bool = False,
         device: str = "cpu",
         threads: int = 0,
+        trap_nan: bool = False,
     ) -> Self:
         """Goes on from a training tape: a checkpoint, or one from `spool compile --train`."""
         trainer = cls.__new__(cls)
-        trainer._start(device, threads, imports, distributed)
+        trainer._start((device, threads, bool(trap_nan)), imports, distributed)
         loaded = tape_of(tape)
         loaded.verify()  # Training on from damaged weights would hide the damage.
         trainer._open(loaded)
@@ -371,11 +375,14 @@ class Trainer:
         self._rate = rate
 
     def _start(
-        self, device: str, threads: int, imports: Mapping[str, Function] | None, distributed: bool
+        self,
+        session: tuple[str, int, bool],
+        imports: Mapping[str, Function] | None,
+        distributed: bool,
     ) -> None:
-        _core.check_device(device)
+        _core.check_device(session[0])
         self.rank, self.ranks = _core.join_ranks() if distributed else (0, 1)
-        self._where = device, threads
+        self._session_options = session
         self._imports = entries(imports, "imports")
         self._trainer: _core.Trainer | None = None
         self._ports: list[str] = []
@@ -386,7 +393,7 @@ class Trainer:
         self._rate = None
 
     def _open(self, tape: _core.Tape) -> None:
-        trainer = _core.Trainer(tape, *self._where)
+        trainer = _core.Trainer(tape, *self._session_options)
         for name, function in self._imports.items():
             trainer.bind(name, function)
         if self.ranks > 1 and not self._waits_for_target:

@@ -2,7 +2,6 @@
 #include <spool/model_session.hpp>
 
 #include <algorithm>
-#include <cmath>
 
 #include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
@@ -11,54 +10,16 @@
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/scalar.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 
 namespace spool::cli {
 namespace {
 
-/// Of a tensor's finite elements: NaN if it has none.
-struct Statistics {
-  double min = NAN;
-  double mean = NAN;
-  double max = NAN;
-  std::int64_t not_finite = 0;
-};
-
-Statistics measure(const Tensor& tensor) {
-  Statistics result;
-  double sum = 0;
-  for (std::int64_t i = 0; i < tensor.count(); ++i) {
-    const double value = load(tensor.dtype(), tensor.bytes(), i).to_double(tensor.dtype());
-    if (!std::isfinite(value)) {
-      ++result.not_finite;
-      continue;
-    }
-    result.min = std::fmin(result.min, value);
-    result.max = std::fmax(result.max, value);
-    sum += value;
-  }
-  const std::int64_t finite = tensor.count() - result.not_finite;
-  if (finite > 0) result.mean = sum / static_cast<double>(finite);
-  return result;
-}
-
-std::string first_elements(const Tensor& tensor) {
-  constexpr std::int64_t kShown = 6;
-  std::string text;
-  for (std::int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {
-    if (i > 0) text += ", ";
-    text += to_string(load(tensor.dtype(), tensor.bytes(), i), tensor.dtype());
-  }
-  return fmt::format("[{}{}]", text, tensor.count() > kShown ? ", ..." : "");
-}
-
 void print_summary(const NamedTensors& results) {
   for (const auto& [name, tensor] : results) {
     fmt::print("{}: {}\n  {}\n", printable(name), tensor, first_elements(tensor));
-    if (tensor.count() <= 1) continue;
-    const auto [min, mean, max, not_finite] = measure(tensor);
-    fmt::print("  min {:g}, mean {:g}, max {:g}{}\n", min, mean, max,
-               not_finite > 0 ? fmt::format("; {} not finite", not_finite) : "");
+    if (tensor.count() > 1) fmt::print("  {}\n", to_string(Statistics(tensor)));
   }
 }
 
@@ -83,9 +44,12 @@ void print_labels(const Labels& labels) {
 Json summary_json(const NamedTensors& results, const Labels& labels) {
   Json outputs = Json::array();
   for (const NamedTensor& result : results) {
-    const auto [min, mean, max, not_finite] = measure(result.tensor);
+    const Statistics of(result.tensor);
     outputs.emplace_back(to_json(result))
-        .update({{"min", min}, {"mean", mean}, {"max", max}, {"not_finite", not_finite}});
+        .update({{"min", of.min},
+                 {"mean", of.mean},
+                 {"max", of.max},
+                 {"not_finite", of.nans + of.infinities}});
   }
   Json summary{{"outputs", outputs}};
   for (const std::vector<Guess>& example : labels) {
@@ -144,6 +108,7 @@ struct Run {
     return call.options() +
            Options{{"-o,--output", "OUT.npz", &output,
                     "Write the results, also as .npy or .csv, and print no summary"},
+                   trap_nan_option(call.session),
                    json_option(json)};
   }
 

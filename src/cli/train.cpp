@@ -116,7 +116,9 @@ struct Train {
                {"--new-head", "[N]", &new_head,
                 "Replace the last layer by one that fits the data, or has N outputs"}} +
            recipe.options() + bindings.options() + device_options(session) +
-           Options{{"--quiet", "", &quiet, "Show no progress"}, json_option(json)};
+           Options{trap_nan_option(session),
+                   {"--quiet", "", &quiet, "Show no progress"},
+                   json_option(json)};
   }
 
   void run() {

@@ -15,6 +15,7 @@
 #include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
+#include "primitives/backward.hpp"
 
 namespace spool {
 namespace {
@@ -167,7 +168,7 @@ void Backpropagation::propagate(const Node& node) {
     return;
   }
 
-  const SourceScope scope(node.source);
+  const SourceScope scope(backward_source(node.source));
   if (node.op->grad == nullptr && node.op->expand != nullptr) return propagate_through_expansion(b);
   if (node.is(ops::kItem)) {
     const Value& list = node.inputs[0];
@@ -175,7 +176,8 @@ void Backpropagation::propagate(const Node& node) {
     gradients_[list] = ops::add_to_item(total, node.arguments[0], b.dy());
     return;
   }
-  const Values shares = SourceScope::check(node.op->name, [&] { return shares_of(b); });
+  const Values shares = with_context([&] { return describe(node.op->name, node.source); },
+                                     [&] { return shares_of(b); });
   for (std::size_t i = 0; i < shares.size(); ++i) {
     if (!b.wanted[i] || !shares[i]) continue;
     add(b.input(i), node.op->scalar ? ops::sum_to(shares[i], b.input(i).sizes()) : shares[i]);
@@ -202,7 +204,10 @@ Values Backpropagation::unknown_shares(const Node& call) {
 /// The compiler expands the node again, and then finds that the two expansions are equal.
 void Backpropagation::propagate_through_expansion(const Backward& backward) {
   const std::uint64_t first = Node::next_serial();
-  const Values results = backward.node.op->expand(backward.node);
+  const Values results = [&] {
+    const SourceScope forward(backward.node.source);
+    return backward.node.op->expand(backward.node);
+  }();
   const Nodes nodes = made_since(first, results);
   find_varying(nodes);
   for (std::size_t i = 0; i < results.size(); ++i) {

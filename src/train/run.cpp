@@ -57,6 +57,17 @@ class Run {
  private:
   std::int64_t epochs_done() const { return std::ssize(state_.history.epochs); }
 
+  /// What the NaN trap stops has diverged too, `when` the text says.
+  template <class Work>
+  auto trapping(std::string_view when, const Work& work) const {
+    try {
+      return work();
+    } catch (const Error& error) {
+      if (!trainer_.traps_nan) throw;
+      diverge(fmt::format("{}: {}", when, error.what()), "\n");
+    }
+  }
+
   void set_counter(const char* name, std::int64_t value) {
     session_.set_global(name, Tensor::scalar(value));
   }
@@ -157,9 +168,10 @@ class Run {
     const auto where = [&] { return fmt::format("step {}", steps_ + 1); };
     std::array<double, 2> sums{};
     for (const Portion& portion : portions) {
-      const float loss = with_context(where, [&] {
+      const auto train = [&] {
         return trainer_.train_on(portion.batch, &portion == &portions.back(), portion.examples > 0);
-      });
+      };
+      const float loss = trainer_.traps_nan ? trapping(where(), train) : with_context(where, train);
       sums[0] += static_cast<double>(portion.examples) * loss;
       sums[1] += static_cast<double>(portion.examples);
     }
@@ -196,12 +208,13 @@ class Run {
   }
 
   Evaluation validate(Feed& feed, Progress& progress) {
-    const std::optional<Evaluation> result = with_context("the validation data", [&] {
-      return feed.evaluate(trainer_, [&] {
-        progress.show_validation(feed.position(), feed.length());
-        if (options_.poll) stoppable(options_.poll);
-        return !stop_;
-      });
+    const auto goes_on = [&] {
+      progress.show_validation(feed.position(), feed.length());
+      if (options_.poll) stoppable(options_.poll);
+      return !stop_;
+    };
+    const std::optional<Evaluation> result = trapping(fmt::format("after step {}", steps_), [&] {
+      return with_context("the validation data", [&] { return feed.evaluate(trainer_, goes_on); });
     });
     if (!result) stop();
     if (!std::isfinite(result->loss))
@@ -237,11 +250,11 @@ class Run {
     fail("another rank has stopped the run, after step {}", steps_);
   }
 
-  [[noreturn]] void diverge(const std::string& why) const {
+  [[noreturn]] void diverge(const std::string& why, std::string_view separator = "; ") const {
     write_reports();
     if (std::error_code unknown; !std::filesystem::exists(options_.checkpoint, unknown))
       fail("{}", why);
-    fail("{}; {} is as it was last saved", why, quote(options_.checkpoint.string()));
+    fail("{}{}{} is as it was last saved", why, separator, quote(options_.checkpoint.string()));
   }
 
   /// A gradient can be NaN where the loss is not.
@@ -254,8 +267,9 @@ class Run {
 
   /// Only the next loss tells whether an update has gone too far.
   void check_loss(const Batch& batch) const {
-    const NamedTensors results =
-        session_.call(kEvaluate, trainer_.with_target(batch.inputs, batch.target));
+    const NamedTensors results = trapping(fmt::format("after step {}", steps_), [&] {
+      return session_.call(kEvaluate, trainer_.with_target(batch.inputs, batch.target));
+    });
     const float loss = results.get("loss").item<float>();
     if (!std::isfinite(loss))
       diverge(fmt::format("the loss is {} after step {}", spelt(loss), steps_));

@@ -67,6 +67,7 @@ TrainerState::TrainerState(const Tape& tape, const SessionOptions& options)
       loss(tape.metadata().at(kLossName)),
       batches_per_update(std::max<std::int64_t>(number_in(tape.metadata(), kBatchesPerUpdate), 1)),
       has_open_schedule(tape.metadata().contains(kOpenSchedule)),
+      traps_nan(options.trap_nan),
       metadata(tape.metadata()),
       best(best_weights(program_of(tape))),
       counts_(last_input(tape, kStepTogether).name) {}

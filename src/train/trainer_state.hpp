@@ -44,6 +44,7 @@ class TrainerState {
   const std::string loss;
   const std::int64_t batches_per_update;
   const bool has_open_schedule;
+  const bool traps_nan;
 
   std::map<std::string, std::string> metadata;
   std::shared_ptr<Team> team;
