@@ -7,6 +7,7 @@
 
 #include "arrays.hpp"
 #include "core/error.hpp"
+#include "core/markup.hpp"
 #include "core/text.hpp"
 
 namespace spool::python {
@@ -48,6 +49,36 @@ std::string show_port(const Port& port) { return printable(port.name + ": " + to
 std::string show_signature(const Signature& signature) {
   return fmt::format("{}({}) -> ({})", printable(signature.name), join(signature.inputs, show_port),
                      join(signature.outputs, show_port));
+}
+
+/// For a notebook: a row for each function, and for each import.
+std::string show_as_html(const Tape& tape) {
+  const auto port = [](const Port& each) {
+    return fmt::format("<b>{}</b>: <code>{}</code>", escape_markup(each.name),
+                       escape_markup(to_string(each)));
+  };
+  // A training tape gives each of its weights, which would fill the page.
+  const auto ports = [&](const std::vector<Port>& all) {
+    constexpr std::size_t kListed = 8;
+    const std::string lines = join(all, port, "<br>");
+    if (all.size() <= kListed) return lines;
+    return fmt::format("<details><summary>{} tensors</summary>{}</details>", all.size(), lines);
+  };
+  const auto row = [](std::string_view tag, const std::array<std::string, 3>& cells) {
+    const auto cell = [&](const std::string& text) {
+      return fmt::format(R"(<{0} style="text-align: left; vertical-align: top">{1}</{0}>)", tag,
+                         text);
+    };
+    return fmt::format("<tr>{}</tr>", join(cells, cell, ""));
+  };
+  const auto section = [&](const char* heading, const std::vector<Signature>& all) {
+    std::string rows = all.empty() ? "" : row("th", {heading, "Inputs", "Outputs"});
+    for (const Signature& each : all)
+      rows += row("td", {escape_markup(each.name), ports(each.inputs), ports(each.outputs)});
+    return rows;
+  };
+  return fmt::format(R"(<table class="tex2jax_ignore mathjax_ignore">{}{}</table>)",
+                     section("Function", tape.functions()), section("Import", tape.imports()));
 }
 
 }  // namespace
@@ -105,13 +136,17 @@ void bind_tape(nb::module_& module) {
       .def_prop_ro(
           "metadata", [](const Tape& tape) { return to_dict(tape.metadata()); },
           "Free text, such as the ONNX model's metadata.")
+      .def("_repr_html_", &show_as_html)
       .def("__repr__", [](const Tape& tape) {
         return fmt::format("<Tape of {}>", quote_names(tape.functions()));
       });
 
   module.def("open_model", [](const Source& source, const nb::dict& dims, bool optimize,
-                              const nb::dict& constants, const nb::dict& inputs) {
-    const CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
+                              const nb::dict& constants, const nb::dict& inputs,
+                              const nb::list& keep, const nb::list& skipped) {
+    CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
+    for (const nb::handle name : keep) options.keep.push_back(to_name(name));
+    for (const nb::handle name : skipped) options.skipped_passes.push_back(to_name(name));
     return use_source(source, [&](const auto& model) { return open_model(model, options); });
   });
 }
