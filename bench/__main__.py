@@ -12,6 +12,7 @@ from bench import (
     inference,
     models,
     operations,
+    profile,
     ranks,
     report,
     training,
@@ -20,7 +21,7 @@ from bench.suite import Case, MismatchError, Suite, is_chosen
 from bench.timing import THREADS, race
 
 SUITES = [inference.SUITE, training.SUITE, operations.SUITE, flutter_ml.SUITE]
-TABLES = {**flutter_ml.TABLES, data_size.TITLE: data_size.table}
+TABLES = {**flutter_ml.TABLES, data_size.TITLE: data_size.table, profile.TITLE: profile.table}
 
 
 def processor() -> str:

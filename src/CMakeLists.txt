@@ -11,10 +11,10 @@ spool_layer(data LAYERS devices
   LIBRARIES PkgConfig::LIBZIP PkgConfig::UTF8PROC ZLIB::ZLIB nlohmann_json::nlohmann_json)
 spool_layer(onnx LAYERS compiler)
 spool_layer(train LAYERS data onnx LIBRARIES nlohmann_json::nlohmann_json)
-spool_layer(inspect LAYERS vm)
+spool_layer(inspect LAYERS train LIBRARIES nlohmann_json::nlohmann_json)
 spool_layer(flutter_ml LAYERS compiler LIBRARIES nlohmann_json::nlohmann_json)
 spool_layer(cli LAYERS train inspect flutter_ml
-  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
+  LIBRARIES CLI11::CLI11 PkgConfig::LIBEDIT nlohmann_json::nlohmann_json)
 
 target_link_libraries(spool_core PUBLIC fmt::fmt)
 target_compile_definitions(spool_vm PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
@@ -28,6 +28,15 @@ add_custom_command(
   DEPENDS tape/tape.fbs)
 target_sources(spool_tape PRIVATE ${generated}/tape_generated.h)
 target_include_directories(spool_tape SYSTEM PRIVATE ${generated} ${FLATBUFFERS_INCLUDE})
+
+file(GLOB page_files CONFIGURE_DEPENDS inspect/profile_page/*)
+add_custom_command(
+  OUTPUT ${generated}/profile_page.inc
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/inspect/profile_page/page.html
+    -DOUTPUT=${generated}/profile_page.inc -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+target_sources(spool_inspect PRIVATE ${generated}/profile_page.inc)
+target_include_directories(spool_inspect SYSTEM PRIVATE ${generated})
 
 # Highway compiles each file of simd/ once for each target. The list is short to keep the build so;
 # SVE cannot hold the kernels' arrays of vectors.

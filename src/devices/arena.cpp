@@ -8,6 +8,7 @@ namespace spool {
 std::size_t Arena::take(std::size_t bytes) {
   if (bytes == 0) return 0;
   bytes = round_up(bytes, alignment_);
+  taken_ += bytes;
   const auto length = [](auto gap) { return gap->second - gap->first; };
   auto best = gaps_.end();
   for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
@@ -32,6 +33,7 @@ std::size_t Arena::take(std::size_t bytes) {
 void Arena::give_back(std::size_t offset, std::size_t bytes) {
   if (bytes == 0) return;
   std::size_t end = offset + round_up(bytes, alignment_);
+  taken_ -= end - offset;
   if (auto next = gaps_.extract(end)) end = next.mapped();
   const auto after = gaps_.lower_bound(offset);
   if (after != gaps_.begin() && std::prev(after)->second == offset)

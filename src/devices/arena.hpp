@@ -17,11 +17,14 @@ class Arena {
   void give_back(std::size_t offset, std::size_t bytes);
 
   std::size_t size() const { return size_; }
+  /// The part of that which has not been given back.
+  std::size_t taken() const { return taken_; }
 
  private:
   std::size_t alignment_;
   std::map<std::size_t, std::size_t> gaps_;  ///< From start to end. No two touch.
   std::size_t size_ = 0;
+  std::size_t taken_ = 0;
 };
 
 }  // namespace spool

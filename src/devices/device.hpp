@@ -62,6 +62,14 @@ struct Run {
   std::vector<RunLaunch> launches;
 };
 
+/// What one of a run's launches took, by the device's own clock.
+struct LaunchCost {
+  double start = 0;  ///< In seconds, from the start of the run.
+  double seconds = 0;
+  std::size_t live_bytes = 0;  ///< Of the temporaries and outputs that exist meanwhile.
+  bool was_awaited = false;    ///< The device has no clock, so the host waited, and timed that.
+};
+
 /// A run, ready to execute. One caller uses it at a time, and it must not outlive its device.
 class Plan {
  public:
@@ -75,6 +83,13 @@ class Plan {
 
   /// `ports` has the buffer of each input and output. An error names the kernel that failed.
   virtual void execute(std::span<const void* const> ports, const void* workspace) = 0;
+
+  /// As `execute`, and gives the cost of each launch in order; or none, if the device cannot tell.
+  virtual std::vector<LaunchCost> measure(std::span<const void* const> ports,
+                                          const void* workspace) {
+    execute(ports, workspace);
+    return {};
+  }
 };
 
 /// May be used from many threads at once.

@@ -26,9 +26,8 @@ class Placer {
     keep_updates_in_outputs(steps);
   }
 
-  /// Returns the offset of the step's scratch memory.
-  std::size_t place(const MemoryNeeds& step, std::size_t at,
-                    std::map<std::size_t, std::size_t>& overwritten) {
+  /// Adds to the layout all that it says of the step.
+  void place(const MemoryNeeds& step, std::size_t at, Layout& layout) {
     const RunLaunch& launch = step.launch;
     for (std::size_t number = 0; number < launch.results.size(); ++number) {
       const std::size_t slot = launch.results[number];
@@ -38,16 +37,19 @@ class Placer {
       if (const std::optional<std::size_t> donor = find_donor(step, at, number, wanted)) {
         last_use_[*donor] = kGone;
         offsets_[slot] = offsets_[*donor];
-        if (result.role == Role::kOutput) overwritten[result.port] = slots_[*donor].port;
+        if (result.role == Role::kOutput) layout.overwritten[result.port] = slots_[*donor].port;
       } else if (result.role == Role::kTemporary) {
         offsets_[slot] = arena_.take(result.bytes());
+      } else {
+        output_bytes_ += result.bytes();
       }
     }
     const std::size_t scratch = arena_.take(step.scratch_bytes);
+    layout.scratch.push_back(scratch);
+    layout.live_bytes.push_back(arena_.taken() + output_bytes_);
     arena_.give_back(scratch, step.scratch_bytes);
     for (const SlotView& input : launch.inputs) release(input.slot, at);
     for (const std::size_t result : launch.results) release(result, at);
-    return scratch;
   }
 
   Address address(std::size_t index) const {
@@ -108,6 +110,7 @@ class Placer {
   std::vector<std::size_t> last_use_;
   std::set<std::size_t> continued_;  ///< The outputs whose buffer holds an update before them.
   Arena arena_;
+  std::size_t output_bytes_ = 0;  ///< Of those that have been made, in buffers of their own.
 };
 
 }  // namespace
@@ -117,8 +120,7 @@ Layout lay_out(std::vector<Slot> slots, std::span<const MemoryNeeds* const> step
   Layout layout;
   layout.addresses.resize(slots.size());
   Placer placer(std::move(slots), steps, alignment);
-  for (std::size_t at = 0; at < steps.size(); ++at)
-    layout.scratch.push_back(placer.place(*steps[at], at, layout.overwritten));
+  for (std::size_t at = 0; at < steps.size(); ++at) placer.place(*steps[at], at, layout);
   for (std::size_t slot = 0; slot < layout.addresses.size(); ++slot)
     layout.addresses[slot] = placer.address(slot);
   layout.workspace_bytes = placer.bytes();

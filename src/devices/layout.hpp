@@ -34,8 +34,9 @@ struct Address {
 };
 
 struct Layout {
-  std::vector<Address> addresses;    ///< Of each slot.
-  std::vector<std::size_t> scratch;  ///< For each step, an offset in the workspace.
+  std::vector<Address> addresses;       ///< Of each slot.
+  std::vector<std::size_t> scratch;     ///< For each step, an offset in the workspace.
+  std::vector<std::size_t> live_bytes;  ///< For each step, as in `LaunchCost`.
   std::size_t workspace_bytes = 0;
   std::map<std::size_t, std::size_t> overwritten;
 

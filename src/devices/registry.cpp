@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "core/text.hpp"
 #include "devices/cpu/cpu_device.hpp"
@@ -12,6 +13,8 @@ namespace spool {
 namespace {
 
 constexpr std::array kBackends{&gpu::kWebGpu, &gpu::kCuda};
+
+thread_local const ExtraDevice* latest_extra = nullptr;
 
 struct Choice {
   const gpu::Backend* backend = nullptr;  ///< Null for the devices of the host.
@@ -54,7 +57,15 @@ std::span<const char* const> device_names() {
   return names;
 }
 
+ExtraDevice::ExtraDevice(std::string name, Open open)
+    : name_(std::move(name)), open_(std::move(open)), earlier_(std::exchange(latest_extra, this)) {}
+
+ExtraDevice::~ExtraDevice() { latest_extra = earlier_; }
+
 std::unique_ptr<Device> open_device(std::string_view name, std::size_t threads) {
+  for (const ExtraDevice* extra = latest_extra; extra != nullptr; extra = extra->earlier_) {
+    if (extra->name_ == name) return extra->open_(threads);
+  }
   const Choice choice = parse(name);
   if (choice.backend == nullptr) return name == "cpu" ? cpu::open(threads) : reference::open();
   if (choice.adapter > 0 && choice.adapter >= choice.backend->adapters().size()) {
@@ -71,6 +82,12 @@ const gpu::Abilities* abilities_of(std::string_view name) {
   const gpu::Backend* backend = parse(name).backend;
   if (backend == nullptr) return nullptr;
   return backend == &gpu::kCuda ? &gpu::kCudaAbilities : &kWebGpuAbilities;
+}
+
+gpu::Adapter adapter_of(std::string_view name) {
+  const Choice choice = parse(name);
+  if (choice.backend == nullptr) fail("{} is not a GPU", quote(name));
+  return choice.backend->adapters().at(choice.adapter);
 }
 
 }  // namespace spool

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "devices/device.hpp"
 
 namespace spool {
 namespace gpu {
 struct Abilities;
+struct Adapter;
 struct Backend;
 }  // namespace gpu
 
@@ -16,11 +19,32 @@ std::span<const char* const> device_names();
 /// Devices that are opened by one name can use each other's buffers.
 std::unique_ptr<Device> open_device(std::string_view name, std::size_t threads = 0);
 
+/// While one lives, `open_device` knows a further name on this thread.
+class ExtraDevice {
+ public:
+  using Open = std::function<std::unique_ptr<Device>(std::size_t threads)>;
+
+  ExtraDevice(std::string name, Open open);
+  ExtraDevice(const ExtraDevice&) = delete;
+  ExtraDevice& operator=(const ExtraDevice&) = delete;
+  ~ExtraDevice();
+
+ private:
+  friend std::unique_ptr<Device> open_device(std::string_view name, std::size_t threads);
+
+  std::string name_;
+  Open open_;
+  const ExtraDevice* earlier_;
+};
+
 /// Present or not.
 std::span<const gpu::Backend* const> gpu_backends();
 
 /// What any adapter of the device can do, present or not; null if it is not a GPU. Refuses an
 /// unknown name.
 const gpu::Abilities* abilities_of(std::string_view name);
+
+/// Of a GPU that can be opened.
+gpu::Adapter adapter_of(std::string_view name);
 
 }  // namespace spool

@@ -5,22 +5,27 @@
 namespace spool {
 namespace {
 
-std::int64_t settle(const Size& size, const tape::Signature& import,
-                    std::span<const Tensor> inputs) {
+std::optional<std::int64_t> settle(const Size& size, const tape::Signature& import,
+                                   std::span<const Tensor> inputs) {
   if (size.is_constant()) return size.value();
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     for (std::size_t axis = 0; axis < inputs[input].rank(); ++axis) {
       if (import.inputs[input].type.axes[axis].size == size) return inputs[input].shape()[axis];
     }
   }
-  return 1;
+  return std::nullopt;
 }
 
 std::vector<Tensor> zeros_for(const tape::Signature& import, std::span<const Tensor> inputs) {
   std::vector<Tensor> tensors;
   for (const tape::Port& port : import.outputs) {
     Shape shape;
-    for (const Size& size : port.type.sizes()) shape.push_back(settle(size, import, inputs));
+    // `host_call` names each size apart, though its result is most often shaped as an argument.
+    const auto like = std::ranges::find(inputs, port.type.rank(), &Tensor::rank);
+    for (const Size& size : port.type.sizes()) {
+      const std::int64_t guess = like != inputs.end() ? like->shape()[shape.size()] : 1;
+      shape.push_back(settle(size, import, inputs).value_or(guess));
+    }
     tensors.push_back(Tensor::zeros(port.type.dtype, shape));
   }
   return tensors;

@@ -5,7 +5,8 @@
 
 namespace spool {
 
-/// Binds each import to a function that gives zeros. A free size is as in its inputs, or else 1.
+/// Binds each import to a function that gives zeros. A free size is that of its name in the inputs,
+/// or else of its axis in the first input of the same rank, or else 1.
 void bind_zeros(vm::Machine& machine);
 
 /// The inputs in the order of the signature. Refuses one that is missing or unknown.

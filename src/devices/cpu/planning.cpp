@@ -38,7 +38,8 @@ void Planning::replace(std::size_t input, const Shape& new_shape, Body body) {
   const Slot made{Slot::Role::kTemporary, slot(input).dtype, new_shape};
   slots_.push_back(made);
   SlotView& operand = step.launch.inputs[input];
-  steps_.push_back({{step.launch.kernel, {operand}, {}, {slots_.size() - 1}}, std::move(body)});
+  const RunLaunch part{step.launch.kernel, {operand}, {}, {slots_.size() - 1}};
+  steps_.push_back({{part}, std::move(body), /*is_preparation=*/true});
   operand = {slots_.size() - 1, View::dense(new_shape)};
 }
 

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "devices/device.hpp"
 #include "devices/gpu/codegen/dialects.hpp"
 
 namespace spool::gpu {
@@ -45,6 +46,11 @@ struct Recording {
   virtual ~Recording() = default;
 
   virtual void run() = 0;
+  /// Runs, waits, and gives the times of each dispatch; or none, if the driver cannot tell.
+  virtual std::vector<LaunchCost> measure() {
+    run();
+    return {};
+  }
 };
 
 class Driver {

@@ -73,8 +73,34 @@ class GpuPlan final : public Plan {
   void execute(std::span<const void* const> ports, const void* workspace) override {
     if (ready_.empty()) return;
     recording_for(ports, workspace).run();
-    ++counters().submissions;
-    if (faults_) check_faults();
+    conclude();
+  }
+
+  std::vector<LaunchCost> measure(std::span<const void* const> ports,
+                                  const void* workspace) override {
+    std::vector<LaunchCost> dispatches;
+    if (!ready_.empty()) {
+      dispatches = recording_for(ports, workspace).measure();
+      conclude();
+      if (dispatches.empty()) return {};
+    }
+    // A launch lasts from its first dispatch to its last, and may have none.
+    std::vector<LaunchCost> costs;
+    double end = 0;
+    for (std::size_t next = 0; const std::size_t live_bytes : layout_.live_bytes) {
+      const auto has_next = [&] {
+        return next < ready_.size() && ready_[next].launch == costs.size();
+      };
+      LaunchCost cost{.start = end, .live_bytes = live_bytes};
+      if (has_next()) cost.start = std::max(end, dispatches[next].start);
+      for (end = cost.start; has_next(); ++next) {
+        end = std::max(end, dispatches[next].start + dispatches[next].seconds);
+        cost.was_awaited = dispatches[next].was_awaited;
+      }
+      cost.seconds = end - cost.start;
+      costs.push_back(cost);
+    }
+    return costs;
   }
 
  private:
@@ -83,6 +109,7 @@ class GpuPlan final : public Plan {
 
   struct Ready {
     const Kernel* kernel;
+    std::size_t launch;  ///< Its position in the run.
     Shader shader;
     std::vector<Address> addresses{};  ///< Of its memories.
   };
@@ -102,7 +129,7 @@ class GpuPlan final : public Plan {
         number.value = static_cast<std::int32_t>(ready_.size() + 1);
     }
 
-    Ready ready{step.launch.kernel, std::move(shader)};
+    Ready ready{step.launch.kernel, at, std::move(shader)};
     for (Access& access : ready.shader.accesses) {
       Address address{Role::kConstant, 0, faults_.get(), 0};
       std::size_t bytes = 0;
@@ -139,7 +166,7 @@ class GpuPlan final : public Plan {
       return *recordings_.front().second;
     }
     std::vector<Dispatch> dispatches;
-    for (const auto& [kernel, shader, addresses] : ready_) {
+    for (const auto& [kernel, launch, shader, addresses] : ready_) {
       Dispatch& dispatch =
           dispatches.emplace_back(Dispatch{&shader, programs_[dispatches.size()], {}});
       for (const Address& address : addresses) {
@@ -149,6 +176,11 @@ class GpuPlan final : public Plan {
     }
     if (recordings_.size() == kRecordings) recordings_.pop_back();
     return *recordings_.emplace_front(key, context_.driver().record(std::move(dispatches))).second;
+  }
+
+  void conclude() {
+    ++counters().submissions;
+    if (faults_) check_faults();
   }
 
   void clear_faults() {

@@ -27,6 +27,7 @@ using Body = std::function<void(const Buffers&)>;
 
 struct Step : MemoryNeeds {
   Body body{};
+  bool is_preparation = false;  ///< It is a part of the same launch as the next step.
 };
 
 /// The primitive's reference loop.

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "devices/host/host_device.hpp"
+#include "devices/stopwatch.hpp"
 
 namespace spool::host {
 namespace {
@@ -17,7 +20,8 @@ class HostPlan final : public Plan {
       for (const auto& [slot, view] : step.launch.inputs) add(slot, view.offset);
       for (const std::size_t slot : step.launch.results) add(slot, 0);
       steps_.push_back({step.launch.kernel, std::move(step.body), step.launch.inputs.size(),
-                        step.launch.results.size(), layout_.scratch[steps_.size()]});
+                        step.launch.results.size(), layout_.scratch[steps_.size()],
+                        step.is_preparation});
     }
     pointers_.resize(addresses_.size());
   }
@@ -29,19 +33,27 @@ class HostPlan final : public Plan {
   }
 
   void execute(std::span<const void* const> ports, const void* workspace) override {
-    const auto at = [](const void* base, std::size_t offset) -> void* {
-      return static_cast<std::byte*>(const_cast<void*>(base)) + offset;
-    };
-    for (std::size_t i = 0; i < addresses_.size(); ++i)
-      pointers_[i] = at(addresses_[i].base(ports, workspace), addresses_[i].offset);
-    void* const* next = pointers_.data();
-    for (const Ready& step : steps_) {
-      const Buffers buffers{
-          {next, step.inputs}, {next + step.inputs, step.results}, at(workspace, step.scratch)};
-      with_context([&] { return describe(step.kernel->primitive->name, step.kernel->source); },
-                   [&] { step.body(buffers); });
-      next += step.inputs + step.results;
-    }
+    locate(ports, workspace);
+    run(workspace, [](const Ready&) {});
+  }
+
+  std::vector<LaunchCost> measure(std::span<const void* const> ports,
+                                  const void* workspace) override {
+    std::vector<LaunchCost> costs;
+    costs.reserve(steps_.size());
+    LaunchCost cost;
+    const std::size_t* live_bytes = layout_.live_bytes.data();
+    locate(ports, workspace);
+    const Stopwatch watch;
+    run(workspace, [&](const Ready& step) {
+      cost.live_bytes = std::max(cost.live_bytes, *live_bytes++);
+      if (step.is_preparation) return;
+      const double now = watch.seconds();
+      cost.seconds = now - cost.start;
+      costs.push_back(cost);
+      cost = {.start = now};
+    });
+    return costs;
   }
 
  private:
@@ -51,7 +63,30 @@ class HostPlan final : public Plan {
     std::size_t inputs;
     std::size_t results;
     std::size_t scratch;
+    bool is_preparation;
   };
+
+  static void* at(const void* base, std::size_t offset) {
+    return static_cast<std::byte*>(const_cast<void*>(base)) + offset;
+  }
+
+  void locate(std::span<const void* const> ports, const void* workspace) {
+    for (std::size_t i = 0; i < addresses_.size(); ++i)
+      pointers_[i] = at(addresses_[i].base(ports, workspace), addresses_[i].offset);
+  }
+
+  template <class Done>
+  void run(const void* workspace, const Done& done) {
+    void* const* next = pointers_.data();
+    for (const Ready& step : steps_) {
+      const Buffers buffers{
+          {next, step.inputs}, {next + step.inputs, step.results}, at(workspace, step.scratch)};
+      with_context([&] { return describe(step.kernel->primitive->name, step.kernel->source); },
+                   [&] { step.body(buffers); });
+      next += step.inputs + step.results;
+      done(step);
+    }
+  }
 
   Layout layout_;
   std::vector<Ready> steps_;

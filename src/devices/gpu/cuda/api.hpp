@@ -8,7 +8,7 @@
 
 namespace spool::gpu::cuda {
 
-using Handle = void*;  ///< Of a context, stream, module, function, graph or descriptor.
+using Handle = void*;  ///< Of a context, stream, module, function, graph, event or descriptor.
 using DeviceAddress = std::uint64_t;
 
 /// A function of one of NVIDIA's libraries. Each returns a status, of which 0 is success.
@@ -78,6 +78,11 @@ struct Api {
   Call<Handle, Handle> launch_graph{library, "cuGraphLaunch"};
   Call<Handle> destroy_graph{library, "cuGraphDestroy"};
   Call<Handle> destroy_instance{library, "cuGraphExecDestroy"};
+
+  Call<Handle*, unsigned> create_event{library, "cuEventCreate"};
+  Call<Handle, Handle> record_event{library, "cuEventRecord"};  ///< In this stream.
+  Call<float*, Handle, Handle> milliseconds_between{library, "cuEventElapsedTime"};
+  Call<Handle> destroy_event{library, "cuEventDestroy_v2"};
 };
 
 /// The driver, started. Throws if there is none or no card, and in the child of a fork.

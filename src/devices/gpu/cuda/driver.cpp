@@ -123,13 +123,38 @@ class CudaRecording final : public Recording {
     const Turn turn(queue_);
     if (++runs_ == 2 && launches_.size() > 1) capture();
     if (graph_ != nullptr) return api().launch_graph(graph_, queue_.stream);
-    launch_each();
+    launch_each(launches_);
+  }
+
+  /// Without the graph, and with an event before and after each launch.
+  std::vector<LaunchCost> measure() override {
+    const Turn turn(queue_);
+    std::vector<std::unique_ptr<void, int (*)(Handle)>> events;
+    while (events.size() <= launches_.size())
+      events.emplace_back(get(api().create_event, 0U), api().destroy_event.attempt);
+
+    api().record_event(events[0].get(), queue_.stream);
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      launch_each({&launches_[i], 1});
+      api().record_event(events[i + 1].get(), queue_.stream);
+    }
+    api().synchronize(queue_.stream);
+
+    std::vector<LaunchCost> costs;
+    double start = 0;
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      const double seconds =
+          1e-3 * get(api().milliseconds_between, events[i].get(), events[i + 1].get());
+      costs.push_back({start, seconds});
+      start += seconds;
+    }
+    return costs;
   }
 
  private:
-  void launch_each() {
+  void launch_each(std::span<Launch> launches) {
     std::vector<void*> parameters;
-    for (Launch& launch : launches_) {
+    for (Launch& launch : launches) {
       if (launch.product && launch.product()) continue;
       parameters.clear();
       for (DeviceAddress& memory : launch.memories) parameters.push_back(&memory);
@@ -144,7 +169,7 @@ class CudaRecording final : public Recording {
     if (api().begin_capture.attempt(queue_.stream, kRelaxedCapture) != 0) return;
     bool is_whole = true;
     try {
-      launch_each();
+      launch_each(launches_);
     } catch (const std::exception&) {
       is_whole = false;
     }

@@ -27,6 +27,7 @@ struct Module;
 struct Pass;
 struct Pipeline;
 struct PipelineLayout;
+struct QuerySet;
 struct Queue;
 
 inline constinit ForkGuard fork_guard("WebGPU");
@@ -47,11 +48,12 @@ enum class AdapterType : std::uint32_t { kUnset, kDiscrete, kIntegrated, kSoftwa
 enum class BackendType : std::uint32_t { kUnset, kDirect3D = 4, kMetal, kVulkan };
 enum class BindingType : std::uint32_t { kUniform = 2, kStorage };
 enum class ErrorType : std::uint32_t { kNone = 1, kValidation, kOutOfMemory };
+enum class Feature : std::uint32_t { kTimestamps = 9 };
 enum class Status : std::uint32_t { kPending, kSuccess };
 
 // The uses of a buffer.
 inline constexpr std::uint64_t kMapRead = 1, kCopyFrom = 4, kCopyTo = 8, kUniform = 64,
-                               kStorage = 128;
+                               kStorage = 128, kQueryResults = 512;
 
 struct Text {
   const char* data = nullptr;
@@ -113,7 +115,8 @@ struct Limits {
 struct DeviceDescriptor {
   const void* next = nullptr;
   Text label{};
-  std::array<std::uint64_t, 2> no_features{};
+  std::size_t feature_count;
+  const Feature* features;
   const Limits* limits;
   std::array<std::uint64_t, 3> default_queue{};
   Callback<Device* const*, std::uint32_t, Text> on_loss;
@@ -195,6 +198,26 @@ struct BindGroupDescriptor {
   const BindGroupEntry* entries;
 };
 
+struct QuerySetDescriptor {
+  const void* next = nullptr;
+  Text label{};
+  std::uint32_t type = 2;  ///< Timestamps.
+  std::uint32_t count;
+};
+
+/// Where a pass notes the times at which it begins and ends.
+struct TimestampWrites {
+  const void* next = nullptr;
+  QuerySet* set;
+  std::uint32_t beginning, end;
+};
+
+struct PassDescriptor {
+  const void* next = nullptr;
+  Text label{};
+  const TimestampWrites* timestamps;
+};
+
 template <typename Signature>
 struct Function {
   Function(const Library& library, const char* name) : address(library.symbol<Signature>(name)) {}
@@ -234,6 +257,7 @@ struct Api {
   Function<Status(Adapter*, AdapterInfo*)> get_info{from, "wgpuAdapterGetInfo"};
   Function<void(AdapterInfo)> free_info{from, "wgpuAdapterInfoFreeMembers"};
   Function<Status(Adapter*, Limits*)> get_limits{from, "wgpuAdapterGetLimits"};
+  Function<U32(Adapter*, Feature)> has_feature{from, "wgpuAdapterHasFeature"};
   Function<U64(Adapter*, const DeviceDescriptor*, Callback<Status, Device*, Text>)> request_device{from, "wgpuAdapterRequestDevice"};
   Function<void(Device*)> release_device{from, "wgpuDeviceRelease"};
   Function<U32(Device*, U32 waits, const U64* submission)> poll{from, "wgpuDevicePoll"};
@@ -256,12 +280,16 @@ struct Api {
 
   Maker<Encoder, Device*, None> make_encoder{from, "wgpuDeviceCreateCommandEncoder", "wgpuCommandEncoderRelease"};
   Function<void(Encoder*, Buffer* from, U64, Buffer* to, U64, U64 bytes)> copy{from, "wgpuCommandEncoderCopyBufferToBuffer"};
-  Maker<Pass, Encoder*, None> begin_pass{from, "wgpuCommandEncoderBeginComputePass", "wgpuComputePassEncoderRelease"};
+  Maker<Pass, Encoder*, const PassDescriptor*> begin_pass{from, "wgpuCommandEncoderBeginComputePass", "wgpuComputePassEncoderRelease"};
   Function<void(Pass*, Pipeline*)> set_pipeline{from, "wgpuComputePassEncoderSetPipeline"};
   Function<void(Pass*, U32, BindGroup*, std::size_t, None)> set_group{from, "wgpuComputePassEncoderSetBindGroup"};
   Function<void(Pass*, U32, U32, U32)> dispatch{from, "wgpuComputePassEncoderDispatchWorkgroups"};
   Function<void(Pass*)> end_pass{from, "wgpuComputePassEncoderEnd"};
   Maker<Commands, Encoder*, None> finish{from, "wgpuCommandEncoderFinish", "wgpuCommandBufferRelease"};
+
+  Maker<QuerySet, Device*, const QuerySetDescriptor*> make_query_set{from, "wgpuDeviceCreateQuerySet", "wgpuQuerySetRelease"};
+  Function<void(Encoder*, QuerySet*, U32 first, U32 count, Buffer* to, U64)> resolve{from, "wgpuCommandEncoderResolveQuerySet"};
+  Function<float(Queue*)> nanoseconds_per_tick{from, "wgpuQueueGetTimestampPeriod"};
   // clang-format on
 };
 

@@ -1,5 +1,6 @@
 #include "devices/gpu/webgpu/connection.hpp"
 
+#include <cstdlib>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -87,7 +88,13 @@ Owned<Device> Connection::request_device(Adapter* adapter) {
     *static_cast<Answer*>(context) = {device, std::string(message.view())};
   };
   api().get_limits(adapter, &limits_);
-  const DeviceDescriptor descriptor{.limits = &limits_,
+  const Feature timestamps = Feature::kTimestamps;
+  const char* const setting = std::getenv("SPOOL_WGPU_TIMESTAMPS");
+  has_timestamps_ = api().has_feature(adapter, timestamps) != 0 &&
+                    (setting == nullptr || std::string_view(setting) != "0");
+  const DeviceDescriptor descriptor{.feature_count = has_timestamps_ ? 1U : 0U,
+                                    .features = &timestamps,
+                                    .limits = &limits_,
                                     .on_loss = {.function = on_loss, .context = this},
                                     .on_error = {.function = on_error, .context = this}};
   Answer answer;

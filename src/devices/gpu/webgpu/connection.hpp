@@ -26,6 +26,9 @@ class Connection {
   Device* device() const { return device_.get(); }
   const Limits& limits() const { return limits_; }
   bool is_software() const { return is_software_; }
+  /// Whether the adapter has them, and SPOOL_WGPU_TIMESTAMPS is not 0.
+  bool has_timestamps() const { return has_timestamps_; }
+  double seconds_per_tick() const { return 1e-9 * api().nanoseconds_per_tick(queue_.get()); }
 
   /// Throws if the device is lost, or if a call of this thread's has failed since the last check.
   void check() const;
@@ -47,6 +50,7 @@ class Connection {
 
   Limits limits_{};
   bool is_software_ = false;
+  bool has_timestamps_ = false;
   std::atomic<bool> is_lost_ = false;
   Owned<Device> device_;
   Owned<Queue> queue_;

@@ -3,6 +3,7 @@
 
 #include "core/memory.hpp"
 #include "devices/gpu/webgpu/connection.hpp"
+#include "devices/stopwatch.hpp"
 
 namespace spool::gpu::wgpu {
 namespace {
@@ -92,16 +93,26 @@ class WebGpuRecording final : public Recording {
   }
 
   void run() override {
-    connection_.submit([this](Encoder* encoder) {
-      const Api& functions = api();
-      const Owned<Pass> pass = functions.begin_pass(encoder, nullptr);
-      for (const auto& [pipeline, group, columns, rows] : bound_) {
-        functions.set_pipeline(pass.get(), pipeline);
-        functions.set_group(pass.get(), 0U, group.get(), 0U, nullptr);
-        functions.dispatch(pass.get(), columns, rows, 1U);
-      }
-      functions.end_pass(pass.get());
-    });
+    connection_.submit([this](Encoder* encoder) { encode_pass(encoder, bound_); });
+  }
+
+  std::vector<LaunchCost> measure() override {
+    if (!connection_.has_timestamps()) return await_each();
+    constexpr std::size_t kMostPasses = 2048;  // A set holds up to 4,096 queries.
+    std::vector<std::uint64_t> ticks(2 * bound_.size());
+    for (std::size_t first = 0; first < bound_.size(); first += kMostPasses) {
+      const std::size_t count = std::min(kMostPasses, bound_.size() - first);
+      stamp({&bound_[first], count}, {&ticks[2 * first], 2 * count});
+    }
+    const double tick = connection_.seconds_per_tick();
+    const auto between = [&](std::size_t from, std::size_t to) {
+      // WebGPU lets a clock be reset at any time.
+      return ticks[to] > ticks[from] ? tick * static_cast<double>(ticks[to] - ticks[from]) : 0;
+    };
+    std::vector<LaunchCost> costs;
+    for (std::size_t at = 0; at < ticks.size(); at += 2)
+      costs.push_back({between(0, at), between(at, at + 1)});
+    return costs;
   }
 
  private:
@@ -110,6 +121,48 @@ class WebGpuRecording final : public Recording {
     Owned<BindGroup> group;
     std::uint32_t columns, rows;  ///< Of groups of threads.
   };
+
+  static void encode_pass(Encoder* encoder, std::span<const Bound> dispatches,
+                          const PassDescriptor* descriptor = nullptr) {
+    const Api& functions = api();
+    const Owned<Pass> pass = functions.begin_pass(encoder, descriptor);
+    for (const auto& [pipeline, group, columns, rows] : dispatches) {
+      functions.set_pipeline(pass.get(), pipeline);
+      functions.set_group(pass.get(), 0U, group.get(), 0U, nullptr);
+      functions.dispatch(pass.get(), columns, rows, 1U);
+    }
+    functions.end_pass(pass.get());
+  }
+
+  /// Runs each dispatch in a pass of its own, since only a pass has a beginning and an end to time.
+  void stamp(std::span<const Bound> dispatches, std::span<std::uint64_t> ticks) {
+    const QuerySetDescriptor queries{.count = static_cast<std::uint32_t>(ticks.size())};
+    const Owned<QuerySet> set = api().make_query_set(connection_.device(), &queries);
+    connection_.check();
+    const Owned<Buffer> results = connection_.buffer(kQueryResults | kCopyFrom, ticks.size_bytes());
+    connection_.submit([&](Encoder* encoder) {
+      for (std::uint32_t i = 0; i < dispatches.size(); ++i) {
+        const TimestampWrites writes{.set = set.get(), .beginning = 2 * i, .end = 2 * i + 1};
+        const PassDescriptor pass{.timestamps = &writes};
+        encode_pass(encoder, dispatches.subspan(i, 1), &pass);
+      }
+      api().resolve(encoder, set.get(), 0U, queries.count, results.get(), 0U);
+    });
+    connection_.read(results.get(), std::as_writable_bytes(ticks));
+  }
+
+  std::vector<LaunchCost> await_each() {
+    std::vector<LaunchCost> costs;
+    connection_.finish();
+    const Stopwatch watch;
+    for (const Bound& dispatch : bound_) {
+      const double start = watch.seconds();
+      connection_.submit([&](Encoder* encoder) { encode_pass(encoder, {&dispatch, 1}); });
+      connection_.finish();
+      costs.push_back({.start = start, .seconds = watch.seconds() - start, .was_awaited = true});
+    }
+    return costs;
+  }
 
   void add(const Dispatch& dispatch, const BindGroupEntry& uniforms, std::size_t part_bytes) {
     std::vector<BindGroupEntry> entries{uniforms};

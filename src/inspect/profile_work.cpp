@@ -1,0 +1,180 @@
+#include "inspect/profile_work.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "primitives/gather.hpp"
+#include "primitives/map.hpp"
+
+namespace spool {
+namespace {
+
+double real(std::int64_t number) { return static_cast<double>(number); }
+
+double product(std::span<const std::int64_t> sizes) {
+  double all = 1;
+  for (const std::int64_t size : sizes) all *= real(size);
+  return all;
+}
+
+/// The steps of the kernel's expression that compute something.
+std::vector<ScalarOp> operators_of(const Kernel& kernel) {
+  std::vector<ScalarOp> operators;
+  for (const Attribute& attribute : kernel.attributes.all()) {
+    const auto* expression = std::get_if<Expression>(&attribute.data);
+    if (expression == nullptr) continue;
+    for (const Step& step : expression->steps) {
+      if (!step.used().empty()) operators.push_back(step.op);
+    }
+  }
+  return operators;
+}
+
+struct Operands {
+  const RunLaunch& launch;
+  const std::vector<Slot>& slots;
+
+  const Attributes& attributes() const { return launch.kernel->attributes; }
+  bool is(const Primitive& primitive) const { return launch.kernel->primitive == &primitive; }
+  const Slot& slot(std::size_t input) const { return slots[launch.inputs[input].slot]; }
+  const Slot& result() const { return slots[launch.results[0]]; }
+
+  /// Packed weights have the shape that they stand for.
+  Shape shape(std::size_t input) const {
+    const Shape& stored = launch.inputs[input].view.sizes;
+    if (input != 1 || !attributes().has("packed")) return stored;
+    return with_last(part(stored, 1, stored.size()), attributes().integer("packed"));
+  }
+  double count(std::size_t input) const { return product(shape(input)); }
+  /// Of all its axes but the last.
+  double rows(std::size_t input) const {
+    return product(part(shape(input), 0, shape(input).size() - 1));
+  }
+  double result_count() const { return product(result().shape); }
+  double domain() const { return product(primitives::domain_of(attributes(), launch.arguments)); }
+  double window() const { return product(attributes().integers("kernel")); }
+
+  /// For each element of the expression, if there is one.
+  double steps() const {
+    return real(std::ranges::count_if(operators_of(*launch.kernel),
+                                      [](ScalarOp op) { return op != ScalarOp::kCast; }));
+  }
+  /// For a result whose every element is a sum of this many products, and then its epilogue.
+  double sums_of(double terms) const { return result_count() * (2 * terms + steps()); }
+
+  /// What a broadcast or an overlap repeats is read once.
+  double bytes(std::size_t input) const {
+    const View& view = launch.inputs[input].view;
+    auto all = static_cast<double>(byte_size(slot(input).dtype));
+    for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+      if (view.strides[axis] != 0 || view.sizes[axis] == 0) all *= real(view.sizes[axis]);
+    }
+    return std::min(all, static_cast<double>(slot(input).bytes()));
+  }
+};
+
+/// The maximum, a difference, an exponential, the sum, and a division.
+constexpr double kSoftmaxFlops = 5;
+
+double matmul_flops(const Operands& o) { return o.sums_of(real(o.shape(0).back())); }
+
+double attention_flops(const Operands& o) {
+  const double scores = o.rows(0) * real(o.shape(1)[1]);
+  const double features = real(o.shape(0).back() + o.shape(2).back());
+  return scores * (2 * features + kSoftmaxFlops);
+}
+
+struct Arithmetic {
+  const Primitive* primitive;
+  double (*flops)(const Operands&);
+};
+
+/// The other primitives do none.
+constexpr Arithmetic kArithmetic[] = {
+    {&primitives::kMap, [](const Operands& o) { return o.domain() * o.steps(); }},
+    {&primitives::kReduce,
+     [](const Operands& o) {
+       return o.domain() * (o.steps() + real(std::ssize(o.launch.results)));
+     }},
+    {&primitives::kScatter,
+     [](const Operands& o) { return primitives::scatter_op(o.attributes()) ? o.count(2) : 0; }},
+    {&primitives::kCumulate, [](const Operands& o) { return o.count(0); }},
+    {&primitives::kMatmul, matmul_flops},
+    {&primitives::kMatmulInteger, matmul_flops},
+    {&primitives::kMatmulBlocks, matmul_flops},
+    {&primitives::kConv, [](const Operands& o) { return o.sums_of(o.rows(1)); }},
+    {&primitives::kConvWeightGrad, [](const Operands& o) { return o.sums_of(o.rows(1)); }},
+    {&primitives::kPool, [](const Operands& o) { return o.result_count() * o.window(); }},
+    {&primitives::kPoolGrad, [](const Operands& o) { return o.count(1) * o.window(); }},
+    {&primitives::kSoftmax, [](const Operands& o) { return o.count(0) * kSoftmaxFlops; }},
+    {&primitives::kCrossEntropy,
+     [](const Operands& o) { return o.count(0) * (kSoftmaxFlops - 1); }},
+    // The mean, a difference, its square, their sum, a division, the scale and the bias.
+    {&primitives::kNormalize, [](const Operands& o) { return o.count(0) * 7; }},
+    {&primitives::kAttention, attention_flops},
+    // Three for the mean, four for the square, and seven for the weight.
+    {&primitives::kAdam, [](const Operands& o) { return o.count(0) * 14; }},
+};
+
+double bytes_of(const Operands& o) {
+  const auto result_bytes = static_cast<double>(o.result().bytes());
+  // Only the rows that the indices pick.
+  if (o.is(primitives::kGather))
+    return std::min(o.bytes(0), result_bytes) + o.bytes(1) + result_bytes;
+  const bool is_in_place =
+      o.is(primitives::kScatter) && o.launch.inputs[0].view.is_dense() &&
+      (o.slot(0).role == Slot::Role::kLastInput || o.slot(0).role == Slot::Role::kTemporary);
+  if (is_in_place) return o.bytes(1) + 2 * o.bytes(2);
+
+  double bytes = 0;
+  const std::vector<SlotView>& inputs = o.launch.inputs;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    const auto is_same = [&](const SlotView& other) {
+      return other.slot == inputs[input].slot && other.view == inputs[input].view;
+    };
+    if (std::ranges::none_of(std::span(inputs).first(input), is_same)) bytes += o.bytes(input);
+  }
+  for (const std::size_t slot : o.launch.results)
+    bytes += static_cast<double>(o.slots[slot].bytes());
+  return bytes;
+}
+
+std::string type_label(DType dtype, const Shape& shape) {
+  const auto number = [](std::int64_t size) { return std::to_string(size); };
+  return fmt::format("{}[{}]", dtype, join(shape, number, ","));
+}
+
+}  // namespace
+
+Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
+  const Operands operands{launch, slots};
+  const auto* row =
+      std::ranges::find(kArithmetic, launch.kernel->primitive, &Arithmetic::primitive);
+  return {row != std::end(kArithmetic) ? row->flops(operands) : 0, bytes_of(operands)};
+}
+
+std::string kernel_label(const Kernel& kernel) {
+  constexpr std::size_t kMost = 5;
+  std::vector<std::string_view> names;
+  for (const ScalarOp op : operators_of(kernel)) {
+    if (std::ranges::find(names, info(op).name) == names.end()) names.push_back(info(op).name);
+  }
+  if (names.empty()) return std::string(kernel.primitive->name);
+  if (names.size() > kMost) {
+    names.resize(kMost);
+    names.back() = "...";
+  }
+  return fmt::format("{} {{{}}}", kernel.primitive->name, join(names, std::identity()));
+}
+
+std::string shapes_label(const RunLaunch& launch, const std::vector<Slot>& slots) {
+  const Operands operands{launch, slots};
+  std::vector<std::string> inputs;
+  for (std::size_t input = 0; input < std::min<std::size_t>(launch.inputs.size(), 2); ++input)
+    inputs.push_back(type_label(operands.slot(input).dtype, operands.shape(input)));
+  return fmt::format("{}{}-> {}", join(inputs, std::identity()), inputs.empty() ? "" : " ",
+                     type_label(operands.result().dtype, operands.result().shape));
+}
+
+}  // namespace spool
