@@ -1,7 +1,6 @@
 // Convolution, channels last. The weights are [kernel..., input channel of the group, output].
 // Padding is zeros, which meet the weights like any other element.
-#include "primitives/map.hpp"
-#include "primitives/matmul.hpp"
+#include "primitives/product.hpp"
 #include "primitives/window.hpp"
 
 namespace spool::primitives {
@@ -37,34 +36,55 @@ Types infer_conv(const Infer& op) {
   return infer_epilogue(op, product, 2);
 }
 
-/// The input channel that meets channel `within` of the weights, for one output channel.
-std::int64_t input_channel(const Launch& launch, std::int64_t outputs, std::int64_t output,
-                           std::int64_t within) {
-  const std::int64_t groups = launch.attributes.integer("groups");
-  return output / (outputs / groups) * (launch.inputs[0].shape().back() / groups) + within;
+/// An image, as the taps of a window meet it.
+class Patches {
+ public:
+  Patches(const Launch& launch, const Shape& kernel)
+      : image_(launch.inputs[0]),
+        window_(launch.attributes, launch.arguments, image_.shape(), kernel),
+        groups_(launch.attributes.integer("groups")) {}
+
+  /// Calls `meet(element, within, first, count)` for each channel under the tap when the window is
+  /// at `pixel`. The channel is number `within` of its group, which has `count` of the `outputs`,
+  /// from `first` on.
+  template <class Meet>
+  void under(const Shape& pixel, const Shape& tap, std::int64_t outputs, Meet meet) const {
+    const std::optional<Shape> source = window_.source(pixel, tap);
+    const double* channels = source ? image_.from(*source) : nullptr;
+    const std::int64_t depth = image_.shape().back() / groups_;
+    const std::int64_t count = outputs / groups_;
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      for (std::int64_t within = 0; within < depth; ++within)
+        meet(source ? channels[group * depth + within] : 0, within, group * count, count);
+    }
+  }
+
+ private:
+  Widened<double> image_;
+  Window window_;
+  std::int64_t groups_;
+};
+
+std::span<double> run_of(std::span<double> sums, std::int64_t first, std::int64_t count) {
+  return sums.subspan(static_cast<std::size_t>(first), static_cast<std::size_t>(count));
 }
 
 void run_conv(const Launch& launch) {
-  const TensorRef& x = launch.inputs[0];
-  const TensorRef& weights = launch.inputs[1];
-  const bool packed = launch.attributes.has("packed");
-  const Shape kernel = part(weights.shape(), packed ? 1 : 0, weights.rank() - 2);
-  const Window window(launch.attributes, launch.arguments, x.shape(), kernel);
-  const std::int64_t outputs = launch.results[0].shape().back();
+  if (launch.results[0].view.count() == 0) return;
+  const auto weights = Widened<double>::weights_of(launch);
+  const Shape kernel = part(weights.shape(), 0, weights.shape().size() - 2);
+  const std::int64_t outputs = weights.shape().back();
+  const Patches patches(launch, kernel);
 
-  store_product(launch, 2, [&](const Shape& position) {
-    const std::int64_t output = position.back();
-    const std::int64_t first = input_channel(launch, outputs, output, 0);
-    double total = 0;
+  const auto add_row = [&](const Shape& pixel, std::span<double> sums) {
     for_each_position(kernel, [&](const Shape& tap) {
-      const std::optional<Shape> source = window.source(position, tap);
-      for (std::int64_t within = 0; within < weights.size(weights.rank() - 2); ++within) {
-        const double element = source ? x.real(with_last(*source, first + within)) : 0;
-        total += element * weight_at(weights, packed, append(tap, Shape{within, output})).real();
-      }
+      const double* matrix = weights.from(append(tap, Shape{0, 0}));
+      patches.under(pixel, tap, outputs, [&](double element, auto within, auto first, auto count) {
+        add_scaled(run_of(sums, first, count), element, matrix + within * outputs + first);
+      });
     });
-    return Scalar::of(x.dtype, total);
-  });
+  };
+  store_rows<double>(launch, 2, launch.inputs[0].dtype, add_row);
 }
 
 /// (x, dy) -> the gradient of the weights.
@@ -84,22 +104,24 @@ Types infer_conv_weight_grad(const Infer& op) {
 }
 
 void run_conv_weight_grad(const Launch& launch) {
-  const TensorRef& x = launch.inputs[0];
-  const TensorRef& dy = launch.inputs[1];
   const TensorRef& result = launch.results[0];
-  const std::size_t rank = x.rank() - 2;
-  const Window window(launch.attributes, launch.arguments, x.shape(),
-                      part(result.shape(), 0, rank));
+  if (result.view.count() == 0) return;
+  const Shape kernel = part(result.shape(), 0, result.rank() - 2);
+  const Shape matrix = part(result.shape(), kernel.size(), result.rank());
+  const std::int64_t outputs = matrix.back();
+  const Patches patches(launch, kernel);
+  const Widened<double> dy(launch.inputs[1]);
 
-  for_each_position(result.shape(), [&](const Shape& weight) {
-    const std::int64_t output = weight.back();
-    const std::int64_t channel = input_channel(launch, dy.shape().back(), output, weight[rank]);
-    double total = 0;
+  for_each_position(kernel, [&](const Shape& tap) {
+    std::vector<double> sums(static_cast<std::size_t>(element_count(matrix)));
     for_each_position(with_last(dy.shape(), 1), [&](const Shape& pixel) {
-      const std::optional<Shape> source = window.source(with_last(pixel, channel), weight);
-      total += (source ? x.real(*source) : 0) * dy.real(with_last(pixel, output));
+      const double* row = dy.from(pixel);
+      patches.under(pixel, tap, outputs, [&](double element, auto within, auto first, auto count) {
+        add_scaled(run_of(sums, within * outputs + first, count), element, row + first);
+      });
     });
-    result.set_real(weight, total);
+    auto sum = sums.begin();
+    for_each_position(matrix, [&](const Shape& at) { result.set_real(append(tap, at), *sum++); });
   });
 }
 

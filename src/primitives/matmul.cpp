@@ -1,6 +1,6 @@
 #include "primitives/matmul.hpp"
 
-#include "primitives/map.hpp"
+#include "primitives/product.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -23,26 +23,13 @@ Types infer_matmul(const Infer& op) {
 }
 
 void run_matmul(const Launch& launch) {
-  const bool packed = launch.attributes.has("packed");
-  const Shape& shape = launch.results[0].shape();
-  const std::size_t row_axis = shape.size() - 2;
-  const std::int64_t depth = launch.inputs[0].shape().back();
-  const TensorRef a = launch.inputs[0].broadcast_to(with_last(shape, depth));
-  const TensorRef b =
-      packed ? launch.inputs[1] : launch.inputs[1].broadcast_to(with(shape, row_axis, depth));
-  const DType wide = is_float(a.dtype) ? DType::kF64 : a.dtype;
-
-  store_product(launch, 2, [&](const Shape& position) {
-    Scalar total = Scalar::of(wide, 0);
-    for (std::int64_t k = 0; k < depth; ++k) {
-      const Scalar left = a.get(with_last(position, k));
-      const Scalar right =
-          weight_at(b, packed, packed ? Shape{k, position.back()} : with(position, row_axis, k));
-      const Scalar term = evaluate(ScalarOp::kMul, wide, wide, left, right, {});
-      total = evaluate(ScalarOp::kAdd, wide, wide, total, term, {});
-    }
-    return convert(total, wide, a.dtype);
-  });
+  if (launch.results[0].view.count() == 0) return;
+  const DType dtype = launch.inputs[0].dtype;
+  if (is_float(dtype)) {
+    store_matrix_product(launch, Widened<double>::weights_of(launch), dtype);
+  } else {
+    store_matrix_product(launch, Widened<std::uint64_t>::weights_of(launch), dtype);
+  }
 }
 
 }  // namespace
@@ -60,12 +47,6 @@ Type unpacked_type(const Infer& op, std::size_t input) {
   type.axes.erase(type.axes.begin());
   type.axes.back().size = columns;
   return type;
-}
-
-Scalar weight_at(const TensorRef& weights, bool packed, const Shape& position) {
-  if (!packed) return weights.get(position);
-  const std::int64_t column = position.back();
-  return weights.get(append({column / kPanel}, with_last(position, column % kPanel)));
 }
 
 }  // namespace spool::primitives

@@ -11,7 +11,4 @@ inline constexpr std::int64_t kPanel = 16;
 /// The type that input `input` would have if it were not packed.
 Type unpacked_type(const Infer& op, std::size_t input);
 
-/// The element of the weights at `position`, whether or not they are packed.
-Scalar weight_at(const TensorRef& weights, bool packed, const Shape& position);
-
 }  // namespace spool::primitives

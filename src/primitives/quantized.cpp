@@ -1,8 +1,7 @@
 // Matrix products on quantised weights. These always come in panels of 16 columns, padded with
 // anything, and the argument gives N. Within a panel, each column has a few bytes of
 // successive weights, which one lane of a vector takes apart.
-#include "primitives/map.hpp"
-#include "primitives/matmul.hpp"
+#include "primitives/product.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -35,26 +34,22 @@ Types infer_matmul_integer(const Infer& op) {
 }
 
 void run_matmul_integer(const Launch& launch) {
-  const Shape& shape = launch.results[0].shape();
-  const std::int64_t depth = launch.inputs[0].shape().back();
-  const TensorRef a = launch.inputs[0].broadcast_to(with_last(shape, depth));
+  if (launch.results[0].view.count() == 0) return;
   const TensorRef& panels = launch.inputs[1];
-  const View stack =
-      panels.view.axes(0, panels.rank() - 4).broadcast_to(part(shape, 0, shape.size() - 2));
-  View matrix = panels.view.axes(panels.rank() - 4, panels.rank());
+  const std::size_t stack_rank = panels.rank() - 4;
+  const View stack = panels.view.axes(0, stack_rank);
+  const Shape matrix{launch.inputs[0].shape().back(), launch.results[0].shape().back()};
+  const std::int64_t* strides = panels.view.strides.data() + stack_rank;
 
-  store_product(launch, 2, [&](const Shape& position) {
+  const auto weight = [&](const Shape& position) {
+    const std::int64_t k = position[stack_rank];
     const std::int64_t column = position.back();
-    matrix.offset = stack.at(position);
-    std::uint32_t total = 0;
-    for (std::int64_t k = 0; k < depth; ++k) {
-      const Scalar weight = load(panels.dtype, panels.data,
-                                 matrix.at({column / kPanel, k / 2, column % kPanel, k % 2}));
-      total +=
-          static_cast<std::uint32_t>(a.get(with_last(position, k)).integer() * weight.integer());
-    }
-    return Scalar::of_integer(DType::kI32, total);
-  });
+    const std::int64_t place = stack.at(position) + column / kPanel * strides[0] +
+                               k / 2 * strides[1] + column % kPanel * strides[2] +
+                               k % 2 * strides[3];
+    return widen<std::uint32_t>(load(panels.dtype, panels.data, place));
+  };
+  store_matrix_product<std::uint32_t>(launch, {append(stack.sizes, matrix), weight}, DType::kI32);
 }
 
 /// (a [..., M, K], numbers u8[panel, block, word, 16, 4], scales [panel, block, 16], zero points,
@@ -83,27 +78,39 @@ Types infer_matmul_blocks(const Infer& op) {
 }
 
 void run_matmul_blocks(const Launch& launch) {
-  const TensorRef& a = launch.inputs[0];
+  if (launch.results[0].view.count() == 0) return;
+  const Widened<double> a(launch.inputs[0]);
   const TensorRef& numbers = launch.inputs[1];
-  const TensorRef& scales = launch.inputs[2];
-  const TensorRef zero_points = launch.inputs[3].broadcast_to(scales.shape());
   const std::int64_t bits = launch.attributes.integer("bits");
   const std::int64_t words = numbers.size(2);
+  const std::int64_t block_size = words * 32 / bits;
+  const std::int64_t columns = launch.results[0].shape().back();
 
-  store_product(launch, 4, [&](const Shape& position) {
-    const std::int64_t panel = position.back() / kPanel;
-    const std::int64_t lane = position.back() % kPanel;
-    double total = 0;
-    for (std::int64_t k = 0; k < a.shape().back(); ++k) {
-      const std::int64_t bit = k * bits;
-      const Shape block{panel, bit / 32 / words, lane};
-      const Scalar byte = numbers.get({panel, block[1], bit / 32 % words, lane, bit / 8 % 4});
-      const auto number = static_cast<double>(byte.integer() >> bit % 8 & ((1 << bits) - 1));
-      total +=
-          a.real(with_last(position, k)) * (number - zero_points.real(block)) * scales.real(block);
-    }
-    return Scalar::of(a.dtype, total);
+  const auto by_block = [&](const TensorRef& panels) {
+    return Widened<double>({numbers.size(1), columns}, [&](const Shape& at) {
+      return panels.real({at[1] / kPanel, at[0], at[1] % kPanel});
+    });
+  };
+  const Widened<double> scales = by_block(launch.inputs[2]);
+  const Widened<double> zeros = by_block(launch.inputs[3].broadcast_to(launch.inputs[2].shape()));
+  const Widened<double> centred({a.shape().back(), columns}, [&](const Shape& at) {
+    const std::int64_t bit = at[0] * bits;
+    const std::int64_t block = at[0] / block_size;
+    const Scalar byte =
+        numbers.get({at[1] / kPanel, block, bit / 32 % words, at[1] % kPanel, bit / 8 % 4});
+    const auto number = static_cast<double>(byte.integer() >> bit % 8 & ((1 << bits) - 1));
+    return number - *zeros.from({block, at[1]});
   });
+
+  const auto add_row = [&](const Shape& first, std::span<double> sums) {
+    for (std::int64_t k = 0; k < a.shape().back(); ++k) {
+      const double element = a.from(first)[k];
+      const double* row = centred.from({k, 0});
+      const double* scale = scales.from({k / block_size, 0});
+      for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += element * row[i] * scale[i];
+    }
+  };
+  store_rows<double>(launch, 4, launch.inputs[0].dtype, add_row);
 }
 
 }  // namespace

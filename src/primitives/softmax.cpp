@@ -4,6 +4,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <optional>
+
+#include "primitives/product.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -99,27 +103,27 @@ Types infer_attention(const Infer& op) {
 }
 
 void run_attention(const Launch& launch) {
-  const TensorRef& q = launch.inputs[0];
-  const TensorRef& k = launch.inputs[1];
-  const TensorRef& v = launch.inputs[2];
+  const TensorRef& result = launch.results[0];
+  if (result.view.count() == 0) return;
+  const Widened<double> q(launch.inputs[0]);
+  const Widened<double> k(launch.inputs[1]);
+  const Widened<double> v(launch.inputs[2]);
   const double scale = launch.attributes.real("scale");
-  const Shape all_scores{q.size(0), q.size(2), q.size(1), k.size(1)};
+  const std::int64_t keys = k.shape()[1];
+  std::optional<TensorRef> bias;
+  if (launch.inputs.size() == 4)
+    bias = launch.inputs[3].broadcast_to({result.size(0), result.size(2), result.size(1), keys});
 
-  for_each_position(with_last(q.shape(), 1), [&](const Shape& query) {
-    const std::int64_t head = query[2] / (q.size(2) / k.size(2));
+  for_each_position(with_last(q.shape(), 1), [&](Shape query) {
+    const std::int64_t head = query[2] / (q.shape()[2] / k.shape()[2]);
+    const double* features = q.from(query);
     std::vector<double> scores;
-    for (std::int64_t key = 0; key < k.size(1); ++key) {
-      double score = 0;
-      for (std::int64_t i = 0; i < q.size(3); ++i) {
-        score += q.real(with_last(query, i)) * k.real({query[0], key, head, i});
-      }
-      score *= scale;
-      if (launch.inputs.size() == 4) {
-        score +=
-            launch.inputs[3].broadcast_to(all_scores).real({query[0], query[2], query[1], key});
-      }
+    for (std::int64_t key = 0; key < keys; ++key) {
+      double score = scale * std::inner_product(features, features + q.shape().back(),
+                                                k.from({query[0], key, head, 0}), 0.0);
+      if (bias) score += bias->real({query[0], query[2], query[1], key});
       // Rounded, because a huge bias must swallow the score here as it does in the plain graph.
-      scores.push_back(Scalar::of(q.dtype, score).real());
+      scores.push_back(Scalar::of(result.dtype, score).real());
     }
     const bool is_masked = std::ranges::count(scores, kMasked) == std::ssize(scores);
     take_log_softmax(scores);
@@ -127,12 +131,14 @@ void run_attention(const Launch& launch) {
         (launch.attributes.flag("zero_nan_rows") && !scores.empty() && std::isnan(scores[0]))) {
       std::ranges::fill(scores, kMasked);
     }
-    for (std::int64_t i = 0; i < v.size(3); ++i) {
-      double total = 0;
-      for (std::int64_t key = 0; key < k.size(1); ++key) {
-        total += std::exp(scores[static_cast<std::size_t>(key)]) * v.real({query[0], key, head, i});
-      }
-      launch.results[0].set_real(with_last(query, i), total);
+    std::vector<double> sums(static_cast<std::size_t>(result.size(3)));
+    for (std::int64_t key = 0; key < keys; ++key) {
+      add_scaled<double>(sums, std::exp(scores[static_cast<std::size_t>(key)]),
+                         v.from({query[0], key, head, 0}));
+    }
+    for (const double sum : sums) {
+      result.set_real(query, sum);
+      ++query.back();
     }
   });
 }
