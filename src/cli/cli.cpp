@@ -111,7 +111,8 @@ Status complain(Status status, const std::string& message) {
 Status parse_and_run(int argc, char** argv) {
   const std::array commands{
       compile_command(), run_command(),   train_command(), export_command(),  info_command(),
-      verify_command(),  bench_command(), dis_command(),   devices_command(), operators_command()};
+      verify_command(),  check_command(), bench_command(), profile_command(), dis_command(),
+      asm_command(),     graph_command(), debug_command(), devices_command(), operators_command()};
   CLI::App app("Compiles models to tapes, and runs and trains them.", "spool");
   app.set_version_flag("--version", fmt::format("spool {}", spool_version()));
   app.require_subcommand(0, 1);

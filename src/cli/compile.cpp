@@ -1,6 +1,5 @@
 #include "flutter_ml/compile.hpp"
-#include "cli/bindings.hpp"
-#include "cli/recipe.hpp"
+#include "cli/compiling.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
@@ -13,26 +12,16 @@ namespace {
 struct Compile {
   std::string model;
   std::string output;
-  Bindings bindings;
-  bool unoptimized = false;
-  bool train = false;
-  Recipe recipe;
-  std::size_t new_head = 0;
+  Compiling compiling;
+  std::vector<std::string> keep;
   flutter_ml::Ends ends;
 
   Options options() {
-    Options training = recipe.options();
-    training.push_back(
-        {"--new-head", "N", &new_head, "Replace the last layer by one of N outputs"});
-    for (Option& option : training) {
-      if (option.needs.empty()) option.needs = "--train";
-    }
-    return Options{{"MODEL", "", &model, "An ONNX file, or a recording of a flutter_ml program"},
-                   {"-o,--output", "M.tape", &output, "The tape to write", true}} +
-           bindings.options() +
-           Options{{"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
-                   {"--train", "", &train, "Compile the gradients and the optimiser too"}} +
-           training +
+    return Options{
+               {"MODEL", "", &model, "An ONNX file, or a recording of a flutter_ml program"},
+               {"-o,--output", "M.tape", &output, "The tape to write", true},
+               {"--keep", "PATTERN", &keep, "Make the inner values with such names outputs too"}} +
+           compiling.options() +
            Options{
                {"--feed", "NAME", &ends.feeds, "A recording's tensor for 'predict' to take"},
                {"--fetch", "NAME", &ends.fetches, "A recording's tensor for 'predict' to give"}};
@@ -55,22 +44,27 @@ struct Compile {
       if (flutter_ml::looks_like_script(file.bytes))
         fail("a flutter_ml tape has no tensors; record its program with SPOOL_FLUTTER_ML_RECORD");
       if (!flutter_ml::looks_like_recording(file.bytes)) return {};
-      if (train || !options.dims.empty() || !options.constants.empty() || !options.inputs.empty())
+      if (compiling.train || compiling.bindings.are_given())
         fail("--train, --dim, --constant and --declare are for ONNX files, and it is a recording");
-      return flutter_ml::compile_recording(file.bytes, ends, options);
+      const Tape tape = flutter_ml::compile_recording(file.bytes, ends, options);
+      if (ends.feeds.empty() || ends.fetches.empty()) {
+        const Signature predict = tape.function();
+        fmt::print(stderr, "'predict' takes {} and gives {}; --feed and --fetch choose others\n",
+                   quote_names(predict.inputs), quote_names(predict.outputs));
+      }
+      return tape;
     });
   }
 
   Tape make_tape() {
-    CompileOptions options = bindings.read();
-    options.optimize = !unoptimized;
+    CompileOptions options = compiling.read();
+    options.keep = keep;
     if (std::optional<Tape> tape = compile_flutter_ml(options)) return *tape;
     if (!ends.feeds.empty() || !ends.fetches.empty())
       fail("--feed and --fetch are for a recording of a flutter_ml program");
-    if (!train) return compile(std::filesystem::path(model), options);
-    TrainOptions training = recipe.settings(options);
-    training.new_head = static_cast<std::int64_t>(new_head);
-    return compile_training(std::filesystem::path(model), training);
+    const std::filesystem::path path = model;
+    const std::optional<TrainOptions> training = compiling.training(options);
+    return training ? compile_training(path, *training) : compile(path, options);
   }
 };
 

@@ -102,6 +102,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const std::string& device, std:
   const std::uint64_t key = mix(mix(fingerprint(lifted), device), threads);
   std::unique_ptr<vm::Machine> machine = machines.take(key);
   if (!machine) {
+    const PassWatcher hidden(nullptr);  // An importer gets here in the midst of a compilation.
     machine = std::make_unique<vm::Machine>(
         module_of(lower(canonicalize(with_stored_as_inputs(lifted), {}), {})),
         open_device(device, threads));

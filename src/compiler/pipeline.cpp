@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include "compiler/evaluate.hpp"
+#include "compiler/keep.hpp"
 #include "compiler/passes.hpp"
+#include "core/nearest.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
 #include "vm/handles.hpp"
@@ -43,18 +46,67 @@ constexpr Pass kLower[] = {
     {"fuse_epilogues", passes::fuse_epilogues},
 };
 
+thread_local const PassWatcher* latest_watcher = nullptr;
+
+/// Each name once.
+std::vector<std::string> pass_names(bool are_required) {
+  std::vector<std::string> names;
+  for (const auto half : std::array<std::span<const Pass>, 2>{kCanonicalize, kLower}) {
+    for (const Pass& pass : half) {
+      if (pass.is_required == are_required && std::ranges::count(names, pass.name) == 0)
+        names.emplace_back(pass.name);
+    }
+  }
+  return names;
+}
+
+void check_skipped_passes(const CompileOptions& options) {
+  for (const std::string& name : options.skipped_passes) {
+    if (is_optional_pass(name)) continue;
+    if (std::ranges::count(pass_names(true), name) > 0)
+      fail("the pass {} cannot be skipped: every tape needs it", quote(name));
+    fail("there is no pass {}; {}", quote(name), nearest_names(name, pass_names(false)));
+  }
+}
+
 /// With SPOOL_PRINT_PASSES set, prints the graph to standard error after each pass.
-Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options) {
+Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options,
+          std::string_view function) {
+  check_skipped_passes(options);
   const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
   for (const Pass& pass : pipeline) {
     if (!pass.is_required && !options.optimize) continue;
-    graph = run_throughout(graph, pass.run);
+    if (std::ranges::count(options.skipped_passes, pass.name) > 0) continue;
+    const auto throughout = [&](const Graph& before) { return run_throughout(before, pass.run); };
+    graph = PassWatcher::run({pass.name, function, throughout}, graph);
     if (print) fmt::print(stderr, "# After {}\n{}\n", pass.name, to_string(graph));
   }
   return graph;
 }
 
 }  // namespace
+
+PassWatcher::PassWatcher(Watch watch)
+    : watch_(std::move(watch)), earlier_(std::exchange(latest_watcher, this)) {}
+
+PassWatcher::~PassWatcher() { latest_watcher = earlier_; }
+
+Graph PassWatcher::run(const PendingPass& pass, const Graph& before) {
+  const PassWatcher* latest = latest_watcher;
+  const PassWatcher hidden(nullptr);
+  return run_under(latest, pass, before);
+}
+
+Graph PassWatcher::run_under(const PassWatcher* watcher, const PendingPass& pass,
+                             const Graph& before) {
+  if (watcher == nullptr || !watcher->watch_) return pass.run(before);
+  const auto rest = [&](const Graph& graph) { return run_under(watcher->earlier_, pass, graph); };
+  return watcher->watch_({pass.name, pass.function, rest}, before);
+}
+
+bool is_optional_pass(std::string_view name) {
+  return std::ranges::count(pass_names(false), name) > 0;
+}
 
 std::vector<NamedFunction> with_dims(std::vector<NamedFunction> functions,
                                      const CompileOptions& options) {
@@ -72,17 +124,18 @@ std::vector<NamedFunction> with_dims(std::vector<NamedFunction> functions,
   return functions;
 }
 
-Graph canonicalize(Graph graph, const CompileOptions& options) {
-  return run(kCanonicalize, std::move(graph), options);
+Graph canonicalize(Graph graph, const CompileOptions& options, std::string_view function) {
+  return run(kCanonicalize, std::move(graph), options, function);
 }
 
-Graph lower(Graph graph, const CompileOptions& options) {
-  return run(kLower, std::move(graph), options);
+Graph lower(Graph graph, const CompileOptions& options, std::string_view function) {
+  return run(kLower, std::move(graph), options, function);
 }
 
 void lower(std::span<NamedGraph> functions, const CompileOptions& options) {
   const passes::SharedFolding shared;
-  for (NamedGraph& function : functions) function.graph = lower(function.graph, options);
+  for (NamedGraph& function : functions)
+    function.graph = lower(function.graph, options, function.name);
 }
 
 Tape make_tape(const tape::Program& program) {
@@ -99,8 +152,9 @@ Tape compile(const Graph& graph, const CompileOptions& options) {
 
 Tape compile(const std::vector<NamedFunction>& functions, const CompileOptions& options) {
   std::vector<NamedGraph> lowered;
-  for (const auto& [name, graph] : with_dims(functions, options))
-    lowered.push_back({name, canonicalize(ops::counting_random_calls(graph), options), graph});
+  for (const auto& [name, graph] : with_dims(with_kept(functions, options.keep), options))
+    lowered.push_back(
+        {name, canonicalize(ops::counting_random_calls(graph), options, name), graph});
   lower(lowered, options);
   tape::Program program = generate(lowered);
   program.metadata = options.metadata;

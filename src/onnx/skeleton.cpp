@@ -14,24 +14,6 @@
 namespace spool::onnx {
 namespace {
 
-/// What cannot be found stays as it is: the importer refuses it, if it is needed.
-void inline_external_data(Proto& model, const std::optional<std::filesystem::path>& path) {
-  ExternalData files(path);
-  for (Proto* tensor : tensors_of(model)) {
-    if (tensor->integer(kTensorLocation) == 0) continue;
-    std::map<std::string, std::string> entries;
-    for (Proto* entry : tensor->all(kTensorExternalData))
-      entries.emplace(entry->text(kEntryKey), entry->text(kEntryValue));
-    try {
-      const SharedBytes bytes = files.find(entries);
-      clear_elements(*tensor);
-      tensor->add(kTensorRawData, bytes);
-    } catch (const Error&) {
-      continue;
-    }
-  }
-}
-
 /// Training fills in the zeros of a sparse weight.
 void make_dense(Proto& graph) {
   for (const Proto* sparse : graph.all(kGraphSparseInitializer)) {
@@ -143,6 +125,23 @@ void leave_out(Proto& model, const WeightNames& names, const Graph& graph) {
 }
 
 }  // namespace
+
+void inline_external_data(Proto& model, const std::optional<std::filesystem::path>& path) {
+  ExternalData files(path);
+  for (Proto* tensor : tensors_of(model)) {
+    if (tensor->integer(kTensorLocation) == 0) continue;
+    std::map<std::string, std::string> entries;
+    for (Proto* entry : tensor->all(kTensorExternalData))
+      entries.emplace(entry->text(kEntryKey), entry->text(kEntryValue));
+    try {
+      const SharedBytes bytes = files.find(entries);
+      clear_elements(*tensor);
+      tensor->add(kTensorRawData, bytes);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+}
 
 Trainee import_for_training(const Source& source, const CompileOptions& options,
                             std::int64_t new_head, std::uint64_t seed,

@@ -13,6 +13,12 @@ namespace spool::onnx {
 
 using WeightNames = std::set<std::string>;
 
+class Proto;
+
+/// Puts the tensors that lie beside the model into it. What cannot be found stays as it is: the
+/// importer refuses it, if it is needed.
+void inline_external_data(Proto& model, const std::optional<std::filesystem::path>& path);
+
 /// An ONNX model that is about to be trained.
 struct Trainee {
   Graph graph;

@@ -117,9 +117,9 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
   const Steps steps(part_of(whole, whole.inputs.size(), measures.first(2)), trained, options);
   const Graph predict = part_of(with_effects_of(model, whole), model.inputs.size(), outputs);
   const Graph evaluate = part_of(whole, whole.inputs.size(), measures);
-  const auto with_present_weights = [&](const Graph& function) {
+  const auto with_present_weights = [&](const Graph& function, std::string_view name) {
     return canonicalize(sharing_weights(merging(function, adapted), adapted.graph, stored),
-                        options.compile);
+                        options.compile, name);
   };
 
   // These give the signatures the names of their axes.
@@ -137,7 +137,7 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
                                     {"parameters", parameters, {{}, weights}},
                                     {kEvaluate, for_inference(evaluate), {inputs, {}}},
                                     {kStepTogether, steps.step_together, {inputs, {}}},
-                                    {kWeights, with_present_weights({{}, exported})}};
+                                    {kWeights, with_present_weights({{}, exported}, kWeights)}};
   if (steps.accumulate) functions.push_back({kAccumulate, *steps.accumulate, {inputs, {}}});
   std::map<std::string, std::string> metadata = options.compile.metadata;
   add_source(trainee, exported, functions, metadata);
@@ -145,7 +145,7 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
     if (name == kAccumulate || name == kSource ||
         std::ranges::count(functions, name, &NamedGraph::name) > 0)
       fail("two functions are called {}: a training tape has one of its own", quote(name));
-    functions.push_back({name, with_present_weights(for_inference(graph)), graph});
+    functions.push_back({name, with_present_weights(for_inference(graph), name), graph});
   }
   lower(functions, options.compile);
 

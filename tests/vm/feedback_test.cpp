@@ -59,7 +59,7 @@ TEST(Feedback, IsNotCountedInPositions) {
 TEST(Feedback, IsListedByTheCApiAndUnseenByOlderCallers) {
   const Tape tape = summing();
   spool_feedback link{"n*t", "sum*"};
-  spool_session_options options{sizeof(options), nullptr, 0, 0, 0, 0, &link, 1};
+  spool_session_options options{sizeof(options), nullptr, 0, 0, 0, 0, &link, 1, 0};
   spool_session* session = nullptr;
   EXPECT_EQ(spool_session_create(tape.handle(), &options, &session), SPOOL_ERROR);
   EXPECT_THAT(spool_error(), HasSubstr("'sumex', which is not an input"));

@@ -432,7 +432,7 @@ TEST(CApi, RefusesBadArguments) {
   expect(spool_session_create(nullptr, nullptr, &new_session), "the tape is NULL");
   expect(spool_session_create(tape, nullptr, nullptr), "the place for the session is NULL");
   expect(create({}), "struct_size is not set");
-  expect(create({sizeof(spool_session_options), "abacus", 0, 0, 0, 0, nullptr, 0}),
+  expect(create({sizeof(spool_session_options), "abacus", 0, 0, 0, 0, nullptr, 0, 0}),
          "no device 'abacus'");
   expect(spool_call(nullptr, nullptr, &nameless, 1, &results), "the session is NULL");
   expect(spool_call(session, nullptr, nullptr, 1, &results), "inputs is NULL");

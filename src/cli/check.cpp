@@ -1,0 +1,135 @@
+#include "inspect/check/check.hpp"
+
+#include <spool/data.hpp>
+
+#include <algorithm>
+
+#include "cli/check_report.hpp"
+#include "cli/compiling.hpp"
+#include "cli/inputs.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace spool::cli {
+namespace {
+
+/// With 1, a softmax would give only ones, and no transposition would move anything.
+constexpr std::int64_t kSeededSize = 2;
+
+Option& find(Options& options, std::string_view name) {
+  return *std::ranges::find(options, name, &Option::names);
+}
+
+struct Check {
+  SeededCall call;
+  Compiling compiling;
+  std::string golden;
+  check::Tolerance tolerance;
+  std::string folder;
+  bool json = false;
+
+  Check() { call.function.clear(); }
+
+  Options options() {
+    Options calling = call.options();
+    find(calling, "--function").help = "The one function to check (default: all)";
+    find(calling, "--dim").help = fmt::format(
+        "A free size of the seeded inputs used when none are given (default: {})", kSeededSize);
+    Options building = compiling.options();
+    find(building, "--dim").names = "--fix-dim";
+    return calling +
+           Options{{"--golden", "OUT.npz", &golden, "The outputs to expect, by name"},
+                   {"--rtol", "SHARE", &tolerance.relative,
+                    "The error to allow, as a share of each element (default: by its type)"},
+                   {"--atol", "SIZE", &tolerance.absolute,
+                    "The further error to allow (default: --rtol times the large elements)"},
+                   {"--save", "DIR", &folder,
+                    "If it fails, save the tensors and a cut-down model that fails too"},
+                   json_option(json)} +
+           building;
+  }
+
+  void run() {
+    onnx::Source source{std::filesystem::path(call.model)};
+    // A pipe can be read only once.
+    if (!std::filesystem::is_regular_file(call.model)) source = onnx::Source(source.bytes().bytes);
+    refuse_to_replace_inputs();
+    check::Settings settings{.function = call.function,
+                             .device = call.session.device,
+                             .threads = call.session.threads,
+                             .tolerance = tolerance,
+                             .compile = compiling.read()};
+    settings.training = compiling.training(settings.compile);
+    if (source.is_tape() &&
+        (compiling.train || compiling.unoptimized || !compiling.skipped_passes.empty()))
+      fail("{} is a tape; --train, --no-optimize and --skip-pass are for ONNX files",
+           quote(call.model));
+    settings.inputs = inputs_for(source, settings);
+    if (!golden.empty()) settings.golden = read_npz(golden);
+    if (!golden.empty() && settings.golden.empty()) fail("{} has no arrays", quote(golden));
+    StagePrinter printer(!golden.empty());
+    if (!json) settings.on_stage = std::ref(printer);
+
+    const check::Report report = check::run(source, settings);
+    if (!json) print_verdict(report, settings);
+    std::optional<check::Evidence> evidence;
+    if (report.finding && !folder.empty())
+      evidence = check::save_evidence(source, settings, report, folder);
+    if (json) print_json(to_json(report, settings, evidence));
+    if (evidence && !json) print_evidence(*evidence, folder);
+    if (std::fflush(stdout); report.finding) throw Error(headline(report, settings));
+  }
+
+  void refuse_to_replace_inputs() const {
+    if (folder.empty()) return;
+    for (const char* name :
+         {check::kSavedTensors, check::kSavedModel, check::kSavedInputs, check::kSavedGolden}) {
+      const std::string file = std::filesystem::path(folder) / name;
+      check_differs(file, call.model, "the model");
+      check_differs(file, call.archive, "the file of inputs");
+      check_differs(file, golden, "the file of golden outputs");
+    }
+  }
+
+  NamedTensors inputs_for(const onnx::Source& source, const check::Settings& settings) const {
+    const auto open = [&](const auto& model) {
+      return settings.training ? ModelSession(compile_training(model, *settings.training))
+                               : ModelSession(model, {}, settings.compile);
+    };
+    const ModelSession session =
+        source.path() ? open(std::filesystem::path(call.model)) : open(source.bytes().bytes);
+    SeededCall predict = call;
+    if (predict.function.empty()) predict.function = "predict";
+    if (call.has_inputs()) return predict.inputs_for(session);
+    try {
+      return seeded_for(session.tape().functions());
+    } catch (const NeedsBinding&) {
+      return predict.inputs_for(session);  // Which says why there can be no seeded ones.
+    }
+  }
+
+  /// For all the functions, or for the one that is asked for.
+  NamedTensors seeded_for(std::vector<Signature> functions) const {
+    std::ranges::stable_partition(
+        functions, [&](const Signature& each) { return each.name == call.function; });
+    check_dims(functions, call.dims);
+    Signature all;
+    Dims sizes = call.dims;
+    for (const Signature& function : functions) {
+      for (const Port& port : function.inputs) {
+        if (std::ranges::count(all.inputs, port.name, &Port::name) > 0) continue;
+        all.inputs.push_back(port);
+        for (const std::string& size : port.size_names) sizes.emplace(size, kSeededSize);
+      }
+    }
+    return seeded_inputs(all, sizes);
+  }
+};
+
+}  // namespace
+
+Command check_command() {
+  return make_command<Check>("check", "Find the first pass or kernel that changes the numbers");
+}
+
+}  // namespace spool::cli

@@ -1,0 +1,33 @@
+#include "cli/compiling.hpp"
+
+namespace spool::cli {
+
+Options Compiling::options() {
+  Options for_training = recipe.options();
+  for_training.push_back(
+      {"--new-head", "N", &new_head, "Replace the last layer by one of N outputs"});
+  for (Option& option : for_training) {
+    if (option.needs.empty()) option.needs = "--train";
+  }
+  return bindings.options() +
+         Options{{"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
+                 {"--skip-pass", "NAME", &skipped_passes, "Leave out a pass"},
+                 {"--train", "", &train, "Compile the gradients and the optimiser too"}} +
+         for_training;
+}
+
+CompileOptions Compiling::read() const {
+  CompileOptions options = bindings.read();
+  options.optimize = !unoptimized;
+  options.skipped_passes = skipped_passes;
+  return options;
+}
+
+std::optional<TrainOptions> Compiling::training(const CompileOptions& options) {
+  if (!train) return {};
+  TrainOptions all = recipe.settings(options);
+  all.new_head = static_cast<std::int64_t>(new_head);
+  return all;
+}
+
+}  // namespace spool::cli
