@@ -23,6 +23,11 @@ struct CompileOptions {
   std::map<std::string, Type> inputs{};
   /// Free text for the tape to carry, besides what an ONNX model has.
   std::map<std::string, std::string> metadata{};
+  /// Passes to leave out, by name. One that is unknown, or that every tape needs, is refused.
+  std::vector<std::string> skip_passes{};
+  /// Inner values that become further outputs: their names, in which `*` stands for any text. One
+  /// inside a branch or a loop stays in a register, for breakpoints. Matching nothing is refused.
+  std::vector<std::string> keep{};
 };
 
 struct NamedFunction {

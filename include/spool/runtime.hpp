@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -158,6 +159,48 @@ struct SessionOptions {
   /// The results to feed back, and the inputs that take them: {"present.*", "past_key_values.*"}.
   /// See `spool_feedback`.
   std::map<std::string, std::string> state{};
+  /// Fails a call at the first operation that makes a NaN, and names its node. It is slow.
+  bool trap_nan = false;
+};
+
+struct Location {
+  std::string function;
+  std::size_t offset = 0;  ///< Of the instruction, as `spool dis` numbers them.
+  std::string operation;   ///< The primitive of a launch, or else the instruction's name.
+  std::string node;        ///< The node of the model that it came from; may be empty.
+};
+
+/// A call that waits at a breakpoint. It is valid until the callback returns, and gives copies.
+class Stop {
+ public:
+  explicit Stop(const spool_stop* handle) : handle_(handle) {}
+
+  /// Where it has stopped, and then each caller.
+  std::vector<Location> backtrace() const {
+    std::vector<Location> all;
+    while (const spool_location* next = spool_stop_location(handle_, all.size()))
+      all.push_back({next->function, next->offset, next->operation, next->node});
+    return all;
+  }
+  Location location() const { return backtrace().front(); }
+
+  NamedTensors inputs() const { return get(spool_stop_inputs); }
+  /// None if the instruction has yet to run.
+  NamedTensors results() const { return get(spool_stop_results); }
+  /// An input, a constant, a global or a value that has been computed.
+  Tensor value(const std::string& name) const {
+    return get(spool_stop_value, name.c_str()).front().tensor;
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  NamedTensors get(Function function, Arguments... arguments) const {
+    spool_results* results = nullptr;
+    detail::check(function(handle_, arguments..., &results));
+    return detail::adopt(results);
+  }
+
+  const spool_stop* handle_;
 };
 
 /// A tape on a device, with its own globals. Many threads may call one session.
@@ -165,14 +208,17 @@ class Session {
  public:
   /// The host's side of an import. Its inputs are valid only while it runs.
   using Import = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+  /// What it throws fails the call.
+  using Breakpoint = std::function<void(const Stop&)>;
 
   explicit Session(Tape tape, const SessionOptions& options = {}) : tape_(std::move(tape)) {
     std::vector<spool_feedback> state;
     state.reserve(options.state.size());
     for (const auto& [from, to] : options.state) state.push_back({from.c_str(), to.c_str()});
     const spool_session_options c_options{
-        sizeof(c_options),      options.device.c_str(), options.threads, options.max_memory,
-        options.max_call_depth, options.max_steps,      state.data(),    state.size()};
+        sizeof(c_options),  options.device.c_str(), options.threads,
+        options.max_memory, options.max_call_depth, options.max_steps,
+        state.data(),       state.size(),           options.trap_nan ? 1U : 0U};
     spool_session* handle = nullptr;
     detail::check(spool_session_create(tape_.handle(), &c_options, &handle));
     handle_.reset(handle);
@@ -206,8 +252,18 @@ class Session {
 
   /// A function can be called once all the imports that it may call are bound.
   void bind(const std::string& name, Import import) {
-    Import* kept = imports_.emplace_back(std::make_unique<Import>(std::move(import))).get();
-    detail::check(spool_session_bind(handle(), name.c_str(), call_import, kept));
+    detail::check(spool_session_bind(handle(), name.c_str(), call_import, keep(std::move(import))));
+  }
+
+  /// See `spool_session_break`. The session keeps the callback for as long as it lives.
+  void break_at(const std::string& where, Breakpoint breakpoint) {
+    detail::check(
+        spool_session_break(handle(), where.c_str(), call_breakpoint, keep(std::move(breakpoint))));
+  }
+
+  /// Removes those that were set with this text; by default, all.
+  void unbreak(const std::string& where = {}) {
+    detail::check(spool_session_unbreak(handle(), where.empty() ? nullptr : where.c_str()));
   }
 
   /// A copy of the global.
@@ -236,10 +292,33 @@ class Session {
   spool_session* handle() const { return handle_.get(); }
 
  private:
-  static const char* call_import(void* context, const spool_tensor* inputs, std::size_t count,
-                                 spool_import_call* call) {
+  template <class Callback>
+  void* keep(Callback callback) {
+    static std::mutex mutex;  // A member would keep the session from being moved.
+    const std::lock_guard lock(mutex);
+    return callbacks_.emplace_back(std::make_shared<Callback>(std::move(callback))).get();
+  }
+
+  /// Null, or the message of what `body` throws.
+  template <class Body>
+  static const char* failure_of(const Body& body) {
     thread_local std::string message;
     try {
+      body();
+      return nullptr;
+    } catch (const std::exception& error) {
+      message = error.what();
+      return message.c_str();
+    }
+  }
+
+  static const char* call_breakpoint(void* context, const spool_stop* stop) {
+    return failure_of([&] { (*static_cast<Breakpoint*>(context))(Stop(stop)); });
+  }
+
+  static const char* call_import(void* context, const spool_tensor* inputs, std::size_t count,
+                                 spool_import_call* call) {
+    return failure_of([&] {
       std::vector<Tensor> arguments;
       for (const spool_tensor& input : std::span(inputs, count)) {
         arguments.push_back(detail::borrow(input));
@@ -248,15 +327,11 @@ class Session {
         const spool_tensor described = detail::describe(nullptr, result);
         detail::check(spool_import_return(call, &described));
       }
-      return nullptr;
-    } catch (const std::exception& error) {
-      message = error.what();
-      return message.c_str();
-    }
+    });
   }
 
   Tape tape_;
-  std::vector<std::unique_ptr<Import>> imports_;
+  std::vector<std::shared_ptr<void>> callbacks_;
   std::unique_ptr<spool_session, void (*)(spool_session*)> handle_{nullptr, spool_session_free};
 };
 

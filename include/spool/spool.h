@@ -142,13 +142,14 @@ typedef struct spool_feedback {
 /* Zero is the default of every field but `struct_size`, which lets later versions add fields. */
 typedef struct spool_session_options {
   size_t struct_size;    /* sizeof(spool_session_options) */
-  const char* device;    /* "cpu" (the default) or "reference". */
+  const char* device;    /* One that spool_device gives. Default: "cpu". */
   size_t threads;        /* Default: the cores that this process may use. */
   size_t max_memory;     /* Bytes in one tensor, or in a call's workspace. Default: all of RAM. */
   size_t max_call_depth; /* Default: 1024. */
   uint64_t max_steps;    /* Instructions in one call. Default: no limit. */
   const spool_feedback* state; /* With any, calls run one at a time. */
   size_t state_count;
+  size_t trap_nan; /* If not 0, a call fails at the first operation that makes a NaN. It is slow. */
 } spool_session_options;
 
 /* `options` may be NULL. */
@@ -169,7 +170,7 @@ SPOOL_API spool_status spool_call(spool_session* session, const char* function,
                                   spool_results** results);
 
 /* As spool_call, but gives the results of these names, in this order. With none it is spool_call.
- */
+ * A name may also be that of an inner value which the tape still computes; such a call is slow. */
 SPOOL_API spool_status spool_call_for(spool_session* session, const char* function,
                                       const spool_tensor* inputs, size_t input_count,
                                       const char* const* names, size_t name_count,
@@ -215,6 +216,42 @@ SPOOL_API spool_status spool_session_set_metadata(spool_session* session, const 
 /* Writes the tape with the session's present globals: a checkpoint, from which a new session goes
  * on. The file appears whole or not at all. */
 SPOOL_API spool_status spool_session_save(spool_session* session, const char* path);
+
+/* ---- Breakpoints ---- */
+
+/* A call that waits at a breakpoint. It, and its locations, are valid until the callback returns.
+ */
+typedef struct spool_stop spool_stop;
+
+/* Returns NULL to go on, or else a message that fails the call. It must not call into its own
+ * session. */
+typedef const char* (*spool_break_fn)(void* context, const spool_stop* stop);
+
+/* `where` is a node or a value of the model, or a pattern of those in which `*` stands for any
+ * text: the call stops once that has been computed. Or it is a function, or "function:offset": the
+ * call stops before that instruction. One that matches nothing is refused, with the nearest names.
+ * While a session has a breakpoint, its calls run one at a time and keep all their values. */
+SPOOL_API spool_status spool_session_break(spool_session* session, const char* where,
+                                           spool_break_fn function, void* context);
+/* Removes the breakpoints that were set with this text; NULL removes all. */
+SPOOL_API spool_status spool_session_unbreak(spool_session* session, const char* where);
+
+typedef struct spool_location {
+  const char* function;
+  size_t offset;         /* Of the instruction, as `spool dis` numbers them. */
+  const char* operation; /* The primitive of a launch, or else the instruction's name. */
+  const char* node;      /* The node of the model that it came from, or "". */
+} spool_location;
+
+/* Frame 0 is where the call has stopped, and 1 is that function's caller. NULL past the last. */
+SPOOL_API const spool_location* spool_stop_location(const spool_stop* stop, size_t frame);
+/* Copies of what the instruction reads, and of what it has written; none if it has yet to run. */
+SPOOL_API spool_status spool_stop_inputs(const spool_stop* stop, spool_results** results);
+SPOOL_API spool_status spool_stop_results(const spool_stop* stop, spool_results** results);
+/* A copy of an input, a constant, a global or a value that has been computed, as a single result.
+ */
+SPOOL_API spool_status spool_stop_value(const spool_stop* stop, const char* name,
+                                        spool_results** results);
 
 #ifdef __cplusplus
 }

@@ -146,7 +146,7 @@ void bind_tape(nb::module_& module) {
                               const nb::list& keep, const nb::list& skipped) {
     CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
     for (const nb::handle name : keep) options.keep.push_back(to_name(name));
-    for (const nb::handle name : skipped) options.skipped_passes.push_back(to_name(name));
+    for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
     return use_source(source, [&](const auto& model) { return open_model(model, options); });
   });
 }

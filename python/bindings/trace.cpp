@@ -178,7 +178,7 @@ Tape compile_graphs(const ByName<Graph>& graphs, const nb::dict& sizes, bool opt
   const SizeValues values = to_sizes(sizes);
   CompileOptions options{.optimize = optimize};
   for (const nb::handle name : keep) options.keep.push_back(to_name(name));
-  for (const nb::handle name : skipped) options.skipped_passes.push_back(to_name(name));
+  for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
   return without_gil([&] {
     std::vector<NamedFunction> functions;
     for (const auto& [name, graph] : graphs)

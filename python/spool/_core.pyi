@@ -344,7 +344,7 @@ def compile_graphs(
     sizes: dict[str, int | str],
     optimize: bool,
     keep: list[str],
-    skipped_passes: list[str],
+    skip_passes: list[str],
     /,
 ) -> Tape: ...
 def compile_graph_for_training(
@@ -360,7 +360,7 @@ def open_model(
     constants: dict[str, ArrayLike],
     inputs: dict[str, str],
     keep: list[str],
-    skipped_passes: list[str],
+    skip_passes: list[str],
     /,
 ) -> Tape: ...
 def compile_training(

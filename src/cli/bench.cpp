@@ -81,33 +81,14 @@ Json measurements_json(const Measurements& measured) {
 }
 
 struct Bench {
-  Call call;
-  Dims dims;
+  SeededCall call;
   std::size_t calls = 0;
   bool json = false;
 
   Options options() {
     return call.options() +
-           Options{{"--dim", "NAME=SIZE", &dims,
-                    "A free size of the seeded inputs used when none are given (default: 1)"},
-                   {"--calls", "N", &calls, "How many calls to time (default: two seconds' worth)"},
+           Options{{"--calls", "N", &calls, "How many calls to time (default: two seconds' worth)"},
                    json_option(json)};
-  }
-
-  NamedTensors inputs_for(const ModelSession& session) const {
-    if (call.has_inputs()) {
-      if (!dims.empty()) fail("--dim sizes the seeded inputs, so it cannot go with given ones");
-      return call.read_inputs(session);
-    }
-    const Signature function = [&] {
-      try {
-        return session.tape().function(call.function);
-      } catch (const NeedsBinding& needs) {
-        fail("{}\nSeeded inputs cannot decide that; give --inputs.", needs.what());
-      }
-    }();
-    check_dims({&function, 1}, dims);
-    return seeded_inputs(function, dims);
   }
 
   bool enough(std::size_t done, Clock::time_point start) const {
@@ -120,7 +101,7 @@ struct Bench {
     ModelSession session(std::filesystem::path(call.model), call.session);
     measured.load = milliseconds_since(opened);
 
-    measured.inputs = inputs_for(session);
+    measured.inputs = call.inputs_for(session);
     const auto time_call = [&] {
       const Clock::time_point start = Clock::now();
       session.call(call.function, measured.inputs);

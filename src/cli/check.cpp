@@ -61,7 +61,7 @@ struct Check {
                              .compile = compiling.read()};
     settings.training = compiling.training(settings.compile);
     if (source.is_tape() &&
-        (compiling.train || compiling.unoptimized || !compiling.skipped_passes.empty()))
+        (compiling.train || compiling.unoptimized || !compiling.skip_passes.empty()))
       fail("{} is a tape; --train, --no-optimize and --skip-pass are for ONNX files",
            quote(call.model));
     settings.inputs = inputs_for(source, settings);

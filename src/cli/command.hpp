@@ -63,13 +63,18 @@ Command make_command(std::string name, std::string summary) {
           [arguments] { arguments->run(); }};
 }
 
+Command asm_command();
 Command bench_command();
+Command check_command();
 Command compile_command();
+Command debug_command();
 Command devices_command();
 Command dis_command();
 Command export_command();
+Command graph_command();
 Command info_command();
 Command operators_command();
+Command profile_command();
 Command run_command();
 Command train_command();
 Command verify_command();

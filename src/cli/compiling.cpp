@@ -11,7 +11,7 @@ Options Compiling::options() {
   }
   return bindings.options() +
          Options{{"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
-                 {"--skip-pass", "NAME", &skipped_passes, "Leave out a pass"},
+                 {"--skip-pass", "NAME", &skip_passes, "Leave out a pass"},
                  {"--train", "", &train, "Compile the gradients and the optimiser too"}} +
          for_training;
 }
@@ -19,7 +19,7 @@ Options Compiling::options() {
 CompileOptions Compiling::read() const {
   CompileOptions options = bindings.read();
   options.optimize = !unoptimized;
-  options.skipped_passes = skipped_passes;
+  options.skip_passes = skip_passes;
   return options;
 }
 

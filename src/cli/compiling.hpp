@@ -10,7 +10,7 @@ namespace spool::cli {
 struct Compiling {
   Bindings bindings;
   bool unoptimized = false;
-  std::vector<std::string> skipped_passes;
+  std::vector<std::string> skip_passes;
   bool train = false;
   Recipe recipe;
   std::size_t new_head = 0;

@@ -79,6 +79,28 @@ NamedTensors Call::read_inputs(const ModelSession& model_session) const {
   return inputs;
 }
 
+Options SeededCall::options() {
+  return Call::options() +
+         Options{{"--dim", "NAME=SIZE", &dims,
+                  "A free size of the seeded inputs used when none are given (default: 1)"}};
+}
+
+NamedTensors SeededCall::inputs_for(const ModelSession& model_session) const {
+  if (has_inputs()) {
+    if (!dims.empty()) fail("--dim sizes the seeded inputs, so it cannot go with given ones");
+    return read_inputs(model_session);
+  }
+  const Signature signature = [&] {
+    try {
+      return model_session.tape().function(function);
+    } catch (const NeedsBinding& needs) {
+      fail("{}\nSeeded inputs cannot decide that; give --inputs.", needs.what());
+    }
+  }();
+  check_dims({&signature, 1}, dims);
+  return seeded_inputs(signature, dims);
+}
+
 void check_dims(std::span<const Signature> functions, const Dims& dims) {
   std::set<std::string> free;
   for (const Signature& function : functions) {

@@ -13,6 +13,10 @@ Option model_option(std::string& path);
 /// --device and --threads.
 Options device_options(SessionOptions& session);
 
+inline Option trap_nan_option(SessionOptions& session) {
+  return {"--trap-nan", "", &session.trap_nan, "Stop at the first NaN, and name its node"};
+}
+
 /// One call of a model, as the command line gives it.
 struct Call {
   std::string model;
@@ -26,6 +30,14 @@ struct Call {
   /// The arrays of the archive, and those of the files, which replace any of the same name.
   /// A file is prepared as the model's training data was.
   NamedTensors read_inputs(const ModelSession& model_session) const;
+};
+
+/// A call that has seeded inputs if it is given none.
+struct SeededCall : Call {
+  Dims dims;
+
+  Options options();
+  NamedTensors inputs_for(const ModelSession& model_session) const;
 };
 
 /// Refuses a name in `dims` that is not a free size of any input of the functions.

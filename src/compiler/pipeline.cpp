@@ -61,7 +61,7 @@ std::vector<std::string> pass_names(bool are_required) {
 }
 
 void check_skipped_passes(const CompileOptions& options) {
-  for (const std::string& name : options.skipped_passes) {
+  for (const std::string& name : options.skip_passes) {
     if (is_optional_pass(name)) continue;
     if (std::ranges::count(pass_names(true), name) > 0)
       fail("the pass {} cannot be skipped: every tape needs it", quote(name));
@@ -76,7 +76,7 @@ Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& opt
   const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
   for (const Pass& pass : pipeline) {
     if (!pass.is_required && !options.optimize) continue;
-    if (std::ranges::count(options.skipped_passes, pass.name) > 0) continue;
+    if (std::ranges::count(options.skip_passes, pass.name) > 0) continue;
     const auto throughout = [&](const Graph& before) { return run_throughout(before, pass.run); };
     graph = PassWatcher::run({pass.name, function, throughout}, graph);
     if (print) fmt::print(stderr, "# After {}\n{}\n", pass.name, to_string(graph));

@@ -22,7 +22,11 @@ std::size_t visible_length(std::string_view text) {
   }
   constexpr std::array<std::uint32_t, 3> kLowest{0xa0, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kLowest[length - 2] && code <= 0x10ffff && !surrogate ? length : 0;
+  // These would reorder the rest of the line.
+  const bool sets_direction =
+      (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code >= kLowest[length - 2] && code <= 0x10ffff && !surrogate && !sets_direction ? length
+                                                                                          : 0;
 }
 
 }  // namespace

@@ -39,20 +39,20 @@ bool could_lead_groups(std::string_view digits) {
 
 /// An unsigned number in C's spelling.
 std::optional<Number> parse_plain(std::string_view text, bool is_negative) {
-  const char* const end = text.data() + text.size();
+  const char* const end = text.end();
   Number number;
-  const auto [stop, error] = std::from_chars(text.data(), end, number.value);
+  const auto [stop, error] = std::from_chars(text.begin(), end, number.value);
   if (stop != end) return std::nullopt;
   if (error != std::errc()) {  // Too large or too small: a wider type tells which.
     long double wide = 0;
-    if (std::from_chars(text.data(), end, wide).ec != std::errc()) return std::nullopt;
+    if (std::from_chars(text.begin(), end, wide).ec != std::errc()) return std::nullopt;
     number.value = wide < 1 ? 0 : HUGE_VAL;
   }
   if (number.value < 0x1p53) {
     const auto whole = static_cast<std::int64_t>(number.value);
     if (static_cast<double>(whole) == number.value) number.whole = is_negative ? -whole : whole;
   } else if (std::uint64_t whole = 0; number.value <= 0x1p63) {
-    const std::string_view tail(std::from_chars(text.data(), end, whole).ptr, end);
+    const std::string_view tail(std::from_chars(text.begin(), end, whole).ptr, end);
     if (tail.find_first_not_of(".0") == std::string_view::npos &&
         (is_negative ? whole - 1 : whole) >> 63 == 0) {
       number.whole = static_cast<std::int64_t>(is_negative ? 0 - whole : whole);

@@ -87,7 +87,7 @@ struct Engines : Errors {
   /// Each isolate has an executor, so later ones record to "run.2.json" and so on.
   std::filesystem::path next_recording(std::filesystem::path path) {
     const std::lock_guard lock(mutex);
-    if (const int number = ++recordings[path]; number > 1)
+    if (const int number = ++recordings[std::filesystem::absolute(path)]; number > 1)
       path.replace_extension(std::to_string(number) + path.extension().string());
     return path;
   }
@@ -154,9 +154,8 @@ int64_t create_executor(bool debug) {
     const Executor::Options options = options_from_environment(debug);
     const auto engine = std::make_shared<Engine>(options);
     if (const std::string path = setting("RECORD"); !path.empty())
-      engine->while_recording([&] {
-        engine->recorder.emplace(engines.next_recording(std::filesystem::absolute(path)), debug);
-      });
+      engine->while_recording(
+          [&] { engine->recorder.emplace(engines.next_recording(path), debug); });
     if (debug) say(fmt::format("Spool {} runs on {}", spool_version(), quote(options.device)));
     const std::lock_guard lock(engines.mutex);
     handle = engines.by_handle.emplace(++engines.last_handle, engine).first->first;

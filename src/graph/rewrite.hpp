@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "core/hash.hpp"
@@ -37,7 +38,8 @@ class Readers {
   bool is_sole(const Value& value) const { return of(value).size() == 1; }
 
  private:
-  std::unordered_map<Value, Nodes> readers_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<Value, Nodes> readers_{&memory_};
 };
 
 /// What a rule puts in the place of a node's results: nothing, one value, or one for each.
@@ -61,12 +63,14 @@ class Rewriter {
   Graph run(const Graph& graph, const Rule& rule);
 
   /// What has become of a value of the old graph.
-  Value operator[](const Value& old) const { return done_.at(&old.node())[old.index()]; }
+  Value operator[](const Value& old) const { return now(old); }
   /// The node on its rewritten inputs: the same node if they have not changed.
   Value rebuilt(const Node& old) const;
 
  private:
-  std::unordered_map<const Node*, Values> done_;
+  const Value& now(const Value& old) const;
+
+  std::unordered_map<const Node*, Values> changed_;  ///< Most passes leave most nodes as they are.
 };
 
 /// For a rule that needs nothing of the old graph: it is given each node already rebuilt.

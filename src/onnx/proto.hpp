@@ -40,9 +40,11 @@ class Proto {
  public:
   /// An empty message.
   Proto() = default;
+  // NOLINTBEGIN(google-explicit-constructor): a field is written as its value.
   Proto(SharedBytes bytes) : bytes_(std::move(bytes)) {}
   Proto(std::string bytes);
   Proto(std::int64_t number);
+  // NOLINTEND(google-explicit-constructor)
 
   /// Of what has not been taken apart.
   const SharedBytes& bytes() const { return bytes_; }
@@ -81,6 +83,7 @@ class Proto {
   std::string prefix() const;
   void emit(const std::function<void(std::string_view)>& sink) const;
 
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a whole message is no field.
   Field field_{};
   Wire wire_ = kDelimited;
   SharedBytes bytes_;  ///< Empty once it has been taken apart.

@@ -6,6 +6,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "core/nearest.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
 
@@ -26,20 +27,6 @@ Names aliases(const Node& weight, const Uses& uses, const onnx::WeightNotes& not
     }
   }
   return names;
-}
-
-/// The fewest letters to change, add or drop for the pattern to match some part of the name.
-std::size_t distance(std::string_view pattern, std::string_view name) {
-  std::vector<std::size_t> row(name.size() + 1, 0);
-  for (const char letter : pattern) {
-    const std::size_t cost = letter == '*' ? 0 : 1;
-    std::size_t diagonal = std::exchange(row[0], row[0] + cost);
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t changed = diagonal + (letter == name[i - 1] ? 0 : cost);
-      diagonal = std::exchange(row[i], std::min({changed, row[i] + cost, row[i - 1] + cost}));
-    }
-  }
-  return std::ranges::min(row);
 }
 
 /// For the few weights that come nearest to the pattern, the name that does. Later ones first,

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "vm/launcher.hpp"
+#include "vm/observer.hpp"
 
 namespace spool::vm {
 
@@ -15,10 +16,18 @@ class Interpreter {
   /// Replaces the arguments in `values`, which must fit the function's signature, by its results.
   /// Keeps no reference to either. An interpreter whose call has failed must not be used again.
   void call(std::size_t function, std::vector<DeviceTensor>& values);
+  /// Likewise, a launch at a time.
+  void call(std::size_t function, std::vector<DeviceTensor>& values,
+            std::span<Observer* const> observers);
 
   std::size_t workspace_bytes() const { return launcher_.workspace_bytes(); }
 
  private:
+  /// Runs the next instruction, or the whole run that it starts, and says how many that was.
+  std::size_t advance(std::vector<DeviceTensor>& values);
+  void check_steps(std::uint64_t steps) const;
+  void release(std::span<const std::uint32_t> registers);
+
   void push(std::size_t function, std::vector<DeviceTensor>& arguments);
   void pop();
   Frame& top() { return frames_[depth_ - 1]; }

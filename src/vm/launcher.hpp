@@ -14,6 +14,8 @@ class Launcher {
   explicit Launcher(State& state) : state_(state), plans_(state.module->run_count()) {}
 
   void execute(const LaunchRun& run, Frame& frame);
+  /// The frame's launch, as a run of its own.
+  const LaunchStep& step_at(const Frame& frame);
   void end_call() { spares_.end_call(); }
 
   /// The tensors, concatenated as the instruction `join` says.
@@ -35,6 +37,7 @@ class Launcher {
 
   State& state_;
   std::vector<std::list<Planned>> plans_;  ///< For each run, the most recently used first.
+  std::map<std::size_t, std::vector<LaunchStep>> steps_;  ///< Of the runs that have been observed.
   Buffer workspace_;
   std::size_t workspace_bytes_ = 0;
   /// Imports cut a function into runs, so that what would be temporaries are outputs. Those come

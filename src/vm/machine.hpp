@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <shared_mutex>
 
@@ -22,6 +23,11 @@ class Machine {
 
   void bind(std::string_view import, Import function);
 
+  /// Has it watch every later call, after those that do already.
+  void observe(std::shared_ptr<Observer> observer);
+  /// Drops the observers for which `is_unwanted` holds, and says how many that was.
+  std::size_t forget_observers(const std::function<bool(const Observer&)>& is_unwanted);
+
   /// Checks the inputs, which are in the order of the signature, and never changes them. Nothing
   /// else refers to the results' memory.
   std::vector<Tensor> call(std::size_t function, std::span<const Tensor> inputs);
@@ -29,8 +35,9 @@ class Machine {
   // The three steps of that, for those who keep tensors on the device.
   /// The result may refer to the tensor's memory, and then does not own it.
   DeviceTensor lend(const Tensor& tensor) const;
-  /// Replaces the inputs in `values` by the results, which may share memory with anything.
-  void call(std::size_t function, std::vector<DeviceTensor>& values);
+  /// Replaces the inputs in `values` by the results, which may share memory with anything. `also`
+  /// watches just this call.
+  void call(std::size_t function, std::vector<DeviceTensor>& values, Observer* also = nullptr);
   /// Empties `values`, and gives those that are `wanted`, copied if anything else refers to them.
   std::vector<Tensor> release(std::vector<DeviceTensor>& values,
                               std::span<const std::size_t> wanted) const;
@@ -53,9 +60,13 @@ class Machine {
   /// Uploads the constants that a function reads, and takes the globals that it assigns out of the
   /// tape, if it is called for the first time.
   void prepare(std::size_t function);
+  void call_observed(Interpreter& interpreter, std::size_t function,
+                     std::vector<DeviceTensor>& values, Observer* also);
 
   State state_;
   std::map<std::string, std::string> metadata_;  ///< What has been set since the tape was loaded.
+  std::vector<std::shared_ptr<Observer>> observers_;
+  std::atomic<bool> has_observers_ = false;  ///< To be read before the lock is taken.
   std::shared_mutex state_mutex_;
   std::list<Interpreter> idle_;
   std::vector<bool> is_prepared_;  ///< For each function.

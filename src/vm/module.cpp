@@ -35,6 +35,32 @@ void analyse(LaunchRun& run) {
 
 }  // namespace
 
+std::vector<LaunchStep> split(const LaunchRun& run, std::size_t first_id) {
+  std::set<Place> needed;
+  for (const LaunchRun::Output& output : run.outputs) needed.insert(output.place);
+  for (const LaunchRun::Input& input : run.inputs) {
+    if (!input.is_last_use) needed.insert(input.place);
+  }
+  std::vector<LaunchStep> steps(run.launches.size());
+  for (std::size_t at = steps.size(); at-- > 0;) {
+    LaunchStep& step = steps[at];
+    step.run = {run.function, run.launches.subspan(at, 1), first_id + at};
+    analyse(step.run);
+    const auto note = [&](Place place) {
+      if (place.space == Place::Space::kRegister && !needed.contains(place))
+        step.released.push_back(place.index);
+    };
+    for (const LaunchRun::Input& input : step.run.inputs) note(input.place);
+    for (const LaunchRun::Output& output : step.run.outputs) note(output.place);
+    for (const LaunchRun::Output& output : step.run.outputs) needed.erase(output.place);
+    for (LaunchRun::Input& input : step.run.inputs) {
+      input.is_last_use = false;
+      needed.insert(input.place);
+    }
+  }
+  return steps;
+}
+
 Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
   for (const tape::Function& function : program().functions) {
     find_runs(function);

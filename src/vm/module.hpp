@@ -27,6 +27,15 @@ struct LaunchRun {
   std::vector<Output> outputs{};
 };
 
+/// One launch of a run, for a call that is observed. It keeps its results and overwrites no input.
+struct LaunchStep {
+  LaunchRun run;
+  std::vector<std::uint32_t> released{};  ///< The registers that nothing reads after it.
+};
+
+/// The steps' runs are numbered from `first_id`.
+std::vector<LaunchStep> split(const LaunchRun& run, std::size_t first_id);
+
 /// A verified tape, with what the interpreter needs to know about it beforehand. Immutable.
 class Module {
  public:
@@ -54,7 +63,7 @@ class Module {
     return releases_[function][instruction];
   }
 
-  /// The run that starts at this instruction. Control reaches a `launch` only at the start of one.
+  /// The run that this `launch` is in. Control enters a run only at its start.
   const LaunchRun& run_at(std::size_t function, std::size_t instruction) const {
     return runs_[run_ids_[function][instruction]];
   }

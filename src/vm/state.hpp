@@ -33,6 +33,14 @@ struct Frame {
   std::int64_t operator[](const tape::Int& integer) const {
     return integer.is_register ? integers[static_cast<std::size_t>(integer.value)] : integer.value;
   }
+
+  /// Nothing has bounded it yet.
+  View operator[](const tape::ViewOperand& operand) const {
+    View view{(*this)[operand.offset], {}, {}};
+    for (const tape::Int& size : operand.sizes) view.sizes.push_back((*this)[size]);
+    for (const tape::Int& stride : operand.strides) view.strides.push_back((*this)[stride]);
+    return view;
+  }
 };
 
 inline DeviceTensor& tensor_at(State& state, Frame& frame, tape::Place place) {

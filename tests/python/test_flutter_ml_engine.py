@@ -308,7 +308,7 @@ def test_a_recording_that_cannot_be_written_is_only_a_warning(folder, capfd):
         load(engine, TENSORS)
         check_run(engine, GOOD)
     [line] = capfd.readouterr().err.splitlines()
-    assert line.startswith(f"spool_flutter_ml: warning: cannot record to '{folder}/no/r'")
+    assert line.startswith("spool_flutter_ml: warning: cannot record to 'no/r'")
 
 
 def test_a_discarded_gradient_reads_as_zeros(engine):

@@ -47,7 +47,7 @@ Case cut_out(const Excerpts& whole, const Excerpts::Selection& nodes, const Sett
             .threads = settings.threads,
             .tolerance = settings.tolerance,
             .compile = {.optimize = settings.compile.optimize,
-                        .skipped_passes = settings.compile.skipped_passes}}};
+                        .skip_passes = settings.compile.skip_passes}}};
   cut.model = whole.excerpt(nodes, values, cut.settings.inputs);
   if (finding.is_golden) cut.settings.golden = {{finding.value, finding.expected}};
   return cut;
