@@ -218,7 +218,10 @@ void FunctionCodegen::keep(const Node& node) {
                         function_.registers[at.place.index].name == held_name(node.result());
   if (is_there) return hold(node.result(), at.place);
   launch({node.op->primitive, {}, node.source}, {value}, {}, {node.result()});
-  if (!at.is_whole()) located_[value] = located_.at(node.result());  // One copy is enough.
+  // One copy of a view is enough. What a loop carries is in a register with the name of its result,
+  // and the body should read it under its own.
+  const bool is_carried = value.node().is(kInput) && value.name() == node.names[0];
+  if (!at.is_whole() || is_carried) located_[value] = located_.at(node.result());
 }
 
 void FunctionCodegen::name_after(const Node& transposition) {

@@ -13,6 +13,8 @@ constexpr std::string_view kChannelsLast = "channels last";
 constexpr std::string_view kAxes = "axes";
 /// Follows a name that would otherwise be read as another's with a form.
 constexpr std::string_view kAsItIs = "as it is";
+/// Comes before a further form, lest that be taken to have the value's own numbers.
+constexpr std::string_view kScaledFirst = "scaled, ";
 
 Order identity(std::size_t rank) {
   Order order(rank);
@@ -28,6 +30,7 @@ Order second_moved_last(std::size_t rank) {
 
 bool is_form(std::string_view text) {
   using namespace form;
+  if (text.starts_with(kScaledFirst)) text.remove_prefix(kScaledFirst.size());
   if (text.starts_with(kAxes))
     return text.size() > kAxes.size() &&
            text.find_first_not_of(" 0123456789", kAxes.size()) == std::string_view::npos;
@@ -66,7 +69,10 @@ std::string form::combined(std::string_view first, std::string_view second, std:
   if (first.empty() || second.empty()) return std::string(first.empty() ? second : first);
   const std::optional<Order> before = order(first, rank);
   std::optional<Order> after = order(second, rank);
-  if (!after) return std::string(second);
+  if (!after) {
+    const bool stays_scaled = first.starts_with(kScaled) && !second.starts_with(kScaled);
+    return std::string(stays_scaled ? kScaledFirst : "").append(second);
+  }
   if (!before) return std::string(first);
   for (std::int64_t& axis : *after) axis = (*before)[static_cast<std::size_t>(axis)];
   return transposed(*after);

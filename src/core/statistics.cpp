@@ -43,7 +43,9 @@ std::string first_elements(const Tensor& tensor) {
   std::string text;
   for (std::int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {
     if (i > 0) text += ", ";
-    text += to_string(load(tensor.dtype(), tensor.bytes(), i), tensor.dtype());
+    const Scalar value = load(tensor.dtype(), tensor.bytes(), i);
+    const bool is_nan = std::isnan(value.to_double(tensor.dtype()));
+    text += is_nan ? "nan" : to_string(value, tensor.dtype());  // A NaN's sign means nothing.
   }
   return fmt::format("[{}{}]", text, tensor.count() > kShown ? ", ..." : "");
 }

@@ -124,10 +124,10 @@ class Watcher final : public vm::Observer {
     }
   }
 
-  /// The number of `catch nan`; or 0 if there is none, or it has had its NaN in this run.
+  /// The number of `catch nan`; or 0 if there is none.
   std::int64_t nan_catcher() const {
     for (const auto& [number, breakpoint] : session_.breakpoints) {
-      if (breakpoint.catches_nan() && breakpoint.hits == 0) return number;
+      if (breakpoint.catches_nan()) return number;
     }
     return 0;
   }
@@ -148,7 +148,7 @@ class Watcher final : public vm::Observer {
 
   Session& session_;
   WrittenIntegers written_;
-  std::shared_ptr<vm::Observer> trap_ = vm::make_nan_trap();
+  std::shared_ptr<vm::Observer> trap_ = vm::make_nan_trap(session_.target.results);
 };
 
 }  // namespace

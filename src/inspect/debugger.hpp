@@ -43,7 +43,7 @@ struct Target {
   NamedTensors inputs;
   std::string device;
   std::size_t threads = 0;
-  /// The results to show at the end. With none, all are shown.
+  /// The model's own results, if the tape keeps every value as a further one. Otherwise, none.
   std::vector<std::string> results{};
   /// Refuses a file that `save` must not write.
   std::function<void(const std::string&)> check_output{};

@@ -4,6 +4,7 @@
 #include "inspect/assembly/elements.hpp"
 #include "inspect/assembly/kernels.hpp"
 #include "inspect/assembly/listing.hpp"
+#include "tape/place_name.hpp"
 #include "vm/handles.hpp"
 
 namespace spool {
@@ -52,7 +53,7 @@ class TapePrinter {
       const tape::Stored& stored = all[index];
       const bool has_name = space == Space::kGlobal || !stored.name.empty();
       write_(fmt::format("{} {}{}: {} = ", paint_(kKeywordColour, keyword),
-                         print_place({space, index}), has_name ? " " + name(stored.name) : "",
+                         tape::place_name({space, index}), has_name ? " " + name(stored.name) : "",
                          paint_(kTypeColour, fmt::format("{}{}", stored.dtype(), stored.shape))));
       print_elements(stored, full_, write_);
       write_("\n");

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "inspect/picture.hpp"
 #include "inspect/picture_types.hpp"
+#include "primitives/fused.hpp"
 #include "primitives/reach.hpp"
 #include "vm/names.hpp"
 
@@ -19,14 +20,14 @@ using Role = Picture::Arrow::Role;
 
 /// The operators of the kernel's expression, each once.
 std::string operators_of(const Kernel& kernel) {
-  const char* attribute = kernel.attributes.has("epilogue") ? "epilogue" : "body";
-  if (!kernel.attributes.has(attribute)) return "";
+  const Expression* expression = primitives::expression_of(kernel);
+  if (expression == nullptr) return "";
   std::vector<std::string_view> names;
-  for (const Step& step : kernel.attributes.expression(attribute).steps) {
+  for (const Step& step : expression->steps) {
     if (!step.used().empty() && std::ranges::count(names, info(step.op).name) == 0)
       names.push_back(info(step.op).name);
   }
-  const bool is_after = kernel.attributes.has("epilogue") && !names.empty();
+  const bool is_after = primitives::has_epilogue(kernel) && !names.empty();
   return (is_after ? "+ " : "") + join(names, std::identity());
 }
 

@@ -91,6 +91,7 @@ Buffer TimingDevice::allocate(std::size_t bytes) {
 std::size_t TimingDevice::site_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
   const Kernel& kernel = *launch.kernel;
   std::vector<std::string> nodes = vm::nodes_of(kernel);
+  // A result is the last node's, but a product's time is not its epilogue's.
   std::ranges::stable_partition(nodes, [&](const std::string& n) { return n == kernel.source; });
   if (nodes.empty()) nodes.emplace_back();
   const LaunchSite site{std::string(kernel.primitive->name), kernel_label(kernel),

@@ -179,6 +179,8 @@ class Run {
     if (std::isfinite(sums[0])) return Mean{sums[0], sums[1]};
 
     std::string advice = "a lower learning rate, or clipping, may help";
+    if (std::isnan(sums[0]) && !trainer_.traps_nan)
+      advice += "; --trap-nan (trap_nan=True in Python) names the node that makes it";
     for (const Portion& portion : portions) {
       for (const auto& [name, tensor] :
            trainer_.with_target(portion.batch.inputs, portion.batch.target)) {

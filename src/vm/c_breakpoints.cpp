@@ -1,4 +1,6 @@
 // The C API for breakpoints, each of which is an observer.
+#include <algorithm>
+
 #include "core/forms.hpp"
 #include "vm/c_guards.hpp"
 #include "vm/handles.hpp"
@@ -19,9 +21,8 @@ struct spool_stop {
       if (out == 0 && now.kernel() != nullptr) {
         operation = now.kernel()->primitive->name;
         // Of fused nodes, the one that was asked for, or else the one whose result is stored.
-        for (const std::string& each : spool::vm::nodes_of(*now.kernel())) {
-          if (node.empty() || node != asked) node = each;
-        }
+        const std::vector<std::string> nodes = spool::vm::nodes_of(*now.kernel());
+        if (!nodes.empty()) node = std::ranges::count(nodes, asked) > 0 ? asked : nodes.back();
       }
       locations.push_back({now.function(out).signature.name.c_str(), now.offset(out),
                            texts.emplace_back(operation).c_str(),

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/nearest.hpp"
+#include "primitives/fused.hpp"
 #include "vm/holders.hpp"
 
 namespace spool::vm {
@@ -128,14 +129,28 @@ std::vector<std::string> nodes_of(const Kernel& kernel) {
   const auto add = [&](const std::string& node) {
     if (!node.empty() && std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(node);
   };
-  const auto add_steps = [&](std::string_view attribute) {
-    if (!kernel.attributes.has(attribute)) return;
-    for (const Step& step : kernel.attributes.expression(attribute).steps) add(step.source);
-  };
-  add_steps("body");
+  if (primitives::has_epilogue(kernel)) add(kernel.source);
+  if (const Expression* expression = primitives::expression_of(kernel)) {
+    for (const Step& step : expression->steps) add(step.source);
+  }
   add(kernel.source);
-  add_steps("epilogue");
   return nodes;
+}
+
+std::string_view loop_remark(const tape::Function& function, std::size_t offset, Place place) {
+  if (place.space != Place::Space::kRegister) return {};
+  const std::span code(function.code);
+  const auto moves_to_it = [&](const tape::Instruction& each) {
+    return each.opcode == Opcode::kMove && std::ranges::count(each.tensor_results, place) > 0;
+  };
+  for (std::size_t end = offset; end < code.size(); ++end) {
+    const std::size_t start = code[end].target;
+    if (code[end].opcode == Opcode::kBranch && start <= offset &&
+        std::ranges::any_of(code.first(start), moves_to_it) &&
+        std::ranges::any_of(code.subspan(start, end - start), moves_to_it))
+      return " (so far)";
+  }
+  return {};
 }
 
 Tensor find_tensor(const Moment& now, std::string_view name, std::size_t out) {

@@ -29,8 +29,13 @@ struct Site {
 /// Never empty. The refusal gives the nearest names, and says why a node may have no launch.
 std::set<Site> find_sites(const tape::Program& program, std::string_view where);
 
-/// The nodes of the model that a launch does work for, each once, in the order of that work.
+/// The nodes of the model that a launch does work for, each once, in the order of that work. So
+/// its result is the last one's.
 std::vector<std::string> nodes_of(const Kernel& kernel);
+
+/// A register that a loop carries is named for the loop's result, which it is only at the end. This
+/// is what to put after that name at an offset: " (so far)" inside the loop, and otherwise nothing.
+std::string_view loop_remark(const tape::Function& function, std::size_t offset, tape::Place place);
 
 /// The value with this name, in the model's own layout: an input, a register or a result of a
 /// running function, from frame `out` outward, and then a global or a constant. As `Moment::read`,

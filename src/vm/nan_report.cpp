@@ -7,6 +7,8 @@
 #include "primitives/backward.hpp"
 #include "primitives/matmul.hpp"
 #include "primitives/reach.hpp"
+#include "tape/place_name.hpp"
+#include "vm/names.hpp"
 #include "vm/nan_trail.hpp"
 
 namespace spool::vm {
@@ -31,12 +33,37 @@ std::string launch_text(const Launched& launch) {
 std::string name_of(const Launched& launch, tape::Place place, std::string_view undone = {}) {
   const std::string name = launch.program.declared(launch.function, place).name;
   const HeldName held = HeldName::parse(name);
-  if (!name.empty()) return quote(held.form == undone ? held.name : name);
-  return fmt::format("{}{}", "tcg"[static_cast<std::size_t>(place.space)], place.index);
+  if (name.empty()) return tape::place_name(place);
+  return quote(held.form == undone ? held.name : name) +
+         std::string(loop_remark(launch.function, launch.offset, place));
+}
+
+/// Of a weight into which the compiler has folded a later node's factor.
+std::optional<std::string> scaled_weight(const Launched& launch, tape::Place place) {
+  if (place.space != Space::kConstant) return std::nullopt;
+  const HeldName held = HeldName::parse(launch.program.constants[place.index].name);
+  return held.form.starts_with(form::kScaled) ? std::optional(std::string(held.name))
+                                              : std::nullopt;
+}
+
+/// The node that was folded into a product's weights. A batch norm leaves its shift as the
+/// epilogue's first sum, and a factor's NaN is in that too. A lone factor leaves no trace.
+std::string folded_node(const Launched& launch) {
+  const std::span shifts = std::span(launch.inputs).subspan(launch.own_inputs().size());
+  if (!shifts.empty() && shifts[0].place.space == Space::kConstant && shifts[0].oddities.any()) {
+    const std::vector<Step>& steps = launch.expression->steps;
+    const auto sum = std::ranges::find(steps, ScalarOp::kAdd, &Step::op);
+    if (sum != steps.end() && !sum->source.empty()) return node_text(sum->source);
+  }
+  return "a later node";
 }
 
 std::string tensor_text(const Launched& launch, const Launched::Input& input) {
   if (input.maker.argument != nullptr) return "the input " + quote(input.maker.argument->name);
+  if (const std::optional<std::string> weight = scaled_weight(launch, input.place)) {
+    return fmt::format("the constant that was folded at compile time from {} and {}",
+                       quote(*weight), folded_node(launch));
+  }
   const tape::Place place = input.place;
   const std::string name = name_of(launch, place, form::kPacked);
   if (place.space == Space::kConstant) return "the constant " + name;
@@ -141,6 +168,15 @@ std::string inputs_text(const Launched& launch) {
   return text.empty() ? "" : "\n  that kernel's inputs:" + text;
 }
 
+/// Whether it was read from a constant that is not one of the model's.
+bool is_folded(const Origin& origin) {
+  if (origin.kind != Kind::kRead) return false;
+  const Launched& launch = *origin.launch;
+  const tape::Place place = launch.inputs[origin.input].place;
+  return place.space == Space::kConstant &&
+         (launch.program.constants[place.index].name.empty() || scaled_weight(launch, place));
+}
+
 }  // namespace
 
 std::string nan_message(const Origin& origin, const Launched& last) {
@@ -157,6 +193,11 @@ std::string nan_message(const Origin& origin, const Launched& last) {
     if (told.insert(lines).second) text += lines;
   }
   if (&launch != &last) text += "\n  the NaN got as far as " + launch_text(last);
+  if (is_folded(origin) || std::ranges::any_of(origin.infinities, is_folded)) {
+    text +=
+        "\n  to see into what the compiler folded, trap a tape from `spool compile --no-optimize` "
+        "(optimize=False in Python)";
+  }
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "primitives/fused.hpp"
 #include "primitives/map.hpp"
 #include "primitives/reach.hpp"
 #include "vm/nan_trail.hpp"
@@ -66,15 +67,19 @@ class Tracer {
     if (launch_->expression == nullptr) return of_primitive(position, oddity);
     const std::size_t step = launch_->expression->results[result];
     if (kernel_.primitive == &primitives::kReduce) return of_fold(step, position, oddity);
-    const Values values = replay(position);
-    if (is(oddity, values[step], every_step_.steps[step].dtype))
-      return of_step(step, position, values, oddity, kernel_.source);
-    // The device has computed it otherwise than the replay, as Winograd's method does.
-    return of_primitive(position, oddity);
+    return of_replayed(step, position, oddity, kernel_.source);
+  }
+
+  Origin of_operand(std::size_t step, std::size_t reader, const Shape& position) const {
+    const std::string& node = node_of(every_step_.steps[reader]);
+    return computed_with(of_replayed(step, position, Oddity::kNan, node), node);
   }
 
  private:
-  bool has_epilogue() const { return kernel_.attributes.has("epilogue"); }
+  bool has_epilogue() const { return primitives::has_epilogue(kernel_); }
+  const std::string& node_of(const Step& step) const {
+    return step.source.empty() ? kernel_.source : step.source;
+  }
   /// The launch's input that the expression's first one, after any product, stands for.
   std::size_t first_read() const { return has_epilogue() ? primitives::factor_count(kernel_) : 0; }
 
@@ -97,6 +102,15 @@ class Tracer {
     Values values(every_step_.steps.size());
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = evaluator.result(i);
     return values;
+  }
+
+  Origin of_replayed(std::size_t step, const Shape& position, Oddity oddity,
+                     const std::string& reader) const {
+    const Values values = replay(position);
+    if (is(oddity, values[step], every_step_.steps[step].dtype))
+      return of_step(step, position, values, oddity, reader);
+    // The device has computed it otherwise than the replay, as Winograd's method does.
+    return of_primitive(position, oddity);
   }
 
   /// Of the element at `own` of an input, which `reader` read for the domain's `position`.
@@ -125,7 +139,7 @@ class Tracer {
                       position, oddity, reader);
     }
 
-    const std::string& node = step.source.empty() ? kernel_.source : step.source;
+    const std::string& node = node_of(step);
     const auto follow = [&](std::size_t operand, Oddity kind) {
       return of_step(operand, position, values, kind, node);
     };
@@ -230,6 +244,12 @@ class Tracer {
 Origin trace(const Maker& maker, std::int64_t index, Oddity oddity) {
   return Tracer(maker.launch)
       .of_result(maker.result, position_at(index, maker.launch->result_shape), oddity);
+}
+
+Origin trace_step(std::shared_ptr<const Launched> launch, std::size_t step, std::size_t reader,
+                  std::int64_t index) {
+  const Shape position = position_at(index, launch->domain);
+  return Tracer(std::move(launch)).of_operand(step, reader, position);
 }
 
 }  // namespace spool::vm

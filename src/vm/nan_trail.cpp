@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "primitives/fused.hpp"
 #include "primitives/map.hpp"
 #include "primitives/reach.hpp"
 
@@ -37,6 +38,14 @@ Origin detached(Origin origin) {
   origin.launch = alone;
   for (Origin& infinity : origin.infinities) infinity = detached(std::move(infinity));
   return origin;
+}
+
+Kernel without_epilogue(const Kernel& kernel) {
+  Kernel bare{kernel.primitive, {}, kernel.source};
+  for (const auto& [name, data] : kernel.attributes.all()) {
+    if (name != "epilogue") bare.attributes.set(name, data);
+  }
+  return bare;
 }
 
 }  // namespace
@@ -81,13 +90,16 @@ Maker Maker::without_history(const Tensor& tensor) const {
   return brief;
 }
 
-Launched::Launched(const Moment& moment, const std::function<Maker(const Buffer&)>& maker_of)
-    : program(moment.program()),
+Launched::Launched(const Moment& moment, std::size_t serial,
+                   const std::function<Maker(const Buffer&)>& maker_of)
+    : number(serial),
+      program(moment.program()),
       function(moment.function()),
       offset(moment.offset()),
       kernel(*moment.kernel()),
       result_shape(moment.held(moment.instruction().tensor_results[0]).shape),
       domain(result_shape),
+      expression(primitives::expression_of(kernel)),
       device_(moment.device()) {
   for (const auto& [place, view] : moment.instruction().tensors) {
     const DeviceTensor& held = moment.operand(inputs.size());
@@ -103,42 +115,56 @@ Launched::Launched(const Moment& moment, const std::function<Maker(const Buffer&
   }
   for (const tape::Int& integer : moment.instruction().integers)
     arguments.push_back(moment.frame()[integer]);
-  if (kernel.attributes.has("epilogue")) expression = &kernel.attributes.expression("epilogue");
-  if (kernel.attributes.has("body")) {
-    expression = &kernel.attributes.expression("body");
+  if (expression != nullptr && !primitives::has_epilogue(kernel))
     domain = primitives::domain_of(kernel.attributes, arguments);
-  }
 }
 
 std::span<const Launched::Input> Launched::own_inputs() const {
-  const bool has_epilogue = kernel.attributes.has("epilogue");
-  return std::span(inputs).first(has_epilogue ? primitives::factor_count(kernel) : inputs.size());
+  return std::span(inputs).first(primitives::has_epilogue(kernel) ? primitives::factor_count(kernel)
+                                                                  : inputs.size());
 }
 
 const Tensor& Launched::product() const {
   if (product_) return *product_;
-  Kernel bare{kernel.primitive, {}, kernel.source};
-  for (const auto& [name, data] : kernel.attributes.all()) {
-    if (name != "epilogue") bare.attributes.set(name, data);
+  const DType dtype =
+      kernel.primitive == &primitives::kMatmulInteger ? DType::kI32 : inputs[0].whole.dtype();
+  return product_.emplace(run(without_epilogue(kernel), own_inputs(), arguments, dtype));
+}
+
+Tensor Launched::step(std::uint16_t which) const {
+  const std::vector<Step>& steps = expression->steps;
+  const Expression so_far{{steps.begin(), steps.begin() + which + 1}, {which}};
+  if (primitives::has_epilogue(kernel)) {
+    Kernel shorter = without_epilogue(kernel);
+    shorter.attributes.set("epilogue", so_far);
+    return run(shorter, inputs, arguments, steps[which].dtype);
   }
-  Run run{{}, {{&bare, {}, arguments, {own_inputs().size()}}}};
+  Kernel map{&primitives::kMap, {}, kernel.source};
+  map.attributes.set("body", so_far);
+  map.attributes.set("rank", kernel.attributes.integer("rank"));
+  Ints integers(domain.begin(), domain.end());
+  std::ranges::copy(primitives::body_arguments(kernel, arguments), std::back_inserter(integers));
+  return run(map, inputs, std::move(integers), steps[which].dtype);
+}
+
+Tensor Launched::run(const Kernel& other, std::span<const Input> read, Ints integers,
+                     DType dtype) const {
+  Run work{{}, {{&other, {}, std::move(integers), {read.size()}}}};
   std::vector<Buffer> buffers;
-  for (const Input& input : own_inputs()) {
-    run.launches[0].inputs.push_back({buffers.size(), input.view});
-    run.slots.push_back(
+  for (const Input& input : read) {
+    work.launches[0].inputs.push_back({buffers.size(), input.view});
+    work.slots.push_back(
         {Slot::Role::kInput, input.whole.dtype(), input.whole.shape(), nullptr, buffers.size()});
     buffers.push_back(device_.upload(input.whole).buffer);
   }
-  const DType dtype =
-      kernel.primitive == &primitives::kMatmulInteger ? DType::kI32 : inputs[0].whole.dtype();
-  run.slots.push_back({Slot::Role::kOutput, dtype, result_shape, nullptr, buffers.size()});
-  buffers.push_back(device_.allocate(byte_size(dtype, result_shape)));
+  work.slots.push_back({Slot::Role::kOutput, dtype, domain, nullptr, buffers.size()});
+  buffers.push_back(device_.allocate(byte_size(dtype, domain)));
 
   std::vector<const void*> ports(buffers.size());
   std::ranges::transform(buffers, ports.begin(), &Buffer::get);
-  const std::unique_ptr<Plan> plan = device_.plan(std::move(run));
+  const std::unique_ptr<Plan> plan = device_.plan(std::move(work));
   plan->execute(ports, device_.allocate(plan->workspace_bytes()).get());
-  return product_.emplace(device_.download({dtype, result_shape, buffers.back()}));
+  return device_.download({dtype, domain, buffers.back()});
 }
 
 }  // namespace spool::vm

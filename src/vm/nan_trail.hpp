@@ -80,13 +80,17 @@ struct Launched {
   };
 
   /// `maker_of` is asked about each input's buffer.
-  Launched(const Moment& moment, const std::function<Maker(const Buffer&)>& maker_of);
+  Launched(const Moment& moment, std::size_t serial,
+           const std::function<Maker(const Buffer&)>& maker_of);
 
   /// The inputs of the primitive itself.
   std::span<const Input> own_inputs() const;
   /// What the epilogue reads. The device computes it again, the first time.
   const Tensor& product() const;
+  /// One step of its expression, over the whole domain, which the device computes again.
+  Tensor step(std::uint16_t which) const;
 
+  std::size_t number;  ///< From 1. It tells the turns of a loop apart.
   const tape::Program& program;
   const tape::Function& function;
   std::size_t offset;
@@ -100,12 +104,18 @@ struct Launched {
   std::size_t history = 0;  ///< The longest chain of launches that it keeps alive.
 
  private:
+  /// The one result of another kernel, on those of this launch's inputs.
+  Tensor run(const Kernel& other, std::span<const Input> read, Ints integers, DType dtype) const;
+
   Device& device_;
   mutable std::optional<Tensor> product_;
 };
 
 /// Follows one element of a maker's result, which is such an oddity, back to where it began.
 Origin trace(const Maker& maker, std::int64_t index, Oddity oddity);
+/// Likewise, a NaN of `launch->step(step)`, with which the step `reader` computed.
+Origin trace_step(std::shared_ptr<const Launched> launch, std::size_t step, std::size_t reader,
+                  std::int64_t index);
 
 /// The trap's message about a NaN that got as far as the launch `last`.
 std::string nan_message(const Origin& origin, const Launched& last);

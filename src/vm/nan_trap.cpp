@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "primitives/reach.hpp"
+#include "tape/place_name.hpp"
+#include "vm/nan_exposure.hpp"
 #include "vm/nan_trail.hpp"
 
 namespace spool::vm {
@@ -15,55 +16,22 @@ using tape::Place;
 /// A loop that carries an infinity would otherwise keep the tensors of all its iterations.
 constexpr std::size_t kLongestHistory = 64;
 
-/// Whether a NaN in that input gets to a result, whatever any `select` or comparison does.
-bool surely_passes(const Expression& expression, std::size_t input) {
-  std::vector<bool> has_it;
-  const auto step_has_it = [&](std::uint16_t step) -> bool { return has_it[step]; };
-  for (const Step& step : expression.steps) {
-    const Typing typing = info(step.op).typing;
-    const bool may_drop = typing == Typing::kSelect || typing == Typing::kCompare;
-    has_it.push_back(step.op == ScalarOp::kInput
-                         ? step.which() == input
-                         : !may_drop && std::ranges::any_of(step.used(), step_has_it));
-  }
-  return std::ranges::any_of(expression.results, step_has_it);
-}
+/// The NaNs that one node made in one launch have the same key, and so have those of a tensor that
+/// no launch made, whoever reads them.
+using Key = std::pair<std::size_t, std::string>;
 
-/// For each register, whether a NaN in it is final. It is not if only maps and moves lie between it
-/// and a `select` or a comparison. Those might as well have been fused, and then nobody would have
-/// seen it.
-std::vector<bool> find_exposed(const tape::Program& program, const tape::Function& function) {
-  std::vector<bool> exposed(function.registers.size());
-  const auto is_exposed = [&](Place place) -> bool {
-    return place.space != Place::Space::kRegister || exposed[place.index];
-  };
-  const auto exposes = [&](const tape::Instruction& instruction, std::size_t input) {
-    if (instruction.opcode != Opcode::kLaunch) return instruction.opcode != Opcode::kSize;
-    const Kernel& kernel = program.kernels[instruction.target];
-    if (kernel.attributes.has("epilogue")) {
-      const std::size_t factors = primitives::factor_count(kernel);
-      if (input < factors) return true;
-      if (!surely_passes(kernel.attributes.expression("epilogue"), input - factors + 1))
-        return false;
-    } else if (kernel.attributes.has("body")) {
-      if (!surely_passes(kernel.attributes.expression("body"), input)) return false;
-      if (kernel.primitive == &primitives::kReduce) return true;
-    } else if (!primitives::only_moves(kernel)) {
-      return true;
-    }
-    return std::ranges::any_of(instruction.tensor_results, is_exposed);
-  };
-  for (auto each = function.code.rbegin(); each != function.code.rend(); ++each) {
-    for (std::size_t input = 0; input < each->tensors.size(); ++input) {
-      const Place place = each->tensors[input].place;
-      if (!is_exposed(place)) exposed[place.index] = exposes(*each, input);
-    }
-  }
-  return exposed;
+Key key_of(const Origin& origin) {
+  const Launched& launch = *origin.launch;
+  if (origin.kind != Origin::Kind::kRead) return {launch.number, origin.node};
+  const Place place = launch.inputs[origin.input].place;
+  const bool is_local = place.space == Place::Space::kRegister;
+  return {0, tape::place_name(place) + (is_local ? ":" + launch.function.signature.name : "")};
 }
 
 class NanTrap final : public Observer {
  public:
+  explicit NanTrap(std::vector<std::string> outputs) : outputs_(std::move(outputs)) {}
+
   void before(const Moment& moment) override {
     if (moment.depth() > 1) return;
     if (moment.instruction().opcode == Opcode::kReturn) return forget_call();
@@ -77,7 +45,27 @@ class NanTrap final : public Observer {
 
   void after(const Moment& moment) override {
     if (moment.kernel() == nullptr) return;
+    const Exposure& exposure =
+        exposures_
+            .try_emplace(moment.frame().function, moment.program(), moment.function(), outputs_)
+            .first->second;
     std::shared_ptr<const Launched> launch;
+    const auto remember = [&] {
+      if (launch) return;
+      launch = std::make_shared<Launched>(moment, ++launches_,
+                                          [&](const Buffer& of) { return maker(of); });
+    };
+    std::optional<Origin> alarm;
+    for (const Exposure::Hidden& hidden : exposure.hidden(moment.offset())) {
+      remember();
+      if (alarm || element_count(launch->domain) == 0) break;
+      const Tensor tensor = launch->step(hidden.step);
+      if (!Oddities(tensor).nan) continue;
+      alarm = find_new(tensor, [&](std::int64_t i) {
+        return trace_step(launch, hidden.step, hidden.reader, i);
+      });
+    }
+
     const std::vector<Place>& results = moment.instruction().tensor_results;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const DeviceTensor held = moment.held(results[i]);
@@ -87,16 +75,22 @@ class NanTrap final : public Observer {
       const Oddities oddities(tensor);
       if (!oddities.any()) continue;
 
-      if (!launch)
-        launch = std::make_shared<Launched>(moment, [&](const Buffer& of) { return maker(of); });
+      remember();
       const Maker made{launch, i};
-      if (oddities.nan && is_exposed(moment, results[i])) check(made, tensor);
+      const bool is_checked = !alarm && oddities.nan && exposure.has(results[i]);
+      if (is_checked)
+        alarm = find_new(tensor, [&](std::int64_t at) { return trace(made, at, Oddity::kNan); });
+      // NaNs that were told of spread, and each would be followed all the way back again.
+      const bool is_old = is_checked && !alarm && !told_.empty();
       makers_[held.buffer] =
-          launch->history < kLongestHistory ? made : made.without_history(tensor);
+          launch->history < kLongestHistory && !is_old ? made : made.without_history(tensor);
     }
     // To forget a launch lets go of its inputs, whose makers may then be forgotten too.
     while (std::erase_if(makers_, [](const auto& each) { return each.first.expired(); }) > 0) {
     }
+    if (!alarm) return;
+    told_.insert(key_of(*alarm));
+    throw Error(nan_message(*alarm, *launch));
   }
 
  private:
@@ -104,6 +98,7 @@ class NanTrap final : public Observer {
   void forget_call() {
     makers_.clear();
     arguments_.clear();
+    told_.clear();
   }
 
   Maker maker(const Buffer& buffer) const {
@@ -114,32 +109,32 @@ class NanTrap final : public Observer {
     return found != makers_.end() ? found->second : Maker();
   }
 
-  bool is_exposed(const Moment& moment, Place place) {
-    if (place.space != Place::Space::kRegister) return true;
-    const auto [entry, is_new] = exposed_.try_emplace(moment.frame().function);
-    if (is_new) entry->second = find_exposed(moment.program(), moment.function());
-    return entry->second[place.index];
-  }
-
-  /// Fails, unless each NaN of the result is a filler that has only been moved.
-  static void check(const Maker& made, const Tensor& result) {
-    for (std::int64_t i = 0; i < result.count(); ++i) {
-      if (!is(Oddity::kNan, load(result.dtype(), result.bytes(), i), result.dtype())) continue;
-      const Origin origin = trace(made, i, Oddity::kNan);
-      if (!origin.is_filler() || origin.computed_with_by)
-        throw Error(nan_message(origin, *made.launch));
+  /// The origin of the first NaN that is neither told of already nor a filler that was only moved.
+  template <class OriginOf>
+  std::optional<Origin> find_new(const Tensor& tensor, const OriginOf& origin_of) const {
+    for (std::int64_t i = 0; i < tensor.count(); ++i) {
+      if (!is(Oddity::kNan, load(tensor.dtype(), tensor.bytes(), i), tensor.dtype())) continue;
+      Origin origin = origin_of(i);
+      if ((!origin.is_filler() || origin.computed_with_by) && !told_.contains(key_of(origin)))
+        return origin;
     }
+    return std::nullopt;
   }
 
+  std::vector<std::string> outputs_;
   /// Of each live tensor that has a NaN or an infinity. It goes by the buffer, and so needs to know
   /// nothing of moves, calls and lists.
   std::map<std::weak_ptr<const void>, Maker, std::owner_less<>> makers_;
   std::vector<std::pair<Buffer, const tape::Port*>> arguments_;
-  std::map<std::size_t, std::vector<bool>> exposed_;  ///< By function.
+  std::map<std::size_t, Exposure> exposures_;  ///< By function.
+  std::size_t launches_ = 0;
+  std::set<Key> told_;  ///< In this call.
 };
 
 }  // namespace
 
-std::shared_ptr<Observer> make_nan_trap() { return std::make_shared<NanTrap>(); }
+std::shared_ptr<Observer> make_nan_trap(std::vector<std::string> outputs) {
+  return std::make_shared<NanTrap>(std::move(outputs));
+}
 
 }  // namespace spool::vm

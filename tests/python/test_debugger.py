@@ -377,6 +377,51 @@ def test_catch_nan():
     assert again == stop
 
 
+def test_catch_nan_has_the_rules_of_the_trap_and_stops_once_for_each_origin():
+    proto = model("""m (float[3] x) => (float[3] y) {
+        tested = Log(x)
+        bad = IsNaN(tested)
+        mended = Where(bad, x, tested)
+        first = Sqrt(mended)
+        spread = Neg(first)
+        second = Sqrt(spread)
+        y = Exp(second)
+    }""")
+    commands = ["catch nan", "run", "continue", "continue", "info b"]
+    *_, first, second, end, listed = debug(proto, *commands, inputs={"x": np.float32([-4, 1, 9])})
+    assert first.startswith("Breakpoint 1: node 'first' made a NaN: sqrt(-4)")
+    assert second.startswith("Breakpoint 1: node 'second' made a NaN: sqrt(-1.48")
+    assert end.startswith("The call has ended")
+    assert listed.endswith("; 2 hits\n")
+
+
+@pytest.mark.parametrize("options", [[], ["--optimize"]])
+def test_catch_nan_stops_in_each_turn_that_makes_one(options):
+    proto = model(DOUBLING.replace("Add(v, v)", "Log(v)"))
+    inputs = {"x": np.float32([-1, 2]), "n": np.array(5)}
+    *_, first, third, end = debug(proto, "catch nan", "r", "c", "c", inputs=inputs, options=options)
+    assert "made a NaN: log(-1)\n  at [0]" in first
+    assert "made a NaN: log(-0.366" in third
+    assert end.startswith("The call has ended")
+
+
+@pytest.mark.parametrize(("options", "name"), [([], "v"), (["--optimize"], "y (so far)")])
+def test_what_a_loop_carries_is_not_shown_as_its_result(options, name):
+    inputs = {"x": np.float32([1, -3]), "n": np.array(2)}
+    stop = debug(model(DOUBLING), "b twice", "r", "c", inputs=inputs, options=options)[-1]
+    assert f"\n  in   {name} " in stop
+    assert "[2, -6]" in stop
+
+
+def test_keeping_is_advised_only_where_it_could_help():
+    [_, plain], [_, optimised] = (
+        debug(mlp(), "p x.shape", inputs={"x": normal(3, 20)}, options=options, status=1)
+        for options in ([], ["--optimize"])
+    )
+    assert re.match("there is no value 'x.shape'; the nearest are .*'x'", plain)
+    assert ("--keep" in plain, "--keep" in optimised) == (False, True)
+
+
 def test_the_optimised_tape_has_fused_nodes():
     proto, x = mlp(), {"x": normal(3, 20)}
     _, stop, _, gone = debug(

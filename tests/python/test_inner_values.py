@@ -160,7 +160,7 @@ def test_a_tape_turns_an_image_back_and_says_what_it_has_not():
     fetched, refused = fetch_all(tape, feeds, expected)
     assert {"x", "r1", "c2", "sum", "pooled", "both"} <= fetched
     assert "'c1' was optimised away" in refused["c1"]
-    assert "the tape has only 'k1 (packed)'" in refused["k1"]
+    assert "the tape has only 'k1 (scaled, packed)'" in refused["k1"]
 
     session = spool.Session(tape)
     [stored] = session.run(["r1 (channels last)"], feeds)
@@ -332,3 +332,35 @@ def test_minilm(download):
     first_layer = {name: expected[name] for name in names if "layer.0/" in name}
     fetched, _ = fetch_all(spool.compile(path), feeds, first_layer)
     assert len(fetched) >= 8
+
+
+@pytest.mark.parametrize("look", ["run", "break_at"])
+@pytest.mark.parametrize("axes_are_given", [False, True])
+def test_looking_does_not_change_what_is_saved(look, axes_are_given, tmp_path):
+    """With `axes` as an input, there is no tape before the first call."""
+    feeds = {"x": normal(4), "axes": np.array([0])}
+    weights = {} if axes_are_given else {"axes": feeds.pop("axes")}
+    proto = model(
+        f"""m (float[4] x {", int64[1] axes" * axes_are_given}) => (float[1, 4] y) {{
+            noise = RandomUniformLike(x)
+            inner = Add(x, noise)
+            negated = Neg(inner)
+            y = Unsqueeze(negated, axes)
+        }}""",
+        **weights,
+    )
+    plain, watched = spool.Session(proto), spool.Session(proto)
+    stops = []
+    if look == "break_at":
+        watched.break_at("inner", stops.append)
+    for _ in range(2):
+        plain.run(None, feeds)
+        watched.run(["inner"] if look == "run" else None, feeds)
+    assert watched.tape.disassemble() == plain.tape.disassemble()
+
+    plain.save(tmp_path / "plain.tape")
+    watched.save(tmp_path / "watched.tape")
+    assert (tmp_path / "watched.tape").read_bytes() == (tmp_path / "plain.tape").read_bytes()
+    [y] = watched.run(None, feeds)
+    assert_array_equal(spool.Session(tmp_path / "watched.tape").run(None, {"x": feeds["x"]}), [y])
+    assert len(stops) == (3 if look == "break_at" else 0)

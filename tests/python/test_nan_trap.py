@@ -178,6 +178,70 @@ def test_a_filler_may_be_moved_but_not_computed_with():
     assert "node 'filled' has a NaN as a constant, and node 'y' computed with it" in message
 
 
+QUANTISED = "q = QuantizeLinear(l, step)\n y = DequantizeLinear(q, step)"
+WHOLE = "i = Cast<to = 7>(l)\n"
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference", *GPUS])
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"l = Log(x)\n {WHOLE} y = Cast<to = 1>(i)",
+        f"l = Log(x)\n {QUANTISED}",
+        f"p = MatMul(x, same)\n l = Log(p)\n {QUANTISED}",
+        f"l = Log(x)\n {WHOLE} s = ReduceSum(i)\n f = Cast<to = 1>(s)\n y = Add(f, x)",
+        "l = Log(x)\n none = Sub(x, x)\n y = Pow(l, none)",
+    ],
+    ids=["cast", "quantiser", "epilogue", "reduction", "power"],
+)
+def test_a_nan_that_becomes_a_number_is_found_fused_or_not(body, optimize, device):
+    source = function(body, step=np.array(0.1, np.float32), same=np.eye(3, dtype=np.float32))
+    tape = spool.compile(source, optimize=optimize)
+    spool.Session(tape, device=device, trap_nan=True).run(None, {"x": X})
+    message = alarm(tape, device, x=with_element(X, (1, 2), -1))
+    assert "node 'l' made a NaN: log(-1)\n  at [1, 2] of [2, 3]" in message
+
+
+def test_a_cast_has_the_rules_of_other_arithmetic():
+    message = alarm(
+        function("i = Cast<to = 7>(x)\n y = Cast<to = 1>(i)"), x=with_element(X, (0, 1), NAN)
+    )
+    assert "the input 'x' has a NaN at [0, 1] of [2, 3], which node 'i' read first" in message
+    rest = "ok = Greater(x, zero)\n safe = Where(ok, l, x)\n i = Cast<to = 7>(safe)\n"
+    source = function(f"l = Log(x)\n {rest} y = Cast<to = 1>(i)", zero=f32(0))
+    check_no_alarm(source, x=with_element(X, (0, 1), -1))
+
+
+def test_a_nan_that_folding_made_is_not_laid_to_a_clean_weight():
+    def source(scaling):
+        weights = {"w": normal(2, 2, 1, 1), "ones": f32(1, 1), "variance": f32(1, -1)}
+        weights["factor"] = f32(1, NAN).reshape(2, 1, 1)
+        image = "float[1, 2, 3, 3]"
+        return function(f"c = Conv(x, w)\n n = {scaling}\n y = Relu(n)", image, image, **weights)
+
+    norm, x = source("BatchNormalization(c, ones, ones, ones, variance)"), normal(1, 2, 3, 3)
+    message = alarm(norm, x=x)
+    assert "the constant that was folded at compile time from 'w' and node 'n' has a" in message
+    assert "--no-optimize" in message.splitlines()[-1]
+    assert "node 'n' made a NaN: sqrt(-0.9" in alarm(spool.compile(norm, optimize=False), x=x)
+    assert "from 'w' and a later node has a NaN" in alarm(source("Mul(c, factor)"), x=x)
+
+
+def test_what_a_loop_carries_is_not_taken_for_its_result():
+    source = function(
+        """last = Loop(count, , x) <body = step (int64 i, bool go, float[2, 3] v)
+                                            => (bool on, float[2, 3] l) {
+            on = Identity(go)
+            l = Log(v)
+        }>
+        y = Sqrt(last)""",
+        count=np.array(2),
+    )
+    assert "\n    'last' (so far) f32[2, 3]" in alarm(source, x=X / 2)
+    assert "\n    'last' f32[2, 3]" in alarm(source, x=X + 1)
+
+
 def test_a_session_goes_on_after_an_alarm():
     session = spool.Session(function("y = Sqrt(x)"), trap_nan=True)
     with pytest.raises(spool.Error, match=r"sqrt\(-1\)"):
@@ -194,7 +258,7 @@ def test_the_command(folder):
     message = cli(*run, "--trap-nan", status=1).stderr
     assert r"node 'a\x1b[31m\x0ab' made a NaN: sqrt(-1)" in message
     assert not (folder / "out.npz").exists()
-    cli(*run)
+    assert "[nan, nan, nan," in cli(*run[:-2]).stdout
 
 
 def root_net():
@@ -236,6 +300,15 @@ def test_train_names_the_step_and_keeps_the_last_checkpoint(folder):
     assert "the input 'x' has an infinity at [2, 4] of [8, 20], which node 'z' read" in message
     assert message.endswith("\n'run.tape' is as it was last saved\n")
     assert spool.Trainer.load("run.tape").steps == 2
+
+
+def test_train_suggests_the_trap_for_a_loss_that_is_nan(folder):
+    x, labels = examples(8, 3)
+    onnx.save(function("p = MatMul(x, w)\n y = Log(p)", *["float[n, 3]"] * 2, w=normal(3, 3)), "m")
+    np.savez("data.npz", x=x, y=labels)
+    train = ["train", "m", "--data", "data.npz", "--target", "y", "-o", "run.tape", "--quiet"]
+    assert re.search("the loss is NaN .*--trap-nan", cli(*train, status=1).stderr)
+    assert "node 'y' made a NaN" in cli(*train, "--trap-nan", status=1).stderr
 
 
 LAYER = "/encoder/layer.3/"

@@ -4,6 +4,7 @@
 
 #include "inspect/assembly/statements.hpp"
 #include "inspect/assembly/types.hpp"
+#include "tape/place_name.hpp"
 
 namespace spool::assembly {
 namespace {
@@ -33,8 +34,8 @@ std::string print_integer(const tape::Int& integer) {
 }
 
 std::string print_tensor(const tape::TensorOperand& tensor) {
-  if (!tensor.view) return print_place(tensor.place);
-  return fmt::format("{}<{}; {}; {}>", print_place(tensor.place),
+  if (!tensor.view) return tape::place_name(tensor.place);
+  return fmt::format("{}<{}; {}; {}>", tape::place_name(tensor.place),
                      print_integer(tensor.view->offset), join(tensor.view->sizes, print_integer),
                      join(tensor.view->strides, print_integer));
 }
@@ -56,10 +57,6 @@ std::string print_operands(const Instruction& instruction) {
 Declared Declared::needed_for(const tape::Program& program) {
   return {entries_to_declare(program, Target::kKernel, program.kernels.size()),
           entries_to_declare(program, Target::kMessage, program.messages.size())};
-}
-
-std::string print_place(Place place) {
-  return fmt::format("{}{}", "tcg"[static_cast<std::size_t>(place.space)], place.index);
 }
 
 std::string print_signature(const tape::Signature& signature, bool has_registers,
@@ -149,7 +146,7 @@ std::string FunctionListing::instruction(std::size_t offset) const {
   for (const Place& place : instruction.tensor_results) {
     const bool declares =
         place.space == Place::Space::kRegister && first_writes_[place.index] == &place;
-    results.push_back(declares ? declaration(place.index, false) : print_place(place));
+    results.push_back(declares ? declaration(place.index, false) : tape::place_name(place));
   }
   for (const std::uint32_t index : instruction.integer_results)
     results.push_back(print_integer({index, true}));

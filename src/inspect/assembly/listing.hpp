@@ -21,8 +21,6 @@ struct Declared {
   static Declared needed_for(const tape::Program& program);
 };
 
-/// "t3", "c0" or "g1".
-std::string print_place(tape::Place place);
 /// A function's inputs are shown with their registers, and an import's are not.
 std::string print_signature(const tape::Signature& signature, bool has_registers,
                             const Paint& paint);

@@ -64,7 +64,8 @@ using enum Takes;
 constexpr Command kTable[] = {
     {"break", "b", "WHERE [if CONDITION]", "Stop at a node, value, pattern, function or offset",
      commands::set_breakpoint, kSites, false, kBreakDetails},
-    {"catch nan", "", "", "Stop at the first operation that makes a NaN", commands::catch_nan},
+    {"catch nan", "", "", "Stop at each new NaN that --trap-nan would stop at",
+     commands::catch_nan},
     {"delete", "d", "[NUMBER...]", "Delete these breakpoints, or all",
      commands::delete_breakpoints},
     {"run", "r", "", "Run from the start, with fresh globals", commands::run},

@@ -6,8 +6,8 @@
 #include "core/scalar.hpp"
 #include "core/statistics.hpp"
 #include "inspect/debugger/excerpt.hpp"
-#include "inspect/debugger/reference.hpp"
 #include "inspect/disassemble.hpp"
+#include "tape/place_name.hpp"
 
 namespace spool::debugger {
 namespace {
@@ -19,7 +19,8 @@ using Places = std::vector<Place>;
 constexpr std::size_t kMostListed = 8;
 
 std::string only_element(const Tensor& tensor) {
-  return to_string(load(tensor.dtype(), tensor.bytes(), 0), tensor.dtype());
+  const std::string listed = first_elements(tensor);
+  return listed.substr(1, listed.size() - 2);
 }
 
 /// In characters, of valid UTF-8.
@@ -89,7 +90,11 @@ Row Row::of(std::string label, std::string_view name, const Tensor& tensor) {
 
 std::optional<Row> Row::of(std::string label, const Scope& scope, Place place) {
   const tape::Register declared = scope.now.program().declared(scope.function(), place);
-  const std::string name = declared.name.empty() ? "$" + register_name(place) : declared.name;
+  const std::string name =
+      declared.name.empty()
+          ? "$" + tape::place_name(place)
+          : declared.name +
+                std::string(vm::loop_remark(scope.function(), scope.now.offset(scope.out), place));
   if (declared.is_list) {
     return Row{std::move(label), printable(name), fmt::format("list of {}", declared.dtype),
                fmt::format("length {}", scope.frame().lists[place.index].items().size())};

@@ -5,6 +5,7 @@
 
 #include "core/nearest.hpp"
 #include "inspect/debugger/commands.hpp"
+#include "tape/place_name.hpp"
 #include "vm/holders.hpp"
 
 namespace spool::debugger::commands {
@@ -105,7 +106,7 @@ void info_registers(Request& request) {
   Rows rows;
   for (std::uint32_t index = 0; index < scope.function().registers.size(); ++index) {
     const Place place{Place::Space::kRegister, index};
-    std::optional<Row> row = Row::of(register_name(place), scope, place);
+    std::optional<Row> row = Row::of(tape::place_name(place), scope, place);
     if (!row) continue;
     row->name = printable(scope.function().registers[index].name);
     rows.push_back(std::move(*row));
@@ -148,7 +149,7 @@ void info_globals(Request& request) {
   for (std::uint32_t index = 0; index < names.size(); ++index) {
     const Place place{Place::Space::kGlobal, index};
     if (matches(pattern, names[index]))
-      rows.push_back(*Row::of(register_name(place), request.scope, place));
+      rows.push_back(*Row::of(tape::place_name(place), request.scope, place));
   }
   print_rows(request, rows, "The tape has no globals");
 }

@@ -16,8 +16,9 @@ std::vector<std::string> printable_names(const tape::Program& program) {
 
 }  // namespace
 
-Outline::Outline(const tape::Program& tape)
+Outline::Outline(const tape::Program& tape, bool keeps_all)
     : program(tape),
+      has_every_value(keeps_all),
       site_names(vm::site_names(tape)),
       tensor_names(printable_names(tape)),
       launches_(tape.functions.size()) {

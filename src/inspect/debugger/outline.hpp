@@ -13,7 +13,7 @@ class Outline {
   using Launches = std::map<std::string, std::vector<std::size_t>>;
 
   /// The program must outlive this.
-  explicit Outline(const tape::Program& tape);
+  Outline(const tape::Program& tape, bool keeps_all);
 
   const Launches& launches(std::size_t function) const { return launches_[function]; }
   /// The nodes that an instruction does work for.
@@ -25,6 +25,7 @@ class Outline {
   std::string address(std::size_t function, std::size_t offset) const;
 
   const tape::Program& program;
+  const bool has_every_value;  ///< None was optimised away.
   const std::vector<std::string> site_names;
   /// Sorted. It has lists too, and other forms of values, such as "w (packed)".
   const std::vector<std::string> tensor_names;

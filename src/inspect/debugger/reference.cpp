@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "core/nearest.hpp"
+#include "tape/place_name.hpp"
 #include "vm/holders.hpp"
 
 namespace spool::debugger {
 namespace {
 
+using tape::kSpaceLetters;
 using tape::Place;
-
-constexpr std::string_view kSpaceLetters = "tcg";
 
 bool ends_name(std::string_view rest) {
   return rest.empty() || rest.find_first_of(" \t[)<>=!") == 0;
@@ -51,10 +52,6 @@ const vm::List* list_at(const Scope& scope, const Place* place) {
 
 }  // namespace
 
-std::string register_name(Place place) {
-  return fmt::format("{}{}", kSpaceLetters[static_cast<std::size_t>(place.space)], place.index);
-}
-
 std::optional<Reference::Root> Reference::parse_register(std::string_view name) {
   if (name.starts_with('$')) name.remove_prefix(1);
   if (name == "result") return Result{};
@@ -81,6 +78,8 @@ Reference Reference::parse(Scanner& in, const Outline& outline) {
     reference.root_ = name;
   } else if (std::optional<Root> root = parse_register(name)) {
     reference.root_ = std::move(*root);
+  } else if (outline.has_every_value) {
+    fail("there is no value {}; {}", quote(name), nearest_names(name, outline.tensor_names));
   } else {
     fail("{}", vm::why_not_held(outline.program, name, "value"));
   }

@@ -8,9 +8,6 @@
 
 namespace spool::debugger {
 
-/// "t3", "c1" or "g0".
-std::string register_name(tape::Place place);
-
 /// A tensor as a user names it: a value of the model, a register or `result`, and any subscripts.
 /// The model's names come first; one that begins with `$` is the debugger's.
 class Reference {

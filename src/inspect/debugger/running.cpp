@@ -62,7 +62,7 @@ void catch_nan(Request& request) {
   for (const auto& [number, breakpoint] : request.session.breakpoints) {
     if (breakpoint.catches_nan()) fail("breakpoint {} does that already", number);
   }
-  add(request, {"the first NaN"});
+  add(request, {"each new NaN"});
 }
 
 void delete_breakpoints(Request& request) {

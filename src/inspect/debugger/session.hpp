@@ -27,7 +27,10 @@ struct Quit {};
 
 struct Session {
   Session(const Target& debugged, const tape::Program& program, Console& user)
-      : target(debugged), console(user), outline(program), display(outline, user.paint()) {}
+      : target(debugged),
+        console(user),
+        outline(program, !debugged.results.empty()),
+        display(outline, user.paint()) {}
 
   /// Reports a refusal or a failure.
   void complain(std::string_view text) {
