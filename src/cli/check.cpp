@@ -3,6 +3,7 @@
 #include <spool/data.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/check_report.hpp"
 #include "cli/compiling.hpp"
@@ -28,21 +29,25 @@ struct Check {
   std::string folder;
   bool json = false;
 
-  Check() { call.function.clear(); }
+  Check() {
+    call.function.clear();
+    call.default_size = kSeededSize;
+  }
 
   Options options() {
-    Options calling = call.options();
+    Options calling = call.Call::options();
     find(calling, "--function").help = "The one function to check (default: all)";
-    find(calling, "--dim").help = fmt::format(
-        "A free size of the seeded inputs used when none are given (default: {})", kSeededSize);
     Options building = compiling.options();
-    find(building, "--dim").names = "--fix-dim";
+    find(building, "--dim").help = fmt::format(
+        "Fix a free size, also in the seeded inputs used when none are given (default there: {})",
+        kSeededSize);
     return calling +
-           Options{{"--golden", "OUT.npz", &golden, "The outputs to expect, by name"},
+           Options{{"--golden", "OUT.npz", &golden,
+                    "The outputs to expect of the given inputs, by name"},
                    {"--rtol", "SHARE", &tolerance.relative,
                     "The error to allow, as a share of each element (default: by its type)"},
                    {"--atol", "SIZE", &tolerance.absolute,
-                    "The further error to allow (default: --rtol times the large elements)"},
+                    "The further error to allow (default: --rtol times a large element)"},
                    {"--save", "DIR", &folder,
                     "If it fails, save the tensors and a cut-down model that fails too"},
                    json_option(json)} +
@@ -59,12 +64,19 @@ struct Check {
                              .threads = call.session.threads,
                              .tolerance = tolerance,
                              .compile = compiling.read()};
+    // A tape's sizes cannot be fixed, so there they are only those of the seeded inputs.
+    if (source.is_tape()) call.dims = std::exchange(settings.compile.dims, {});
     settings.training = compiling.training(settings.compile);
     if (source.is_tape() &&
         (compiling.train || compiling.unoptimized || !compiling.skip_passes.empty()))
       fail("{} is a tape; --train, --no-optimize and --skip-pass are for ONNX files",
            quote(call.model));
     settings.inputs = inputs_for(source, settings);
+    if (!call.has_inputs() && !settings.inputs.empty()) {
+      if (!golden.empty())
+        fail("--golden needs the inputs that gave those outputs; give --inputs or --input");
+      settings.seeded = call.on_seeded_inputs();
+    }
     if (!golden.empty()) settings.golden = read_npz(golden);
     if (!golden.empty() && settings.golden.empty()) fail("{} has no arrays", quote(golden));
     StagePrinter printer(!golden.empty());
@@ -85,8 +97,7 @@ struct Check {
     for (const char* name :
          {check::kSavedTensors, check::kSavedModel, check::kSavedInputs, check::kSavedGolden}) {
       const std::string file = std::filesystem::path(folder) / name;
-      check_differs(file, call.model, "the model");
-      check_differs(file, call.archive, "the file of inputs");
+      call.refuse_to_replace(file);
       check_differs(file, golden, "the file of golden outputs");
     }
   }
@@ -114,15 +125,12 @@ struct Check {
         functions, [&](const Signature& each) { return each.name == call.function; });
     check_dims(functions, call.dims);
     Signature all;
-    Dims sizes = call.dims;
     for (const Signature& function : functions) {
       for (const Port& port : function.inputs) {
-        if (std::ranges::count(all.inputs, port.name, &Port::name) > 0) continue;
-        all.inputs.push_back(port);
-        for (const std::string& size : port.size_names) sizes.emplace(size, kSeededSize);
+        if (std::ranges::count(all.inputs, port.name, &Port::name) == 0) all.inputs.push_back(port);
       }
     }
-    return seeded_inputs(all, sizes);
+    return seeded_inputs(all, compiling.bindings.dims, call.default_size);
   }
 };
 

@@ -43,6 +43,10 @@ std::string describe(const Tensor& tensor) {
   return fmt::format("{}: {}", tensor, to_string(Statistics(tensor)));
 }
 
+std::string describe_input(const NamedTensor& input) {
+  return fmt::format("{} {}", quote(input.name), input.tensor);
+}
+
 Table details(const Finding& finding) {
   const check::Comparison& comparison = finding.comparison;
   Table rows;
@@ -173,6 +177,14 @@ void print_verdict(const check::Report& report, const check::Settings& settings)
   fmt::print("\n");
   for (const auto& [function, why] : report.omitted)
     fmt::print("{} is not checked: {}\n", quote(function), why);
+  if (settings.seeded)
+    fmt::print("No inputs were given, so these are seeded: {}\n",
+               join(settings.inputs, describe_input));
+  for (const auto& [output, relative, absolute] : report.allowances)
+    fmt::print("The golden {} is held to rtol {:.3g}, atol {:.3g}.\n", quote(output), relative,
+               absolute);
+  for (const std::string& warning : report.warnings)
+    fmt::print("{} {}\n", Paint::for_file(STDOUT_FILENO)(Colour::kRed, "Warning:"), warning);
   if (!report.finding) return fmt::print("Every stage agrees, on {}.\n", quote(settings.device));
 
   std::string title = headline(report, settings) + ":";
@@ -206,6 +218,12 @@ Json to_json(const check::Report& report, const check::Settings& settings,
              const std::optional<check::Evidence>& evidence) {
   Json json{{"agrees", !report.finding}, {"device", settings.device}, {"stages", Json::array()},
             {"omitted", Json::array()},  {"finding", nullptr},        {"saved", nullptr}};
+  json.update({{"seeded", settings.seeded.has_value()},
+               {"warnings", report.warnings},
+               {"golden_tolerances", Json::array()}});
+  for (const auto& [output, relative, absolute] : report.allowances)
+    json["golden_tolerances"].push_back(
+        {{"output", output}, {"rtol", relative}, {"atol", absolute}});
   for (const Stage& stage : report.stages) {
     json["stages"].push_back({{"function", stage.function},
                               {"stage", stage.name},

@@ -2,7 +2,6 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
 #include "cli/line_editor.hpp"
 #include "core/error.hpp"
@@ -81,12 +80,6 @@ struct Debug {
                     "Debug the optimised tape of an ONNX model, which lacks many of its values"}};
   }
 
-  void check_output(const std::string& path) const {
-    check_differs(path, call.model, "the model");
-    check_differs(path, call.archive, "the input");
-    for (const auto& [name, file] : call.files) check_differs(path, file, "the input");
-  }
-
   debugger::Target target() const {
     const std::filesystem::path path = call.model;
     const onnx::Source source(path);
@@ -110,7 +103,7 @@ struct Debug {
             call.session.device,
             call.session.threads,
             std::move(results),
-            [this](const std::string& file) { check_output(file); }};
+            [this](const std::string& file) { call.refuse_to_replace(file); }};
   }
 
   void run() const {

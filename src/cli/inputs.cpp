@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "cli/bindings.hpp"
 #include "core/error.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
@@ -15,12 +16,12 @@
 namespace spool::cli {
 namespace {
 
-Shape bound_shape(const Port& port, const Dims& dims) {
+Shape bound_shape(const Port& port, const Dims& dims, std::int64_t default_size) {
   Shape shape = port.shape;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] >= 0) continue;
     const auto given = dims.find(port.size_names[axis]);
-    shape[axis] = given == dims.end() ? 1 : given->second;
+    shape[axis] = given == dims.end() ? default_size : given->second;
   }
   return shape;
 }
@@ -79,6 +80,17 @@ NamedTensors Call::read_inputs(const ModelSession& model_session) const {
   return inputs;
 }
 
+void Call::refuse_to_replace(const std::string& path) const {
+  check_differs(path, model, "the model");
+  check_differs(path, archive, "the input");
+  for (const auto& [name, file] : files) check_differs(path, file, "the input");
+}
+
+std::string SeededCall::on_seeded_inputs() const {
+  return fmt::format("on seeded inputs, with {} for each free size that no --dim gives",
+                     default_size);
+}
+
 Options SeededCall::options() {
   return Call::options() +
          Options{{"--dim", "NAME=SIZE", &dims,
@@ -98,7 +110,7 @@ NamedTensors SeededCall::inputs_for(const ModelSession& model_session) const {
     }
   }();
   check_dims({&signature, 1}, dims);
-  return seeded_inputs(signature, dims);
+  return seeded_inputs(signature, dims, default_size);
 }
 
 void check_dims(std::span<const Signature> functions, const Dims& dims) {
@@ -116,11 +128,13 @@ void check_dims(std::span<const Signature> functions, const Dims& dims) {
   }
 }
 
-NamedTensors seeded_inputs(const Signature& function, const Dims& dims) {
+NamedTensors seeded_inputs(const Signature& function, const Dims& dims, std::int64_t default_size) {
   std::mt19937 random;
   NamedTensors inputs;
   for (const Port& port : function.inputs) {
-    const auto make = [&] { return random_tensor(port.dtype, bound_shape(port, dims), random); };
+    const auto make = [&] {
+      return random_tensor(port.dtype, bound_shape(port, dims, default_size), random);
+    };
     inputs.push_back({port.name, with_context("input " + quote(port.name), make)});
   }
   return inputs;

@@ -30,13 +30,19 @@ struct Call {
   /// The arrays of the archive, and those of the files, which replace any of the same name.
   /// A file is prepared as the model's training data was.
   NamedTensors read_inputs(const ModelSession& model_session) const;
+  /// Refuses to write the model, or any file of inputs.
+  void refuse_to_replace(const std::string& path) const;
 };
 
 /// A call that has seeded inputs if it is given none.
 struct SeededCall : Call {
   Dims dims;
+  std::int64_t default_size = 1;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it adds to those of a call.
   Options options();
+  /// What a failure on seeded inputs begins with, since other sizes may mend it.
+  std::string on_seeded_inputs() const;
   NamedTensors inputs_for(const ModelSession& model_session) const;
 };
 
@@ -44,7 +50,8 @@ struct SeededCall : Call {
 void check_dims(std::span<const Signature> functions, const Dims& dims);
 
 /// Inputs that are the same on every run. Floats lie in [-1, 1); integers are 0 or 1, to be valid
-/// as indices and labels. A free size is 1 unless `dims` has it.
-NamedTensors seeded_inputs(const Signature& function, const Dims& dims);
+/// as indices and labels. A free size is `default_size` unless `dims` has it.
+NamedTensors seeded_inputs(const Signature& function, const Dims& dims,
+                           std::int64_t default_size = 1);
 
 }  // namespace spool::cli

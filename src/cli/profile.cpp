@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
@@ -125,9 +124,7 @@ struct Profiler {
 
   void check_output(const std::string& path) const {
     if (path.empty()) return;
-    check_differs(path, call.model, "the model");
-    check_differs(path, call.archive, "the input");
-    for (const auto& [name, file] : call.files) check_differs(path, file, "the input");
+    call.refuse_to_replace(path);
     check_writable(path);
   }
 
@@ -142,7 +139,10 @@ struct Profiler {
     const auto run = [&] {
       return profile(tape, inputs, {model, call.function, call.session, calls});
     };
-    return call.has_inputs() ? run() : with_context("on seeded inputs", run);
+    if (call.has_inputs() || inputs.empty()) return run();
+    Profile found = with_context(call.on_seeded_inputs(), run);
+    found.notes.emplace_back("No inputs were given, so these are seeded.");
+    return found;
   }
 
   void run() const {

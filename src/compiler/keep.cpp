@@ -4,13 +4,12 @@
 
 #include "core/nearest.hpp"
 #include "core/text.hpp"
+#include "graph/leaf.hpp"
 #include "graph/rewrite.hpp"
 #include "ops/axes.hpp"
 
 namespace spool {
 namespace {
-
-bool is_leaf(const Node& node) { return node.is(kInput) || node.is(kGlobal) || node.is_literal(); }
 
 /// The graph's own values that the list takes, oldest first.
 Values taken(const Graph& graph, KeepList& list) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/nearest.hpp"
+
 namespace spool {
 namespace {
 
@@ -38,14 +40,19 @@ void bind_zeros(vm::Machine& machine) {
     machine.bind(import.name, [&import](auto inputs) { return zeros_for(import, inputs); });
 }
 
-std::vector<Tensor> in_port_order(const tape::Signature& signature, const NamedTensors& inputs) {
-  const std::vector<tape::Port>& ports = signature.inputs;
-  for (const NamedTensor& input : inputs) {
-    if (std::ranges::find(ports, input.name, &tape::Port::name) == ports.end())
-      fail("there is no input {}; the inputs are {}", quote(input.name), quote_names(ports));
+void refuse_unknown_inputs(const NamedTensors& inputs, std::span<const tape::Port> ports) {
+  std::vector<std::string> names;
+  for (const tape::Port& port : ports) names.push_back(port.name);
+  for (const auto& [name, tensor] : inputs) {
+    if (std::ranges::count(names, name) == 0)
+      fail("there is no input {}; {}", quote(name), nearest_names(name, names));
   }
+}
+
+std::vector<Tensor> in_port_order(const tape::Signature& signature, const NamedTensors& inputs) {
+  refuse_unknown_inputs(inputs, signature.inputs);
   std::vector<Tensor> tensors;
-  for (const tape::Port& port : ports) {
+  for (const tape::Port& port : signature.inputs) {
     const Tensor* tensor = inputs.find(port.name);
     if (tensor == nullptr) fail("input {} ({}) is missing", quote(port.name), port.type);
     tensors.push_back(*tensor);

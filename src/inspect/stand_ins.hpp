@@ -9,6 +9,9 @@ namespace spool {
 /// or else of its axis in the first input of the same rank, or else 1.
 void bind_zeros(vm::Machine& machine);
 
+/// Refuses an input that none of the ports is named for, with the nearest names.
+void refuse_unknown_inputs(const NamedTensors& inputs, std::span<const tape::Port> ports);
+
 /// The inputs in the order of the signature. Refuses one that is missing or unknown.
 std::vector<Tensor> in_port_order(const tape::Signature& signature, const NamedTensors& inputs);
 

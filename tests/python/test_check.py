@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -156,8 +157,98 @@ def test_a_golden_output_that_differs(wrong):
 
 
 def test_a_golden_output_of_another_shape():
-    finding = check(mlp(), golden={"h": normal(2, 31)}, status=1)["finding"]
+    report = check(mlp(), inputs={"x": normal(2, 20)}, golden={"h": normal(2, 31)}, status=1)
+    finding = report["finding"]
     assert (finding["actual_type"], finding["expected_type"]) == ("f32[2, 32]", "f32[2, 31]")
+    assert report["stages"][-1]["golden_error"] is None
+
+
+@pytest.mark.parametrize("source", ["m.onnx", "m.tape"])
+def test_each_golden_output_has_the_tolerance_of_what_leads_to_it(source):
+    proto = model(
+        """m (float[4, 8] x) => (float[4, 3] y, float[4, 3] coarse, uint8[4, 8] codes) {
+            y = MatMul(x, w)
+            codes = Cast<to = 2>(x)
+            steps = Cast<to = 1>(codes)
+            coarse = MatMul(steps, w)
+        }""",
+        w=normal(8, 3),
+    )
+    inputs = {"x": np.abs(normal(4, 8)) * 9}
+    golden = outputs_of(proto, inputs)
+    check(proto, inputs=inputs)
+    cli("compile", "m.onnx", "-o", "m.tape", "--no-optimize")
+
+    def against(*arguments, status=0, **changed):
+        np.savez("golden.npz", **golden | changed)
+        files = ["--inputs", "inputs.npz", "--golden", "golden.npz"]
+        return cli("check", source, *files, *arguments, status=status).stdout
+
+    held = json.loads(against("--json"))["golden_tolerances"]
+    assert {each["output"]: each["rtol"] for each in held} == {"y": 1e-3, "coarse": 0.1, "codes": 0}
+    assert "'coarse' is held to rtol 0.1, atol" in against(coarse=golden["coarse"] * 1.05)
+    assert "The output 'y' differs" in against(y=golden["y"] * 1.05, status=1)
+
+
+def test_one_large_golden_element_does_not_excuse_the_rest():
+    proto = model("m (float[n] x) => (float[n] y) { y = Relu(x) }")
+    inputs = {"x": np.float32([900, 0.5, 1e-7])}
+    golden = {"y": np.float32([900, -0.3, 0.8])}
+    assert check(proto, inputs=inputs, golden=golden, status=1)["finding"]["differing"] == 2
+    assert check(proto, "--atol", "1", inputs=inputs, golden=golden)["agrees"]
+    assert check(proto, inputs=inputs, golden={"y": np.float32([900.1, 0.5001, 0])})["agrees"]
+
+
+def test_a_model_without_inputs_needs_none_for_its_golden_outputs():
+    proto = model("m () => (float[3] y) { y = Neg(w) }", w=normal(3))
+    assert not check(proto, golden={"y": -normal(3)})["seeded"]
+
+
+def test_seeded_inputs_and_nans_are_remarked_on():
+    proto = model("m (float[n] x) => (float[n] y) { y = Log(x) }")
+    report = check(proto, inputs={"x": np.float32([1, 2])})
+    assert (report["seeded"], report["warnings"]) == (False, [])
+    [warning] = check(proto, inputs={"x": np.float32([1, -2, -3])})["warnings"]
+    assert "NaN in 'y' (2 of 3)" in warning
+    text = cli("check", "m.onnx", "--dim", "n=50").stdout
+    assert "these are seeded: 'x' f32[50]" in text
+    assert "Warning: 'predict' gives NaN in 'y'" in text
+
+
+def test_a_loop_that_never_ran_is_remarked_on():
+    proto = model(
+        """m (float[3] x, int64 turns) => (float[3] y) {
+            y = Loop(turns, , x) <body = b (int64 i, bool go, float[3] v) => (bool on, float[3] w) {
+                on = Identity(go)
+                w = Tanh(v)
+            }>
+        }"""
+    )
+    assert check(proto, inputs={"x": normal(3), "turns": np.array(1)})["warnings"] == []
+    [warning] = check(proto, inputs={"x": normal(3), "turns": np.array(0)})["warnings"]
+    assert "never ran" in warning
+    assert "'w'" in warning
+
+
+def test_dim_fixes_a_size_and_sizes_the_seeded_inputs():
+    proto = model(
+        "m (float[1, 1, n] x) => (float[1, 1, k] y) { y = Conv(x, w) }", w=normal(1, 1, 3)
+    )
+    assert check(proto, "--dim", "n=5", inputs={"x": normal(1, 1, 5)})["agrees"]
+    cli("compile", "m.onnx", "-o", "m.tape")
+    for source in ("m.onnx", "m.tape"):
+        refusal = cli("check", source, status=1).stderr
+        assert "on seeded inputs, with 2 for each free size that no --dim gives" in refusal
+        assert "'x' f32[1, 1, 5]" in cli("check", source, "--dim", "n=5").stdout
+    assert check(mlp(), "--train", "--dim", "batch=3")["agrees"]
+
+
+def test_no_file_of_inputs_is_replaced():
+    onnx.save(mlp(), "m.onnx")
+    np.save("x.npy", normal(2, 20))
+    Path("tensors.npz").symlink_to("x.npy")
+    done = cli("check", "m.onnx", "--input", "x=x.npy", "--save", ".", status=1)
+    assert "would be replaced" in done.stderr
 
 
 @pytest.mark.parametrize("make", [noisy_net, cnn])
@@ -205,12 +296,19 @@ def test_names_stay_plain_text():
     [
         ("m.onnx --skip-pass fuse_map", "no pass 'fuse_map'; the nearest are 'fuse_maps'"),
         ("m.onnx --skip-pass expand", "'expand' cannot be skipped"),
-        ("m.onnx --golden other.npz", "the golden 'logit' is no output; the nearest are 'logits'"),
+        (
+            "m.onnx --inputs in.npz --golden other.npz",
+            "'logit' is no output; the nearest are 'logits'",
+        ),
+        ("m.onnx --golden other.npz", "--golden needs the inputs"),
+        ("m.onnx --dim bach=3", "no input has a free size 'bach'"),
+        ("m.tape --dim bach=3", "no input has a free size 'bach'"),
+        ("m.tape --dim batch=2 --inputs in.npz", "cannot go with given ones"),
         ("m.onnx --inputs other.npz", "no input 'logit'"),
-        ("m.tape --inputs other.npz", "no input 'logit'"),
+        ("m.tape --inputs other.npz", "no input 'logit'; the nearest is 'x'"),
         ("m.onnx --function train", "no function 'train'"),
         ("m.onnx --device tpu", "no device 'tpu'"),
-        ("m.onnx --fix-dim batch=3 --inputs in.npz", "axis 0 is 2, not 3"),
+        ("m.onnx --dim batch=3 --inputs in.npz", "axis 0 is 2, not 3"),
         ("m.onnx --train --inputs in.npz", "is missing"),
         ("m.tape --skip-pass simplify", "are for ONNX files"),
     ],

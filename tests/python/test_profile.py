@@ -136,7 +136,7 @@ def test_a_loop_counts_each_turn_and_imports_give_zeros():
     spool.jit(turns).tape(normal(4, 8)).save("loop.tape")
     report = profile("loop.tape")
     assert by_name(report["primitives"])["softmax"]["calls"] == 7
-    assert report["notes"] == ["The tape's imports gave zeros."]
+    assert report["notes"][0] == "The tape's imports gave zeros."
 
 
 def test_memory_follows_the_tensors_also_across_runs():
@@ -323,3 +323,9 @@ def test_a_function_with_no_launch_has_a_page(browser):
     browser.open("r.html")
     assert names(browser) == []
     assert "NaN" not in browser.texts("body")[0]
+
+
+def test_seeded_inputs_are_said_to_be():
+    np.savez("in.npz", x=normal(2, 20))
+    assert profile("m.onnx", "--inputs", "in.npz")["notes"] == []
+    assert "these are seeded" in cli("profile", "m.onnx", "--calls", 1).stdout

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "compiler/pipeline.hpp"
-#include "core/nearest.hpp"
 #include "devices/registry.hpp"
 #include "graph/lineage.hpp"
 #include "inspect/check/golden.hpp"
 #include "inspect/check/kernels.hpp"
 #include "inspect/check/pass.hpp"
+#include "inspect/check/warnings.hpp"
 #include "inspect/stand_ins.hpp"
 #include "onnx/binder.hpp"
 #include "ops/control.hpp"
@@ -57,7 +57,7 @@ class Checker {
     for (const tape::Stored& global : module_->program().globals) {
       if (global.name == ops::kRandomCalls) globals_.push_back({global.name, global.tensor()});
     }
-    if (source.is_tape() || settings.training) refuse_unknown_inputs();
+    if (source.is_tape() || settings.training) refuse_unknown_inputs(settings.inputs, all_inputs());
   }
 
   Report run() && {
@@ -70,6 +70,7 @@ class Checker {
     for (const std::size_t index : functions) {
       if (!check_passes(signature(index).name) || !check_tape(index)) break;
     }
+    report_.allowances = golden_->allowances();
     return std::move(report_);
   }
 
@@ -78,15 +79,11 @@ class Checker {
     return module_->program().functions[function].signature;
   }
 
-  void refuse_unknown_inputs() const {
-    std::vector<std::string> names;
-    for (const tape::Function& function : module_->program().functions) {
-      for (const tape::Port& port : function.signature.inputs) names.push_back(port.name);
-    }
-    for (const auto& [name, tensor] : settings_.inputs) {
-      if (std::ranges::count(names, name) == 0)
-        fail("there is no input {}; {}", quote(name), nearest_names(name, names));
-    }
+  std::vector<tape::Port> all_inputs() const {
+    std::vector<tape::Port> ports;
+    for (const tape::Function& function : module_->program().functions)
+      std::ranges::copy(function.signature.inputs, std::back_inserter(ports));
+    return ports;
   }
 
   std::vector<Tensor> arguments_of(std::size_t function) const {
@@ -124,9 +121,10 @@ class Checker {
   /// `body` fills in the stage, sets `results_`, and gives what it finds. True if that is nothing.
   template <class Body>
   bool stage(Stage stage, Body body) {
-    const std::string where = stage.function.empty() ? "" : " of " + quote(stage.function);
-    report_.finding = with_context(fmt::format("at the stage {}{}", quote(stage.name), where),
-                                   [&] { return body(stage); });
+    std::string where = "at the stage " + quote(stage.name);
+    if (!stage.function.empty()) where += " of " + quote(stage.function);
+    if (settings_.seeded) where = *settings_.seeded + ": " + where;
+    report_.finding = with_context(where, [&] { return body(stage); });
     if (!report_.finding && imported_ && stage.kind != Kind::kImport) {
       stage.drift = 0;
       for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -164,7 +162,7 @@ class Checker {
 
   bool begin(const std::string& function, const Graph& graph) {
     return stage({function, Kind::kImport, "import"}, [&](Stage&) -> std::optional<Finding> {
-      golden_->allow_for(graph);
+      golden_->allow_for(function, graph);
       evaluate(graph);
       imported_ = results_;
       assigned_.clear();
@@ -205,12 +203,17 @@ class Checker {
     return {};
   }
 
+  void warn(std::optional<std::string> warning) {
+    if (warning) report_.warnings.push_back(std::move(*warning));
+  }
+
   bool check_tape(std::size_t function) {
     const std::string& name = signature(function).name;
+    const tape::Program& program = module_->program();
     if (!imported_) {
-      golden_->allow_for(module_->program());
+      golden_->allow_for(program, program.functions[function]);
       assigned_.clear();
-      for (const tape::Stored& global : module_->program().globals) {
+      for (const tape::Stored& global : program.globals) {
         if (module_->assigns_globals(function)) assigned_.push_back(global.name);
       }
     }
@@ -221,6 +224,10 @@ class Checker {
         results_ = call(function, settings_.device, check);
       } catch (const Error&) {
         if (!check->finding()) throw;  // Otherwise it may be what the wrong result has led to.
+      }
+      if (!check->finding()) {
+        warn(warn_of_unreached(name, check->unreached(program, program.functions[function])));
+        warn(warn_of_nans(name, results_));
       }
       return check->finding();
     };

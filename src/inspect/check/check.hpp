@@ -10,6 +10,8 @@ namespace spool::check {
 
 struct Settings {
   NamedTensors inputs{};  ///< By name. Each function takes those that it has.
+  /// If they are made up, how: "on seeded inputs, with ...". A stage's refusal begins with it.
+  std::optional<std::string> seeded{};
   /// Some outputs of one function, which must agree with these after every stage.
   NamedTensors golden{};
   /// The one to check. By default the tape's first, and each other that the inputs serve.

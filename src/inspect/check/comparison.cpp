@@ -26,18 +26,6 @@ bool has_same_type(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 
-/// The largest magnitude short of a thousand: a mask of -1e4 or -1e38 must not excuse every error
-/// beside it. It is well above the subnormal numbers, which devices may flush.
-double scale_of(const Tensor& tensor) {
-  constexpr double kMask = 1000;
-  double scale = tensor.dtype() == DType::kF16 ? 0x1p-14 : 0x1p-100;
-  for (std::int64_t i = 0; i < tensor.count(); ++i) {
-    const double magnitude = std::abs(number(tensor, i));
-    if (magnitude < kMask) scale = std::max(scale, magnitude);
-  }
-  return is_float(tensor.dtype()) ? scale : std::max(scale, 1.0);
-}
-
 double relative_for(DType dtype, const Tolerance& tolerance) {
   return is_float(dtype) ? tolerance.relative.value_or(relative_tolerance(dtype)) : 0;
 }
@@ -104,6 +92,29 @@ double relative_tolerance(DType dtype) {
   // For those of 16 bits, four steps of their last one. Narrower floats count as codes.
   if (dtype == DType::kF16) return 0x1p-8;
   return dtype == DType::kBF16 ? 0x1p-5 : 1e-4;
+}
+
+double scale_of(const Tensor& tensor) {
+  constexpr double kMask = 1000;
+  double scale = tensor.dtype() == DType::kF16 ? 0x1p-14 : 0x1p-100;
+  for (std::int64_t i = 0; i < tensor.count(); ++i) {
+    const double magnitude = std::abs(number(tensor, i));
+    if (magnitude < kMask) scale = std::max(scale, magnitude);
+  }
+  return is_float(tensor.dtype()) ? scale : std::max(scale, 1.0);
+}
+
+double typical_scale_of(const Tensor& tensor) {
+  const double scale = scale_of(tensor);
+  std::vector<double> magnitudes;
+  for (std::int64_t i = 0; i < tensor.count(); ++i) {
+    const double magnitude = std::abs(number(tensor, i));
+    if (magnitude > 0 && magnitude <= scale) magnitudes.push_back(magnitude);
+  }
+  if (magnitudes.empty()) return scale;
+  const auto median = magnitudes.begin() + (std::ssize(magnitudes) - 1) / 2;
+  std::ranges::nth_element(magnitudes, median);
+  return std::clamp(10 * *median, scale / 100, scale);
 }
 
 Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance,

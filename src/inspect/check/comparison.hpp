@@ -54,4 +54,12 @@ Comparison compare(const Tensor& actual, const Tensor& expected, const Tolerance
 /// The default of `Tolerance::relative`.
 double relative_tolerance(DType dtype);
 
+/// The size of a tensor's large elements: the largest magnitude short of a thousand, since a mask
+/// of -1e4 or -1e38 must not excuse every error beside it. It is well above the subnormal numbers,
+/// which devices may flush.
+double scale_of(const Tensor& tensor);
+/// Likewise, but a few elements that are far larger than the rest count for less: it is ten times
+/// the median of those that are not zero, kept between a hundredth of that scale and all of it.
+double typical_scale_of(const Tensor& tensor);
+
 }  // namespace spool::check

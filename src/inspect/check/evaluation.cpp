@@ -6,13 +6,12 @@
 #include "compiler/passes.hpp"
 #include "devices/reference/reference_device.hpp"
 #include "graph/fingerprint.hpp"
+#include "graph/leaf.hpp"
 #include "graph/trace.hpp"
 #include "vm/machine.hpp"
 
 namespace spool::check {
 namespace {
-
-bool is_leaf(const Node& node) { return node.is_literal() || node.is(kGlobal) || node.is(kInput); }
 
 std::vector<Tensor> run_on_reference(Graph piece, std::span<const Tensor> arguments) {
   for (const auto pass : {passes::drop_axis_names, passes::expand, passes::lower_elementwise})

@@ -15,20 +15,21 @@ class Golden {
   Golden(const NamedTensors& outputs, std::span<const tape::Signature> functions,
          const Tolerance& tolerance);
 
-  /// Widens the default tolerance to suit the coarsest type that these round their values to.
-  void allow_for(const Graph& graph);
-  void allow_for(const tape::Program& program);
+  /// If this is their function, settles each one's tolerance by the types that lead to it.
+  void allow_for(const std::string& function, const Graph& graph);
+  void allow_for(const tape::Program& program, const tape::Function& function);
+  const std::vector<Report::Allowance>& allowances() const { return allowances_; }
 
   /// Gives the first that differs, if the stage is of their function, and notes the error there.
   std::optional<Finding> compare_with(const NamedTensors& results, Stage& stage) const;
 
  private:
-  void allow_for(DType dtype);
+  void allow(const NamedTensor& output, double default_relative);
 
   const NamedTensors& outputs_;
   Tolerance tolerance_;
   std::optional<std::string> function_;
-  double default_relative_ = 0;
+  std::vector<Report::Allowance> allowances_;
 };
 
 }  // namespace spool::check

@@ -30,6 +30,7 @@ NamedTensors by_reference(const vm::Moment& now, const NamedTensors& operands,
 
 void KernelCheck::after(const vm::Moment& now) {
   if (finding_ || now.kernel() == nullptr) return;
+  reached_.insert(now.kernel());
   const NamedTensors operands = now.inputs();
   const NamedTensors actual = now.results();
   const NamedTensors expected = by_reference(now, operands, actual);
@@ -54,6 +55,22 @@ void KernelCheck::after(const vm::Moment& now) {
                 .offset = now.offset()};
     for (NamedTensor& operand : finding_->operands) operand.tensor = operand.tensor.clone();
   }
+}
+
+std::vector<std::string> KernelCheck::unreached(const tape::Program& program,
+                                                const tape::Function& function) const {
+  std::set<std::string> seen{""};
+  for (const Kernel* kernel : reached_) {
+    for (std::string& node : vm::nodes_of(*kernel)) seen.insert(std::move(node));
+  }
+  std::vector<std::string> nodes;
+  for (const tape::Instruction& instruction : function.code) {
+    if (instruction.opcode != tape::Opcode::kLaunch) continue;
+    for (std::string& node : vm::nodes_of(program.kernels[instruction.target])) {
+      if (seen.insert(node).second) nodes.push_back(std::move(node));
+    }
+  }
+  return nodes;
 }
 
 }  // namespace spool::check

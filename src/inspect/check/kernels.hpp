@@ -16,10 +16,15 @@ class KernelCheck final : public vm::Observer {
 
   const std::optional<Finding>& finding() const { return finding_; }
 
+  /// The model's nodes that have launches in the function, of which none has been checked.
+  std::vector<std::string> unreached(const tape::Program& program,
+                                     const tape::Function& function) const;
+
  private:
   const Tolerance& tolerance_;
   Stage& stage_;
   std::optional<Finding> finding_;
+  std::set<const Kernel*> reached_;
 };
 
 }  // namespace spool::check

@@ -58,7 +58,17 @@ struct Report {
     std::string why;
   };
 
+  /// What a golden output is held to.
+  struct Allowance {
+    std::string output;
+    double relative;
+    double absolute;
+  };
+
   std::vector<Stage> stages;
+  std::vector<Allowance> allowances;
+  /// What the agreement of the stages does not show on these inputs, in sentences.
+  std::vector<std::string> warnings;
   std::vector<Omission> omitted;  ///< The functions that could not be called.
   std::optional<Finding> finding;
 };

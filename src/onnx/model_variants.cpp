@@ -1,0 +1,210 @@
+#include "onnx/model_variants.hpp"
+
+#include <algorithm>
+
+#include "devices/registry.hpp"
+#include "vm/handles.hpp"
+
+namespace spool {
+namespace {
+
+using onnx::Binder;
+
+constexpr std::size_t kVariantsKept = 8;
+
+void copy_globals(const Session& from, Session& to) {
+  for (const Port& global : to.tape().globals()) {
+    if (std::ranges::count(from.tape().globals(), global.name, &Port::name) > 0)
+      to.set_global(global.name, from.global(global.name));
+  }
+}
+
+/// Moves the state, and copies the globals: or else each variant would draw the same numbers.
+void hand_over(Session& last, Session& next) {
+  copy_globals(last, next);
+  if (next.handle()->feedback.links().empty()) return;
+  next.handle()->feedback.hold(last.handle()->feedback.held());
+  last.reset();
+}
+
+}  // namespace
+
+ModelSession::Variants::Variants(const Tape& tape, SessionOptions options)
+    : options_(std::move(options)) {
+  adopt(tape);
+}
+
+ModelSession::Variants::Variants(onnx::Source source, SessionOptions options,
+                                 const CompileOptions& compile)
+    : options_(std::move(options)) {
+  if (source.is_tape()) {
+    adopt(source.open(compile));
+    return;
+  }
+  compiler_.emplace(std::move(source), compile, options_.state, breakpoints_);
+  options_.state = compiler_->links();  // A pattern might also match an inner value.
+  start();
+  const onnx::Model& model = compiler_->model();
+  metadata = compile.metadata;
+  metadata.insert(model.metadata.begin(), model.metadata.end());
+  ports = onnx::ModelPorts::of(model, compiler_->binder(), compiler_->links(),
+                               kept_.empty() ? nullptr : kept_.front().session.get());
+  may_vary_ = kept_.empty() || compiler_->binder().may_vary();
+  if (!unbound_) compiler_->let_model_go();
+}
+
+NamedTensors ModelSession::Variants::call(const std::string& function, const NamedTensors& given,
+                                          const std::vector<std::string>& wanted) {
+  breakpoints_.check_not_inside();
+  if (!compiler_) return kept_.front().session->call(function, given, wanted);
+  if (function != "predict")
+    fail("the model has no function {}; it has 'predict'", quote(function));
+
+  std::set<std::string> inner;
+  for (const std::string& name : wanted) {
+    if (!ports.output_names.contains(name)) inner.insert(name);
+  }
+  NamedTensors named = may_vary_ ? ports.with_names(given) : NamedTensors();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Session> session = select(named, inner);
+  // A breakpoint's values are further outputs of the tape, for which nobody has asked.
+  std::vector<std::string> usual;
+  if (wanted.empty() && !breakpoints_.is_empty())
+    std::ranges::transform(ports.outputs, std::back_inserter(usual), &Port::name);
+  if (options_.state.empty()) lock.unlock();  // Or else the state must stay where it is.
+  return session->call(function, may_vary_ ? named : given, wanted.empty() ? usual : wanted);
+}
+
+void ModelSession::Variants::reset() {
+  const std::unique_lock lock = enter();
+  if (!kept_.empty()) kept_.front().session->reset();
+}
+
+void ModelSession::Variants::break_at(const std::string& where, Session::Breakpoint breakpoint) {
+  const std::unique_lock lock = enter();
+  breakpoints_.add(where, std::move(breakpoint));
+  try {
+    compiler_ ? start_over() : breakpoints_.set_newest_in(*kept_.front().session);
+  } catch (...) {
+    breakpoints_.remove_newest();
+    throw;
+  }
+}
+
+void ModelSession::Variants::unbreak(const std::string& where) {
+  const std::unique_lock lock = enter();
+  if (!breakpoints_.remove(where)) return;
+  for (const Variant& variant : kept_) variant.session->unbreak(where);  // Waits for its calls.
+  if (compiler_) start_over();
+}
+
+Tape ModelSession::Variants::tape() {
+  const std::unique_lock lock = enter();
+  return plain_tape();
+}
+
+Tape ModelSession::Variants::tape_for(NamedTensors& given) {
+  given = ports.with_names(given);
+  const std::unique_lock lock = enter();
+  if (compiler_) select(given, {});
+  return plain_tape();
+}
+
+void ModelSession::Variants::save(const std::filesystem::path& path) {
+  std::unique_lock lock = enter();
+  const Tape plain = plain_tape();
+  const std::shared_ptr<Session> session = latest().session;
+  lock.unlock();
+  if (session->tape().handle()->module == plain.handle()->module) return session->save(path);
+  Session copy(plain, {.threads = 1});
+  copy_globals(*session, copy);
+  copy.save(path);
+}
+
+std::shared_ptr<Session> ModelSession::Variants::current() {
+  const std::unique_lock lock = enter();
+  return latest().session;
+}
+
+std::unique_lock<std::mutex> ModelSession::Variants::enter() {
+  breakpoints_.check_not_inside();
+  return std::unique_lock(mutex_);
+}
+
+ModelSession::Variants::Variant& ModelSession::Variants::latest() {
+  if (kept_.empty()) throw NeedsBinding(*unbound_);
+  return kept_.front();
+}
+
+Tape ModelSession::Variants::plain_tape() {
+  Variant& variant = latest();
+  for (const Variant& each : kept_) {
+    if (each.key == variant.key && each.plain) return *each.plain;
+  }
+  return variant.plain.emplace(compiler_->compile_plain(variant.options));
+}
+
+void ModelSession::Variants::adopt(const Tape& tape) {
+  kept_.push_front(open("", {}, {{}, tape, /*is_plain=*/true}));
+  metadata = tape.metadata();
+  ports = onnx::ModelPorts::of(*kept_.front().session);
+}
+
+void ModelSession::Variants::start() {
+  try {
+    const Binder::Binding none;
+    kept_.push_front(open(none.key(), {}, compiler_->compile(none, {})));
+  } catch (const NeedsBinding& needs) {
+    compiler_->binder().learn(needs);
+    unbound_ = needs;
+    open_device(options_.device, 1);  // To refuse an unknown one now.
+  }
+}
+
+void ModelSession::Variants::start_over() {
+  if (kept_.empty()) return;
+  const Variant& last = kept_.front();
+  Variant next = open(last.key, last.inner, compiler_->compile(last.options, last.inner));
+  hand_over(*last.session, *next.session);
+  kept_ = {std::move(next)};
+}
+
+ModelSession::Variants::Variant ModelSession::Variants::open(
+    std::string key, std::set<std::string> inner, onnx::ModelCompiler::Compiled compiled) const {
+  auto session = std::make_shared<Session>(compiled.tape, options_);
+  breakpoints_.set_in(*session);
+  return {std::move(key), std::move(inner), std::move(compiled.options), std::move(session),
+          compiled.is_plain ? std::optional(compiled.tape) : std::nullopt};
+}
+
+std::shared_ptr<Session> ModelSession::Variants::select(NamedTensors& call,
+                                                        const std::set<std::string>& inner) {
+  const std::shared_ptr<Session> last = kept_.empty() ? nullptr : kept_.front().session;
+  for (;;) {
+    const Binder::Binding binding = may_vary_ ? compiler_->binder().bind(call) : Binder::Binding();
+    const std::string key = binding.key();
+    try {
+      const auto found = std::ranges::find_if(
+          kept_, [&](const Variant& each) { return each.key == key && each.inner == inner; });
+      if (found == kept_.end()) {
+        kept_.push_front(open(key, inner, compiler_->compile(binding, inner)));
+      } else {
+        kept_.splice(kept_.begin(), kept_, found);
+      }
+    } catch (const NeedsBinding& needs) {
+      if (compiler_->binder().learn(needs)) continue;
+      throw;
+    }
+    std::erase_if(call, [&](const NamedTensor& input) {
+      return binding.constants.find(input.name) != nullptr;
+    });
+    break;
+  }
+  if (kept_.size() > kVariantsKept) kept_.pop_back();
+
+  const std::shared_ptr<Session>& next = kept_.front().session;
+  if (last && last != next) hand_over(*last, *next);
+  return next;
+}
+
+}  // namespace spool
