@@ -27,7 +27,7 @@ std::string excerpt(std::string_view text) {
 /// The place and the cause; then the line, or the part of a long one, with a caret beneath.
 std::string report(const Mistake& mistake, std::string_view text, std::string_view origin) {
   constexpr std::size_t kShown = 60;
-  const std::string_view above(text.data(), mistake.where);
+  const std::string_view above(text.begin(), mistake.where);
   const std::string_view before = above.substr(above.rfind('\n') + 1);
   std::string_view after = text.substr(above.size());
   after = after.substr(0, after.find_first_of("\r\n"));

@@ -69,7 +69,10 @@ void change_each_byte(Victim& victim, const Bytes& whole, bool to_every_value) {
   for (std::size_t at = 0; at < whole.size(); ++at) {
     const auto old = std::to_integer<unsigned>(whole[at]);
     std::vector<unsigned> values{old + 1, old - 1, 0x7F, 0x80, static_cast<unsigned>(random())};
-    if (to_every_value) std::iota(values.insert(values.end(), 256, 0), values.end(), 0);
+    if (to_every_value) {
+      values.resize(256);
+      std::iota(values.begin(), values.end(), 0);
+    }
     Bytes changed = whole;
     for (const unsigned value : values) {
       changed[at] = static_cast<std::byte>(value);

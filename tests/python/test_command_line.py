@@ -95,7 +95,7 @@ def test_run_summarises():
     onnx.save(identity(np.float32, 1), "same.onnx")
     np.save("x.npy", np.array([1, np.nan, 2, 6, -np.inf], np.float32))
     command = ["run", "same.onnx", "--inputs", "in.npz", "--input", "x=x.npy"]
-    assert "min 1, mean 3, max 6; 2 not finite" in cli(*command).stdout
+    assert "min 1, mean 3, max 6; 1 NaN, 1 infinite" in cli(*command).stdout
     assert report(*command)["outputs"] == [
         {"name": "y", "dtype": "f32", "shape": [5], "min": 1, "mean": 3, "max": 6, "not_finite": 2}
     ]

@@ -76,7 +76,8 @@ FREED = {
     "resized": f'h = Resize<mode = "nearest">(x, , , larger) {POOLED}',
     "lstm": f"""{STEPS} all, h = LSTM<hidden_size = 3>(t, lstm_w, lstm_r, , lengths, state, state)
         y = Reshape(h, three)""",
-    "gru": f"{STEPS} all, h = GRU<hidden_size = 3>(t, gru_w, gru_r, , , state) y = Squeeze(h, zero)",
+    "gru": f"""{STEPS} all, h = GRU<hidden_size = 3>(t, gru_w, gru_r, , , state)
+        y = Squeeze(h, zero)""",
 }
 
 

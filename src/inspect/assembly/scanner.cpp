@@ -36,7 +36,7 @@ std::size_t quoted_length(std::string_view text) {
     if (text[end] == text[0]) return end + 1;
     if (text[end] == '\\') ++end;
   }
-  throw Mistake{text.data(), "the quote is not closed on its line"};
+  throw Mistake{text.begin(), "the quote is not closed on its line"};
 }
 
 /// Takes an escape from the front of `text`.
@@ -50,7 +50,7 @@ char take_escape(std::string_view& text) {
   unsigned char code = 0;
   if (text[1] != 'x' || text.size() < 4 ||
       std::from_chars(text.data() + 2, text.data() + 4, code, 16).ptr != text.data() + 4) {
-    throw Mistake{text.data(), R"(an escape is one of \\ \' \" \n \t and \xNN)"};
+    throw Mistake{text.begin(), R"(an escape is one of \\ \' \" \n \t and \xNN)"};
   }
   text.remove_prefix(4);
   return static_cast<char>(code);

@@ -31,7 +31,7 @@ struct Token {
   /// Throws a `Mistake`.
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
-    throw Mistake{text.data(), fmt::vformat(format, fmt::make_format_args(args...))};
+    throw Mistake{text.begin(), fmt::vformat(format, fmt::make_format_args(args...))};
   }
   /// "expected a type, not '='".
   [[noreturn]] void refuse_for(std::string_view wanted) const;
