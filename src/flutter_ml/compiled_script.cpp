@@ -1,12 +1,10 @@
 #include "flutter_ml/compiled_script.hpp"
 
-#include <spool/compile.hpp>
-
 #include <algorithm>
 
+#include "compiler/pipeline.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/views.hpp"
-#include "vm/handles.hpp"
 
 namespace spool::flutter_ml {
 namespace {
@@ -41,11 +39,14 @@ Tensor arguments_as(DType dtype, std::span<const Word> words) {
 CompiledScript::CompiledScript(const Script& script, std::span<const Binding> bindings,
                                const OpenDevice& open) {
   for (std::size_t first = 0; first < script.instructions.size(); first += kInstructionsInAPiece)
-    add_piece(script, bindings, first, open);
+    add_piece(script, bindings, first);
+  // Only now, or their many small blocks would lie scattered over the memory that compiling uses.
+  for (Piece& piece : pieces_)
+    piece.machine = std::make_unique<vm::Machine>(std::make_shared<vm::Module>(piece.tape), open());
 }
 
 void CompiledScript::add_piece(const Script& script, std::span<const Binding> bindings,
-                               std::size_t first, const OpenDevice& open) {
+                               std::size_t first) {
   Piece piece;
   Graph graph;
   std::map<DType, Value> arguments;
@@ -81,7 +82,8 @@ void CompiledScript::add_piece(const Script& script, std::span<const Binding> bi
   }
   if (!offenders.empty()) graph.outputs.push_back({"checks", stack(offenders)});
   if (graph.outputs.empty()) return;
-  piece.machine = std::make_unique<vm::Machine>(compile(graph).handle()->module, open());
+  const NamedGraph function{"run", lower(canonicalize(graph, {}), {})};
+  piece.tape = tape::serialize(generate({&function, 1}));
   pieces_.push_back(std::move(piece));
 }
 
@@ -136,7 +138,7 @@ void CompiledScript::run(const Piece& piece, const Script& script,
 std::size_t CompiledScript::bytes() const {
   std::size_t total = 0;
   for (const Piece& piece : pieces_)
-    total += piece.machine->workspace_bytes() + piece.machine->module().file().bytes().size();
+    total += piece.machine->workspace_bytes() + piece.tape.bytes.size();
   return total;
 }
 

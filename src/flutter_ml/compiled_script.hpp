@@ -26,6 +26,7 @@ class CompiledScript {
   /// Its function takes the tensors that it reads, and then all of the script's arguments in each
   /// type that it needs. It gives the tensors that it writes, and then what its checks have found.
   struct Piece {
+    SharedBytes tape{};
     std::unique_ptr<vm::Machine> machine{};
     std::vector<std::size_t> reads{};
     std::vector<DType> argument_types{};
@@ -34,8 +35,7 @@ class CompiledScript {
   };
   using Arguments = std::map<DType, DeviceTensor>;
 
-  void add_piece(const Script& script, std::span<const Binding> bindings, std::size_t first,
-                 const OpenDevice& open);
+  void add_piece(const Script& script, std::span<const Binding> bindings, std::size_t first);
   static void run(const Piece& piece, const Script& script, std::span<DeviceTensor* const> tensors,
                   Arguments& arguments);
 

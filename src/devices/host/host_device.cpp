@@ -1,5 +1,7 @@
 #include "devices/host/host_device.hpp"
 
+#include <algorithm>
+
 #include "core/memory.hpp"
 
 namespace spool::host {
@@ -35,7 +37,10 @@ Tensor HostDevice::download(const DeviceTensor& tensor) {
 }
 
 DeviceTensor HostDevice::clone(const DeviceTensor& tensor) {
-  return upload(download(tensor).clone());
+  const std::size_t bytes = byte_size(tensor.dtype, tensor.shape);
+  const std::shared_ptr<std::byte> copy = spool::allocate(bytes);
+  std::copy_n(static_cast<const std::byte*>(tensor.buffer.get()), bytes, copy.get());
+  return {tensor.dtype, tensor.shape, copy};
 }
 
 }  // namespace spool::host
