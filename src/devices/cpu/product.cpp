@@ -67,8 +67,14 @@ class ProductBody {
     const bool repeats_work = by_rows_ ? !product.is_packed : rows_ * product.run > kCached;
     const bool is_brief = cost < 1e6;
     const std::int64_t tasks = engine.pool.tasks_for(cost, repeats_work || is_brief ? 1 : 4);
-    pieces_ = std::min(ceil_div(tasks, stack_),
-                       by_rows_ ? ceil_div(rows_, tile_rows) : ceil_div(product.columns, kPanel));
+    const std::int64_t wanted = ceil_div(tasks, stack_);
+    const std::int64_t tile_columns = engine.simd.products.tile_columns;
+    unit_ = by_rows_ ? tile_rows
+                     : (2 * product.columns >= wanted * tile_columns &&
+                                product.columns >= 2 * tile_columns
+                            ? tile_columns
+                            : kPanel);
+    pieces_ = std::min(wanted, ceil_div(by_rows_ ? rows_ : product.columns, unit_));
     tasks_ = std::min(tasks, stack_ * pieces_);
   }
 
@@ -78,8 +84,7 @@ class ProductBody {
       for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
         Tile area{{0, rows_}, {0, product_.columns}};
         Range& divided = by_rows_ ? area.rows : area.columns;
-        divided = divided.part(piece % pieces_, pieces_,
-                               by_rows_ ? engine_.simd.products.tile_rows : kPanel);
+        divided = divided.part(piece % pieces_, pieces_, unit_);
         multiply(buffers, piece / pieces_, area);
       }
     });
@@ -108,7 +113,8 @@ class ProductBody {
     const std::int64_t unit = product_.unpack ? kPanel : 1;
     const std::int64_t longest =
         ceil_div(segments_, segment_parts) * round_up(ceil_div(product_.run, run_parts), unit);
-    const std::int64_t width = round_up(kCached * (copies_a_ ? 3 : 2) / 2 / longest, kPanel);
+    const std::int64_t width =
+        round_up(kCached * (copies_a_ ? 3 : 2) / 2 / longest, engine_.simd.products.tile_columns);
     float* const panels = scratch.get(longest * width);
     for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
       const Range columns{column, std::min(area.columns.end, column + width)};
@@ -196,6 +202,7 @@ class ProductBody {
   std::int64_t stack_;
   bool copies_a_ = false;
   bool by_rows_ = false;
+  std::int64_t unit_ = 1;    ///< Of the rows or columns that are divided.
   std::int64_t pieces_ = 1;  ///< Of each product.
   std::int64_t tasks_ = 1;
 };

@@ -146,7 +146,9 @@ struct Block {
 inline constexpr std::array<std::int64_t, 1> kOneSegment{0};
 
 struct ProductKernels {
+  /// Multiples of these are the sizes at which `multiply` is fastest.
   std::int64_t tile_rows;
+  std::int64_t tile_columns;
   void (*multiply)(const Block& block);
   /// y = M x and y = x M, for a matrix whose rows are dense and `stride` apart. They read it in
   /// place, and once.

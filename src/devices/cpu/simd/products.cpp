@@ -18,11 +18,15 @@ using primitives::kPanel;
 constexpr std::int64_t kVectorsPerPanel = kPanel / kLanes;
 /// As many rows as leave registers for one row of a panel and one element of A.
 constexpr std::int64_t kTileRows = kLanes == 16 ? 12 : (kLanes == 8 || HWY_ARCH_ARM_A64 ? 6 : 2);
+/// Where a panel is one vector wide, a tile of one panel waits on its loads: one for each product.
+/// So it takes several panels, and fewer rows.
+constexpr std::int64_t kWidePanels = kLanes == 16 ? 4 : 1;
+constexpr std::int64_t kWideRows = 6;
 /// A lone row takes several panels at once, to keep eight sums in flight.
 constexpr std::int64_t kLonePanels =
     std::max<std::int64_t>(1, std::min<std::int64_t>(4, 8 / kVectorsPerPanel));
 
-/// Memory to bring into the cache meanwhile: `step` bytes of it for each term of the sums.
+/// Memory to bring into the cache meanwhile: `step` bytes for each panel and term of the sums.
 struct Prefetch {
   std::uintptr_t address;
   std::uintptr_t step;
@@ -49,8 +53,12 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t ro
     for (std::int64_t r = 0; r < kRows; ++r) {
       rows[r] = block.a + block.rows[static_cast<std::size_t>(row + r)];
       const std::int64_t offset = (row + r) * c_stride;
-      __builtin_prefetch(c + offset, 1);  // Short sums would otherwise wait on their stores.
-      if (finish.residual != nullptr) __builtin_prefetch(finish.residual + offset);
+#pragma GCC unroll 16
+      for (std::int64_t p = 0; p < kPanels;
+           ++p) {  // Short sums would otherwise wait on their stores.
+        __builtin_prefetch(c + offset + p * kPanel, 1);
+        if (finish.residual != nullptr) __builtin_prefetch(finish.residual + offset + p * kPanel);
+      }
 #pragma GCC unroll 16
       for (std::int64_t v = 0; v < kVectors; ++v) {
         sums[r][v] = block.accumulate ? Whole::load(c + offset + v * kLanes) : hn::Zero(kFloats);
@@ -60,8 +68,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t ro
     const float* b = panels;
     for (std::int64_t at : block.segments) {
       for (const float* last = b + block.run * kPanel; b != last; b += kPanel, at += step) {
-        if constexpr (kPanels == 1) {
-          __builtin_prefetch(reinterpret_cast<const void*>(prefetch.address), 0, 2);  // NOLINT
+        if constexpr (kPanels == 1 || kRows > 1) {
+#pragma GCC unroll 16
+          for (std::int64_t p = 0; p < kPanels; ++p)
+            __builtin_prefetch(reinterpret_cast<const float*>(prefetch.address) + p * panel_stride,
+                               0, 2);  // NOLINT
           prefetch.address += prefetch.step;
         }
         Vec weights[kVectors];
@@ -102,29 +113,31 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t ro
   }
 }
 
-template <std::size_t... kIndex>
+template <std::int64_t kPanels, std::size_t... kIndex>
 constexpr auto tiles_by_rows(std::index_sequence<kIndex...> /*unused*/) {
-  return std::array{multiply_tiles<kIndex + 1, 1>...};
+  return std::array{multiply_tiles<kIndex + 1, kPanels>...};
 }
 
-/// The block's whole panels from `column` on.
-void multiply_panels(const Block& block, std::int64_t column) {
-  static constexpr auto kTiles = tiles_by_rows(std::make_index_sequence<kTileRows>());
+/// The block's whole panels from `column` on, `kPanels` at a time. Gives the first column left.
+template <std::int64_t kMostRows = kTileRows, std::int64_t kPanels = 1>
+std::int64_t multiply_panels(const Block& block, std::int64_t column) {
+  static constexpr auto kTiles = tiles_by_rows<kPanels>(std::make_index_sequence<kMostRows>());
   // Rows are dealt evenly, 16 as 6 + 5 + 5, and the tiles share the fetching of the next panel.
-  const std::int64_t tiles = ceil_div(std::ssize(block.rows), kTileRows);
+  const std::int64_t tiles = ceil_div(std::ssize(block.rows), kMostRows);
   const std::int64_t rows = std::ssize(block.rows) / tiles;
   const std::int64_t fuller = std::ssize(block.rows) % tiles;
   const auto step =
       static_cast<std::uintptr_t>(ceil_div<std::int64_t>(kPanel * sizeof(float), tiles));
   const auto fetched_by_fuller =
       step * static_cast<std::uintptr_t>(fuller * std::ssize(block.segments) * block.run);
-  for (; column + kPanel <= block.columns; column += kPanel) {
-    const auto next =
-        reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + 1) * block.panel_stride);
+  for (; column + kPanels * kPanel <= block.columns; column += kPanels * kPanel) {
+    const auto next = reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + kPanels) *
+                                                                          block.panel_stride);
     if (fuller > 0) kTiles[static_cast<std::size_t>(rows)](block, 0, fuller, column, {next, step});
     kTiles[static_cast<std::size_t>(rows - 1)](block, fuller * (rows + 1), tiles - fuller, column,
                                                {next + fetched_by_fuller, step});
   }
+  return column;
 }
 
 /// The last panel, if it is not whole. Its sums pass through memory where a whole one fits.
@@ -165,6 +178,10 @@ void multiply(const Block& block) {
   for (; block.rows.size() == 1 && column + kLonePanels * kPanel <= block.columns;
        column += kLonePanels * kPanel) {
     multiply_tiles<1, kLonePanels>(block, 0, 1, column, {});
+  }
+  if constexpr (kWidePanels > 1) {
+    column = multiply_panels<kWideRows, kWidePanels>(block, column);
+    column = multiply_panels<kWideRows, kWidePanels / 2>(block, column);
   }
   multiply_panels(block, column);
   if (block.columns % kPanel != 0) multiply_ragged(block);
@@ -214,7 +231,9 @@ void blend_rows(float* y, const float* x, const float* matrix, std::int64_t stri
 
 }  // namespace
 
-ProductKernels product_table() { return {kTileRows, multiply, dot_rows, blend_rows}; }
+ProductKernels product_table() {
+  return {kTileRows, kWidePanels * kPanel, multiply, dot_rows, blend_rows};
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
