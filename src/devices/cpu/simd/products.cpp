@@ -69,10 +69,10 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t ro
     for (std::int64_t at : block.segments) {
       for (const float* last = b + block.run * kPanel; b != last; b += kPanel, at += step) {
         if constexpr (kPanels == 1 || kRows > 1) {
+          const auto* next = reinterpret_cast<const float*>(prefetch.address);  // NOLINT
 #pragma GCC unroll 16
           for (std::int64_t p = 0; p < kPanels; ++p)
-            __builtin_prefetch(reinterpret_cast<const float*>(prefetch.address) + p * panel_stride,
-                               0, 2);  // NOLINT
+            __builtin_prefetch(next + p * panel_stride, 0, 2);
           prefetch.address += prefetch.step;
         }
         Vec weights[kVectors];
