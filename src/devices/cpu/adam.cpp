@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/elements.hpp"
 
 namespace spool::cpu {
 

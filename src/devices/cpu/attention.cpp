@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "devices/cpu/product.hpp"
+#include "devices/cpu/simd/copies.hpp"
+#include "devices/cpu/simd/products.hpp"
+#include "devices/cpu/simd/rows.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 #include "primitives/matmul.hpp"
 

@@ -1,5 +1,7 @@
 // A convolution is a product whose left operand is the padded image, read in place as its patches.
 #include "devices/cpu/product.hpp"
+#include "devices/cpu/simd/products.hpp"
+#include "devices/cpu/simd/windows.hpp"
 #include "devices/cpu/window_rows.hpp"
 #include "devices/cpu/winograd.hpp"
 #include "primitives/matmul.hpp"

@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/elements.hpp"
+#include "devices/cpu/simd/sorts.hpp"
 #include "primitives/gather.hpp"
 
 namespace spool::cpu {
@@ -206,8 +208,9 @@ Body plan_scatter(Planning& p) {
     if (dtype == DType::kI64) return scatter_sums<std::uint64_t>(p, runs);
   }
   // The loops that are written for vectors are slow to start.
-  const simd::ElementKernels::Step fold = length < 16 ? p.engine.simd.scalars.find_step(*op, dtype)
-                                                      : p.engine.simd.find_step(*op, dtype, dtype);
+  const simd::ElementKernels::Step fold = length < 16
+                                              ? p.engine.simd.scalars.find_step(*op, dtype)
+                                              : simd::find_step(p.engine.simd, *op, dtype, dtype);
   if (fold == nullptr) return {};
   const auto element = static_cast<std::int64_t>(byte_size(dtype));
   return scatter_by(p, runs, [=](std::byte* table, const std::byte* updates, auto for_each) {

@@ -1,5 +1,6 @@
 #include "primitives/matmul.hpp"
 #include "devices/cpu/product.hpp"
+#include "devices/cpu/simd/products.hpp"
 
 namespace spool::cpu {
 namespace {

@@ -1,6 +1,8 @@
 // Running totals and sorting.
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/sorts.hpp"
 #include "devices/cpu/thread_scratch.hpp"
+#include "primitives/map.hpp"
 
 namespace spool::cpu {
 namespace {

@@ -1,4 +1,5 @@
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/random.hpp"
 
 namespace spool::cpu {
 

@@ -1,5 +1,6 @@
 #include "primitives/pool.hpp"
 
+#include "devices/cpu/simd/windows.hpp"
 #include "devices/cpu/window_rows.hpp"
 
 namespace spool::cpu {

@@ -1,5 +1,7 @@
 #include "devices/cpu/product.hpp"
 
+#include "devices/cpu/simd/copies.hpp"
+#include "devices/cpu/simd/products.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 #include "primitives/matmul.hpp"
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "devices/cpu/epilogue.hpp"
+#include "devices/cpu/simd/products.hpp"
 
 namespace spool::cpu {
 

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "devices/cpu/product.hpp"
+#include "devices/cpu/simd/quantized.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 #include "primitives/matmul.hpp"
 

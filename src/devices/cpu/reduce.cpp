@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "core/memory.hpp"
+#include "devices/cpu/simd/copies.hpp"
+#include "devices/cpu/simd/elements.hpp"
 #include "devices/cpu/tile_program.hpp"
 
 namespace spool::cpu {

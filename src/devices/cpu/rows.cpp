@@ -1,4 +1,5 @@
 // The primitives that work on each row of the last axis by itself.
+#include "devices/cpu/simd/rows.hpp"
 #include "devices/cpu/planning.hpp"
 #include "primitives/softmax.hpp"
 
@@ -25,7 +26,7 @@ constexpr std::int64_t kExponentialCost = 10;
 Body plan_softmax(Planning& p) {
   p.step.in_place = {{0, 0}};
   return row_by_row(p, kExponentialCost,
-                    [kernels = p.engine.simd.rows, log = p.attributes().flag("log")](
+                    [&kernels = p.engine.simd.rows, log = p.attributes().flag("log")](
                         const Buffers& buffers, std::int64_t row, std::int64_t width) {
                       const float* x = buffers.input(0) + row * width;
                       float* y = buffers.result(0) + row * width;
@@ -40,7 +41,7 @@ Body plan_cross_entropy(Planning& p) {
     return primitives::checked_label(load(dtype, buffers.inputs[1], row).integer(), classes);
   };
   Body losses = row_by_row(p, kExponentialCost,
-                           [kernels = p.engine.simd.rows, label](
+                           [&kernels = p.engine.simd.rows, label](
                                const Buffers& buffers, std::int64_t row, std::int64_t width) {
                              const float* logits = buffers.input(0) + row * width;
                              const auto [largest, log_total] = kernels.log_sum(logits, width);
@@ -58,7 +59,7 @@ Body plan_normalize(Planning& p) {
   p.step.in_place = {{0, 0}};
   return row_by_row(
       p, 5,
-      [kernels = p.engine.simd.rows, epsilon = static_cast<float>(p.attributes().real("epsilon"))](
+      [&kernels = p.engine.simd.rows, epsilon = static_cast<float>(p.attributes().real("epsilon"))](
           const Buffers& buffers, std::int64_t row, std::int64_t width) {
         kernels.normalize(buffers.result(0) + row * width, buffers.input(0) + row * width, width,
                           buffers.input(1), buffers.input(2), epsilon);

@@ -1,6 +1,7 @@
 #include "devices/cpu/strided_copy.hpp"
 
 #include "core/memory.hpp"
+#include "devices/cpu/simd/copies.hpp"
 
 namespace spool::cpu {
 namespace {

@@ -1,5 +1,7 @@
 #include "devices/cpu/tile_program.hpp"
 
+#include "devices/cpu/simd/copies.hpp"
+#include "devices/cpu/simd/elements.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 #include "devices/cpu/working_form.hpp"
 
@@ -48,7 +50,7 @@ TileProgram::TileProgram(const Engine& engine, const Expression& given,
       compiled.operands.fill(step.operands[0]);
       std::ranges::copy(step.used(), compiled.operands.begin());
       compiled.operand_dtype = expression.operand_dtype(step);
-      compiled.loop = engine.simd.find_step(step.op, compiled.operand_dtype, step.dtype);
+      compiled.loop = simd::find_step(engine.simd, step.op, compiled.operand_dtype, step.dtype);
     }
   }
   find_chains(expression);

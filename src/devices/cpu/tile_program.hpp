@@ -4,6 +4,7 @@
 #pragma once
 
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/elements.hpp"
 
 namespace spool::cpu {
 

@@ -1,4 +1,5 @@
 #include "devices/cpu/window_rows.hpp"
+#include "devices/cpu/simd/windows.hpp"
 
 namespace spool::cpu {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/simd/windows.hpp"
 #include "primitives/window.hpp"
 
 namespace spool::cpu {

@@ -3,6 +3,8 @@
 // back.
 #include "devices/cpu/winograd.hpp"
 
+#include "devices/cpu/simd/products.hpp"
+#include "devices/cpu/simd/winograd.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 #include "primitives/matmul.hpp"
 

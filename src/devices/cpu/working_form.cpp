@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "devices/cpu/simd/kernels.hpp"
+#include "devices/cpu/simd/elements.hpp"
 
 namespace spool::cpu {
 namespace {

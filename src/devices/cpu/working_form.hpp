@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/expression.hpp"
+#include "devices/cpu/simd/elements.hpp"
 
 namespace spool::cpu {
 

@@ -1,4 +1,6 @@
 // Conversions between element types.
+#include "devices/cpu/simd/elements.hpp"
+
 #include <bit>
 #include <cmath>
 
@@ -214,7 +216,10 @@ ElementKernels::Step find_cast(DType from, DType to) {
 
 }  // namespace
 
-CastKernels cast_table() { return {find_cast}; }
+const CastKernels& cast_table() {
+  static constexpr CastKernels kTable{find_cast};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -223,7 +228,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(cast_table);
-CastKernels cast_kernels() { return HWY_DYNAMIC_DISPATCH(cast_table)(); }
+const CastKernels& cast_kernels() { return HWY_DYNAMIC_DISPATCH(cast_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

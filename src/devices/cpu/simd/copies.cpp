@@ -1,4 +1,6 @@
 // Strided copies. They move bits, whatever the elements are.
+#include "devices/cpu/simd/copies.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/copies.cpp"
 #include <hwy/foreach_target.h>
@@ -90,7 +92,10 @@ void copy(Strided<void> to, Strided<const void> from, std::int64_t rows, std::in
 
 }  // namespace
 
-CopyKernels copy_table() { return {copy}; }
+const CopyKernels& copy_table() {
+  static constexpr CopyKernels kTable{copy};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -99,7 +104,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(copy_table);
-CopyKernels copy_kernels() { return HWY_DYNAMIC_DISPATCH(copy_table)(); }
+const CopyKernels& copy_kernels() { return HWY_DYNAMIC_DISPATCH(copy_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

@@ -1,4 +1,6 @@
 // The steps of scalar expressions on f32, its folds, and the optimiser's update.
+#include "devices/cpu/simd/elements.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/elements.cpp"
 #include <hwy/foreach_target.h>
@@ -190,7 +192,10 @@ void adam(const ElementKernels::Adam& factors, float* const* results, const floa
 
 }  // namespace
 
-ElementKernels element_table() { return {find_step, chain, find_fold, adam}; }
+const ElementKernels& element_table() {
+  static constexpr ElementKernels kTable{find_step, chain, find_fold, adam};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -199,7 +204,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(element_table);
-ElementKernels element_kernels() { return HWY_DYNAMIC_DISPATCH(element_table)(); }
+const ElementKernels& element_kernels() { return HWY_DYNAMIC_DISPATCH(element_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

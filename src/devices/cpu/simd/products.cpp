@@ -1,5 +1,7 @@
 // The one kernel behind every matrix product, convolution and attention; and two for a lone row,
 // which does not repay packing the other operand.
+#include "devices/cpu/simd/products.hpp"
+
 #include "core/memory.hpp"
 #include "primitives/matmul.hpp"
 
@@ -231,8 +233,10 @@ void blend_rows(float* y, const float* x, const float* matrix, std::int64_t stri
 
 }  // namespace
 
-ProductKernels product_table() {
-  return {kTileRows, kWidePanels * kPanel, multiply, dot_rows, blend_rows};
+const ProductKernels& product_table() {
+  static constexpr ProductKernels kTable{kTileRows, kWidePanels * kPanel, multiply, dot_rows,
+                                         blend_rows};
+  return kTable;
 }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
@@ -242,7 +246,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(product_table);
-ProductKernels product_kernels() { return HWY_DYNAMIC_DISPATCH(product_table)(); }
+const ProductKernels& product_kernels() { return HWY_DYNAMIC_DISPATCH(product_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

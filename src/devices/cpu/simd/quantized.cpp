@@ -1,4 +1,6 @@
 // Products on quantised weights. In their panels, a column's bytes fill one lane of a vector.
+#include "devices/cpu/simd/quantized.hpp"
+
 #include <cstring>
 
 #include "core/memory.hpp"
@@ -211,10 +213,11 @@ void multiply_row(const BlockPanel& panel, const float* a, const float* block_su
 
 }  // namespace
 
-QuantizedKernels quantized_table() {
-  return {
+const QuantizedKernels& quantized_table() {
+  static constexpr QuantizedKernels kTable{
       multiply_integers,
       {{{unpack<2>, multiply_row<2>}, {unpack<4>, multiply_row<4>}, {unpack<8>, multiply_row<8>}}}};
+  return kTable;
 }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
@@ -224,7 +227,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(quantized_table);
-QuantizedKernels quantized_kernels() { return HWY_DYNAMIC_DISPATCH(quantized_table)(); }
+const QuantizedKernels& quantized_kernels() { return HWY_DYNAMIC_DISPATCH(quantized_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

@@ -1,5 +1,7 @@
 // Philox, with a block in each 64-bit lane. A word is the low half of its lane; the high half is
 // left dirty, as the multiplication does not read it.
+#include "devices/cpu/simd/random.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/random.cpp"
 #include <hwy/foreach_target.h>
@@ -76,7 +78,10 @@ void philox(const Philox& stream, std::uint32_t* words, std::int64_t count) {
 
 }  // namespace
 
-RandomKernels random_table() { return {philox}; }
+const RandomKernels& random_table() {
+  static constexpr RandomKernels kTable{philox};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -85,7 +90,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(random_table);
-RandomKernels random_kernels() { return HWY_DYNAMIC_DISPATCH(random_table)(); }
+const RandomKernels& random_kernels() { return HWY_DYNAMIC_DISPATCH(random_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

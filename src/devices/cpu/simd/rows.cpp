@@ -1,4 +1,6 @@
 // Softmax and layer normalisation.
+#include "devices/cpu/simd/rows.hpp"
+
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -95,7 +97,10 @@ void normalize(float* y, const float* x, std::int64_t count, const float* scale,
 
 }  // namespace
 
-RowKernels row_table() { return {softmax, log_sum, log_softmax, normalize}; }
+const RowKernels& row_table() {
+  static constexpr RowKernels kTable{softmax, log_sum, log_softmax, normalize};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -104,7 +109,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(row_table);
-RowKernels row_kernels() { return HWY_DYNAMIC_DISPATCH(row_table)(); }
+const RowKernels& row_kernels() { return HWY_DYNAMIC_DISPATCH(row_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

@@ -1,5 +1,7 @@
 // The steps and folds that are written for one element: those on integers, bools and f64, and the
 // few on f32 that change the width of an element, call the C library, or fold a lone element.
+#include "devices/cpu/simd/elements.hpp"
+
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -231,7 +233,10 @@ FoldLoops find_fold(Fold fold, DType dtype) {
 
 }  // namespace
 
-ScalarKernels scalar_table() { return {find_step, find_fold}; }
+const ScalarKernels& scalar_table() {
+  static constexpr ScalarKernels kTable{find_step, find_fold};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -240,7 +245,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(scalar_table);
-ScalarKernels scalar_kernels() { return HWY_DYNAMIC_DISPATCH(scalar_table)(); }
+const ScalarKernels& scalar_kernels() { return HWY_DYNAMIC_DISPATCH(scalar_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

@@ -1,4 +1,6 @@
 // Sorting by radix, after a filter if only the first few are wanted.
+#include "devices/cpu/simd/sorts.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/sorts.cpp"
 #include <hwy/foreach_target.h>
@@ -251,7 +253,10 @@ bool are_positions(const std::int64_t* indices, std::int64_t count, std::int64_t
 
 }  // namespace
 
-IndexKernels index_table() { return {find_sort, are_positions}; }
+const IndexKernels& index_table() {
+  static constexpr IndexKernels kTable{find_sort, are_positions};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -260,7 +265,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(index_table);
-IndexKernels index_kernels() { return HWY_DYNAMIC_DISPATCH(index_table)(); }
+const IndexKernels& index_kernels() { return HWY_DYNAMIC_DISPATCH(index_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

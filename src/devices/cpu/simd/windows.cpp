@@ -1,4 +1,6 @@
 // Pools and depthwise convolutions, a row of the result at a time, with channels across the lanes.
+#include "devices/cpu/simd/windows.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/windows.cpp"
 #include <hwy/foreach_target.h>
@@ -184,9 +186,10 @@ void depthwise_weight_grad(const WindowRow& given, const float* x, const float* 
 
 }  // namespace
 
-WindowKernels window_table() {
-  return {depthwise,     max_pool,         average_pool, depthwise_weight_grad,
-          max_pool_grad, average_pool_grad};
+const WindowKernels& window_table() {
+  static constexpr WindowKernels kTable{
+      depthwise, max_pool, average_pool, depthwise_weight_grad, max_pool_grad, average_pool_grad};
+  return kTable;
 }
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
@@ -196,7 +199,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(window_table);
-WindowKernels window_kernels() { return HWY_DYNAMIC_DISPATCH(window_table)(); }
+const WindowKernels& window_kernels() { return HWY_DYNAMIC_DISPATCH(window_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif

@@ -1,5 +1,7 @@
 // The transforms of F(2x2, 3x3) and F(4x4, 3x3), from Lavin and Gray, "Fast Algorithms for
 // Convolutional Neural Networks". Each is one map of a line, applied down and then across.
+#include "devices/cpu/simd/winograd.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
@@ -138,7 +140,10 @@ struct Transforms {
 
 }  // namespace
 
-WinogradKernels winograd_table() { return {Transforms<Small>::kAll, Transforms<Large>::kAll}; }
+const WinogradKernels& winograd_table() {
+  static constexpr WinogradKernels kTable{Transforms<Small>::kAll, Transforms<Large>::kAll};
+  return kTable;
+}
 
 }  // namespace spool::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -147,7 +152,7 @@ HWY_AFTER_NAMESPACE();
 namespace spool::cpu::simd {
 
 HWY_EXPORT(winograd_table);
-WinogradKernels winograd_kernels() { return HWY_DYNAMIC_DISPATCH(winograd_table)(); }
+const WinogradKernels& winograd_kernels() { return HWY_DYNAMIC_DISPATCH(winograd_table)(); }
 
 }  // namespace spool::cpu::simd
 #endif
