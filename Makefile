@@ -42,7 +42,7 @@ test-all: test
 	$(call build,sanitize,all)
 	ctest --preset sanitize --parallel $(JOBS)
 
-# ONLY="resnet minilm" times the cases whose names hold one of these words.
+# ONLY="resnet minilm" times the cases whose names hold one of these words, and may hold --rounds 3.
 bench:
 	@scripts/setup peers
 	$(call build,release,spool_python spool_command spool_flutter_ml_engine)

@@ -1,8 +1,10 @@
 import argparse
+import importlib.metadata
 import platform
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import spool
 from bench import (
@@ -14,14 +16,42 @@ from bench import (
     operations,
     profile,
     ranks,
-    report,
+    scaling,
+    start_up,
+    subnormals,
     training,
 )
-from bench.suite import Case, MismatchError, Suite, is_chosen
-from bench.timing import THREADS, race
+from bench.suite import MismatchError, Table, is_chosen, whole
+from bench.timing import THREADS
 
-SUITES = [inference.SUITE, training.SUITE, operations.SUITE, flutter_ml.SUITE]
-TABLES = {**flutter_ml.TABLES, data_size.TITLE: data_size.table, profile.TITLE: profile.table}
+PEERS = ["onnxruntime", "openvino", "torch", "numpy"]
+
+
+def ranks_table(rounds: int) -> str:
+    return ranks.table(models.CNN.onnx(training=True), training.CNN.batches(), rounds)
+
+
+TABLES: list[Table[Any]] = [
+    inference.TABLE,
+    inference.WIDER_TABLE,
+    inference.INT8_TABLE,
+    training.TABLE,
+    training.WIDER_TABLE,
+    start_up.COLD_START,
+    start_up.SHARING,
+    start_up.IDLING,
+    subnormals.TABLE,
+    scaling.TIME,
+    scaling.MEMORY,
+    operations.TABLE,
+    fine_tuning.TABLE,
+    flutter_ml.STEP,
+    flutter_ml.CACHE,
+    flutter_ml.COMPILING,
+    whole(data_size.TITLE, lambda _: data_size.table()),
+    profile.TABLE,
+    whole(ranks.TITLE, ranks_table),
+]
 
 
 def processor() -> str:
@@ -29,59 +59,48 @@ def processor() -> str:
     return found[1] if found else platform.machine()
 
 
-def select(suite: Suite, words: list[str]) -> list[Case]:
-    return [case for case in suite.cases if is_chosen(suite.title + case.name, words)]
+def label(table: Table[Any], case: str) -> str:
+    return f"{table.title}: {case}" if case else table.title
+
+
+def run(table: Table[Any], cases: list[str], rounds: int) -> bool:
+    """Prints the table, and says whether every case is in it."""
+    rows = {}
+    for case in cases:
+        print(label(table, case), file=sys.stderr)
+        try:
+            rows[case] = table.cases[case](rounds)
+        except (MismatchError, spool.Error) as error:
+            print(f"  not timed: {error}", file=sys.stderr)
+    if rows:
+        print(f"\n{table.render(rows)}", flush=True)
+    if failed := [label(table, case) for case in cases if case not in rows]:
+        print(f"\nFailed: {'; '.join(failed)}.", flush=True)
+    return not failed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("bench", description="Times Spool beside its peers.")
     parser.add_argument("words", nargs="*", help="only the cases whose names hold one of these")
-    parser.add_argument("--rounds", type=int, default=30, help="turns for each rival")
+    parser.add_argument(
+        "--rounds", type=int, default=10, help="how long to time; 3 is a quick look"
+    )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    jobs = [j for j in fine_tuning.JOBS if is_chosen(fine_tuning.TITLE + j.name, arguments.words)]
-    tables = [make for title, make in TABLES.items() if is_chosen(title, arguments.words)]
-    team = is_chosen(ranks.TITLE, arguments.words)
-    if not (jobs or tables or team or any(select(suite, arguments.words) for suite in SUITES)):
-        names = [case.name for suite in SUITES for case in suite.cases]
-        names += [*(job.name for job in fine_tuning.JOBS), *TABLES, ranks.TITLE]
-        parser.error(f"the cases are: {'; '.join(names)}")
+    chosen = [
+        (table, [case for case in table.cases if is_chosen(label(table, case), arguments.words)])
+        for table in TABLES
+    ]
+    if not any(cases for _, cases in chosen):
+        known = (label(table, "; ".join(table.cases)) for table in TABLES)
+        parser.error("\n  ".join(["the cases are:", *known]))
 
     print(f"Spool {spool.__version__} on {processor()}, fp32, {THREADS} threads by default.")
-    print("Each cell is the median / the 5th percentile.", flush=True)
-    status = 0
-    for suite in SUITES:
-        results = {}
-        for case in select(suite, arguments.words):
-            print(f"{suite.title}: {case.name}", file=sys.stderr)
-            try:
-                results[case] = race(case.prepare(), arguments.rounds)
-            except (MismatchError, spool.Error) as error:
-                print(f"  not timed: {error}", file=sys.stderr)
-                status = 1
-        if results:
-            print(f"\n{report.table(suite, results)}", flush=True)
-    rows = []
-    for job in jobs:
-        print(f"{fine_tuning.TITLE}: {job.name}", file=sys.stderr)
-        try:
-            rows.append(fine_tuning.measure(job))
-        except (MismatchError, spool.Error) as error:
-            print(f"  not timed: {error}", file=sys.stderr)
-            status = 1
-    if rows:
-        print(f"\n{fine_tuning.table(rows)}", flush=True)
-    for make in tables:
-        try:
-            print(f"\n{make()}", flush=True)
-        except MismatchError as error:
-            print(f"  not timed: {error}", file=sys.stderr)
-            status = 1
-    if team:
-        cnn, batches = models.CNN.onnx(training=True), training.fashion_mnist(models.CNN)
-        print(f"\n{ranks.table(cnn, batches, arguments.rounds)}", flush=True)
-    return status
+    print(f"Peers: {', '.join(f'{name} {importlib.metadata.version(name)}' for name in PEERS)}.")
+    print("A cell of two figures is the median / the 5th percentile.", flush=True)
+    passed = [run(table, cases, arguments.rounds) for table, cases in chosen]
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from onnx import numpy_helper, parser
 from PIL import Image
 
 import spool
+from bench.process import private_mebibytes
 from bench.report import markdown
 from bench.timing import THREADS
 
@@ -58,10 +59,6 @@ def write_images(folder: Path, images: Bytes, labels: Bytes) -> Path:
 FORMATS = {"npy": write_npy, "gzipped IDX": write_idx, "CSV": write_csv, "PNG files": write_images}
 
 
-def private_mib() -> float:
-    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1024
-
-
 def epoch(path: str) -> None:
     """Prints the seconds that opening and training take, and the most private memory they add."""
     model = parser.parse_model(
@@ -71,13 +68,13 @@ def epoch(path: str) -> None:
     weight = np.zeros((SIDE * SIDE, 10), np.float32)
     model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
     trainer = spool.Trainer(model, threads=THREADS)
-    idle = peak = private_mib()
+    idle = peak = private_mebibytes()
     done = threading.Event()
 
     def watch() -> None:
         nonlocal peak
         while not done.wait(0.002):
-            peak = max(peak, private_mib())
+            peak = max(peak, private_mebibytes())
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.perf_counter()

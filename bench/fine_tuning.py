@@ -1,11 +1,8 @@
 """Peak memory and time of fine-tuning steps, beside eager PyTorch, each in a fresh process."""
 
-import multiprocessing
-import re
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +16,9 @@ from torch import nn
 from transformers import BertModel, GPT2LMHeadModel
 
 import spool
-from bench import models, report
+from bench import models
+from bench.process import fresh, mebibytes, restart_peak
+from bench.suite import plain
 from bench.timing import THREADS, Timing, wait_until_idle
 from bench.training import Step, check
 
@@ -193,11 +192,6 @@ def pytorch_step(job: Job, threads: int = THREADS) -> Step:
     return step
 
 
-def mebibytes(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
-
-
 class Rival:
     """The state of a process that runs one side of one job."""
 
@@ -209,8 +203,7 @@ class Rival:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         torch.optim.AdamW([torch.zeros(1)])  # The first one imports more.
-        Path("/proc/self/clear_refs").write_text("5")  # The peak starts from here.
-        cls.idle = mebibytes("VmRSS")
+        cls.idle = restart_peak()
         cls.step = spool_step(JOBS[job], path) if path else pytorch_step(JOBS[job])
 
     @classmethod
@@ -223,9 +216,7 @@ class Rival:
         return loss, seconds, mebibytes("VmHWM") - cls.idle
 
 
-def measure(job: Job) -> list[str]:
-    """A row of the table."""
-    fresh = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
+def measure(job: Job, _rounds: int) -> list[str]:
     with fresh() as ours, fresh() as peer:
         ours.submit(Rival.load, JOBS.index(job), job.onnx()).result()
         peer.submit(Rival.load, JOBS.index(job), None).result()
@@ -235,9 +226,11 @@ def measure(job: Job) -> list[str]:
     our_peak, peer_peak = peaks[:, -1]
     our_time, peer_time = (Timing.of(list(each[1:])).median for each in seconds)
     memory = [f"{our_peak:.0f}", f"{peer_peak:.0f}", f"{our_peak / peer_peak:.2f}"]
-    return [job.name, *memory, f"{our_time:.0f}", f"{peer_time:.0f}", f"{our_time / peer_time:.2f}"]
+    return [*memory, f"{our_time:.0f}", f"{peer_time:.0f}", f"{our_time / peer_time:.2f}"]
 
 
-def table(rows: list[list[str]]) -> str:
-    head = ["Spool, MiB", "PyTorch, MiB", "Memory ratio", "Spool, ms", "PyTorch, ms", "Time ratio"]
-    return report.markdown([[TITLE, *head], *rows])
+TABLE = plain(
+    TITLE,
+    ["Spool, MiB", "PyTorch, MiB", "Memory ratio", "Spool, ms", "PyTorch, ms", "Time ratio"],
+    {job.name: partial(measure, job) for job in JOBS},
+)

@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from bench import models, training
+from bench import datasets, models, training
 from bench.flutter_ml_client import Engine, Op, Operand, encode
+from bench.races import Case, Rivals, races
 from bench.report import markdown
-from bench.suite import Case, MismatchError, Suite
-from bench.timing import THREADS, Rivals
+from bench.suite import MismatchError, whole
+from bench.timing import THREADS
 from bench.training import BATCH_SIZE, Step
 
 CACHE_TITLE = "flutter_ml's cache"
@@ -150,7 +151,8 @@ class Client:
 
 def one_hot_batches() -> list[Batch]:
     rows = np.eye(10, dtype=np.float32)
-    return [(images, rows[labels]) for images, labels in training.fashion_mnist(models.MLP)]
+    batches = datasets.fashion_mnist(models.MLP, BATCH_SIZE)
+    return [(images, rows[labels]) for images, labels in batches]
 
 
 def pytorch_step(batches: list[Batch], input_gradient: bool) -> Step:
@@ -175,17 +177,15 @@ def pytorch_step(batches: list[Batch], input_gradient: bool) -> Step:
 def prepare(*, input_gradient: bool) -> Rivals:
     batches = one_hot_batches()
     client, stream = Client(), itertools.cycle(batches)
-    peer, twin = (pytorch_step(batches, input_gradient) for _ in range(2))
-    steps: list[Step] = [lambda: client.step(*next(stream)), peer, twin]
-    actual, expected, _ = ([step() for _ in range(training.CHECKED_STEPS)] for step in steps)
+    steps: list[Step] = [lambda: client.step(*next(stream)), pytorch_step(batches, input_gradient)]
+    actual, expected = map(training.first_losses, steps)
     check_accepted(client.engine)
     training.check(actual, expected)
-    return Rivals(*steps)
+    return Rivals(steps[0], {"PyTorch": steps[1]})
 
 
-SUITE = Suite(
+STEP = races(
     f"flutter_ml's step, batch {BATCH_SIZE}",
-    training.SUITE.peer,
     [
         Case("MLP 784-256-128-10", partial(prepare, input_gradient=True)),
         Case(
@@ -265,4 +265,5 @@ def compiling_table() -> str:
     return markdown(rows)
 
 
-TABLES = {CACHE_TITLE: cache_table, COMPILING_TITLE: compiling_table}
+CACHE = whole(CACHE_TITLE, lambda _: cache_table())
+COMPILING = whole(COMPILING_TITLE, lambda _: compiling_table())

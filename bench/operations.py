@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 import spool
-from bench.suite import Case, MismatchError, Suite
-from bench.timing import Call, Rivals, take_turn
+from bench.races import Case, Rivals, races
+from bench.suite import MismatchError
+from bench.timing import Call
 
 COUNT = 1_000_000
 SIDE = 1000
@@ -41,7 +42,7 @@ def check(ours: Any, theirs: Any) -> None:
 def rivals(
     arrays: Sequence[Array], ours: Function, numpy: Function, pytorch: Function | None = None
 ) -> Rivals:
-    """Each library gets tensors of its own, and the peer is the one that is faster in a trial."""
+    """Each library gets tensors of its own."""
     torch.set_num_threads(1)
     call = partial(spool.jit(ours, threads=1), *map(spool.tensor, arrays))
     peers: dict[str, Call] = {"NumPy": partial(numpy, *arrays)}
@@ -49,8 +50,7 @@ def rivals(
         peers["PyTorch"] = partial(pytorch, *map(torch.from_numpy, arrays))
     for peer in peers.values():
         check(call(), peer())
-    name = min(peers, key=lambda name: float(np.median(take_turn(peers[name]))))
-    return Rivals(call, peers[name], peers[name], peer_name=name)
+    return Rivals(call, peers)
 
 
 def case(name: str, arrays: Sequence[Array], *functions: Function, in_mean: bool = True) -> Case:
@@ -71,8 +71,8 @@ def tiny_calls() -> Rivals:
             call()
 
     one = rivals([X[:8], Y[:8]], tiny, tiny)
-    calls = (partial(many, call) for call in (one.spool, one.peer, one.twin))
-    return Rivals(*calls, peer_name=one.peer_name)
+    peers: dict[str, Call] = {name: partial(many, call) for name, call in one.peers.items()}
+    return Rivals(partial(many, one.spool), peers)
 
 
 def numpy_sort(x: Array) -> tuple[Array, Array]:
@@ -98,9 +98,8 @@ def numpy_scatter_add(x: Array, at: Array, updates: Array) -> Array:
     return result
 
 
-SUITE = Suite(
+TABLE = races(
     "Operations, one thread",
-    "Faster peer",
     [
         case("sort, with indices", [X], lambda x: spool.sort(x), numpy_sort, torch.sort),
         case(f"top {K}", [X], lambda x: spool.topk(x, K), numpy_topk, lambda x: torch.topk(x, K)),

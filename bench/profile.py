@@ -1,52 +1,35 @@
 """How much of a plain call the kernels' times in `spool profile` add up to."""
 
-import json
-import subprocess
-import tempfile
-from pathlib import Path
+from functools import partial
 
-from bench import models, report
-from bench.timing import THREADS
-from bench.training import BATCH_SIZE
-
-TITLE = "Profile against the call"
-COMMAND = Path(__file__).parents[1] / "build" / "release" / "bin" / "spool"
+from bench import inference, training
+from bench.report import figure
+from bench.suite import plain
+from bench.work import Invocation
 
 
-def spool(*arguments: object) -> str:
-    command = [str(COMMAND), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def row(name: str, model: Path, *arguments: str) -> list[str]:
-    found = json.loads(spool("profile", model, "--threads", THREADS, "--json", *arguments))
+def cells(invocation: Invocation) -> list[str]:
+    found = invocation.profile()
     return [
-        name,
         f"{found['total']['calls']:.0f}",
-        f"{found['call_ms']:#.3g}",
-        f"{found['total']['ms']:#.3g}",
+        figure(found["call_ms"]),
+        figure(found["total"]["ms"]),
         f"{found['kernel_share']:.1%}",
     ]
 
 
-def step_row(name: str, model: models.Model) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        tape = Path(folder, "train.tape")
-        spool("compile", model.onnx(training=True), "--train", "-o", tape)
-        return row(name, tape, "--function", "step", "--dim", f"batch={BATCH_SIZE}")
+def of_call(workload: inference.Workload, _rounds: int) -> list[str]:
+    return cells(Invocation(workload.onnx(), workload.inputs()))
 
 
-def table() -> str:
-    return report.markdown(
-        [
-            [TITLE, "Launches", "Plain call, ms", "Kernels, ms", "Share"],
-            row("MLP 784-256-128-10", models.MLP.onnx(training=False)),
-            row("ResNet-18", models.RESNET18.onnx(training=False)),
-            row("ResNet-50", models.RESNET50.onnx(training=False)),
-            row("MobileNetV2", models.MOBILENET_V2.onnx(training=False)),
-            row("MiniLM-L6, 128 tokens", models.minilm(), "--dim", "sequence_length=128"),
-            row("MiniLM-L6, 16 tokens", models.minilm(), "--dim", "sequence_length=16"),
-            step_row(f"MLP, a step at batch {BATCH_SIZE}", models.MLP),
-            step_row(f"CNN, a step at batch {BATCH_SIZE}", models.CNN),
-        ]
-    )
+def of_step(task: training.Task, _rounds: int) -> list[str]:
+    _, invocation = training.spool_step(task.model, task.batches())
+    return cells(invocation)
+
+
+TABLE = plain(
+    "Profile against the call",
+    ["Launches", "Plain call, ms", "Kernels, ms", "Share"],
+    {workload.name: partial(of_call, workload) for workload in inference.NAMED}
+    | {f"A step of the {task.name}": partial(of_step, task) for task in training.NAMED},
+)

@@ -1,10 +1,13 @@
 """What a table of the benchmark is made of."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from bench.timing import Rivals
+from bench.report import markdown
+
+Row = TypeVar("Row")
 
 
 class MismatchError(Exception):
@@ -12,18 +15,28 @@ class MismatchError(Exception):
 
 
 @dataclass(frozen=True)
-class Case:
-    name: str
-    prepare: Callable[[], Rivals]
-    """Loads the rivals, and raises `MismatchError` unless they agree."""
-    in_mean: bool = True
-
-
-@dataclass(frozen=True)
-class Suite:
+class Table(Generic[Row]):
     title: str
-    peer: str
-    cases: list[Case]
+    cases: Mapping[str, Callable[[int], Row]]
+    """Each takes the number of rounds, and may raise `MismatchError`."""
+    render: Callable[[dict[str, Row]], str]
+    """Takes the cases that were chosen and did not fail; at least one."""
+
+
+def plain(
+    title: str, head: list[str], cases: Mapping[str, Callable[[int], list[str]]]
+) -> Table[list[str]]:
+    """A table whose cases give their own cells."""
+
+    def render(rows: dict[str, list[str]]) -> str:
+        return markdown([[title, *head], *([name, *cells] for name, cells in rows.items())])
+
+    return Table(title, cases, render)
+
+
+def whole(title: str, make: Callable[[int], str]) -> Table[str]:
+    """A table that is made all at once, from the number of rounds."""
+    return Table(title, {"": make}, lambda made: made[""])
 
 
 def is_chosen(name: str, words: list[str]) -> bool:

@@ -3,8 +3,8 @@
 import gc
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,8 @@ WARM_UP_SECONDS = 0.02
 TURN_SECONDS = 0.1
 
 Call = Callable[[], object]
+Turns = list[list[float]]
+"""The seconds of each call in each of a rival's turns."""
 
 
 @dataclass(frozen=True)
@@ -27,24 +29,9 @@ class Timing:
     def of(cls, seconds: list[float]) -> Self:
         return cls(*1000 * np.percentile(seconds, [5, 50]))
 
-
-@dataclass(frozen=True)
-class Rivals:
-    """Calls that do the same work. `twin` is a second instance of `peer`, to show the noise."""
-
-    spool: Call
-    peer: Call
-    twin: Call
-    peer_name: str = field(default="", kw_only=True)
-    """Given where it differs among the cases of a suite."""
-
-
-@dataclass(frozen=True)
-class Result:
-    spool: Timing
-    peer: Timing
-    twin: Timing
-    peer_name: str = ""
+    @classmethod
+    def over(cls, turns: Turns) -> Self:
+        return cls.of([seconds for turn in turns for seconds in turn])
 
 
 def wait_until_idle() -> None:
@@ -74,17 +61,19 @@ def take_turn(call: Call) -> list[float]:
     return repeat(call, TURN_SECONDS, at_least=2)
 
 
-def race(rivals: Rivals, rounds: int) -> Result:
+def take_turns(calls: Sequence[Call], rounds: int) -> list[Turns]:
     """Gives each rival one short turn in each round, in a shuffled order."""
-    calls = [rivals.spool, rivals.peer, rivals.twin]
-    times: list[list[float]] = [[] for _ in calls]
+    turns: list[Turns] = [[] for _ in calls]
     shuffler = random.Random(0)
     gc.disable()
     try:
         for _ in range(rounds):
             for index in shuffler.sample(range(len(calls)), len(calls)):
-                times[index] += take_turn(calls[index])
+                turns[index].append(take_turn(calls[index]))
     finally:
         gc.enable()
-    spool, peer, twin = map(Timing.of, times)
-    return Result(spool, peer, twin, rivals.peer_name)
+    return turns
+
+
+def race(calls: Sequence[Call], rounds: int) -> list[Timing]:
+    return [Timing.over(turns) for turns in take_turns(calls, rounds)]

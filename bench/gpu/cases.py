@@ -70,7 +70,7 @@ def train(name: str, model: models.Model) -> Case:
 
 
 SUITES = {
-    inference.SUITE.title: [
+    inference.TITLE: [
         classify("MLP 784-256-128-10", models.MLP),
         classify("ResNet-18", models.RESNET18),
         classify("ResNet-50", models.RESNET50),
@@ -78,5 +78,8 @@ SUITES = {
         embed(128),
         embed(16),
     ],
-    training.SUITE.title: [train("MLP 784-256-128-10", models.MLP), train("CNN", models.CNN)],
+    f"{training.TITLE}, batch {training.BATCH_SIZE}": [
+        train("MLP 784-256-128-10", models.MLP),
+        train("CNN", models.CNN),
+    ],
 }
