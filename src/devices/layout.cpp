@@ -32,7 +32,7 @@ class Placer {
     for (std::size_t number = 0; number < launch.results.size(); ++number) {
       const std::size_t slot = launch.results[number];
       const Slot& result = slots_[slot];
-      if (continued_.contains(slot)) continue;
+      if (continued_.contains(slot) || !written_.insert(slot).second) continue;
       const Role wanted = result.role == Role::kOutput ? Role::kLastInput : Role::kTemporary;
       if (const std::optional<std::size_t> donor = find_donor(step, at, number, wanted)) {
         last_use_[*donor] = kGone;
@@ -109,6 +109,7 @@ class Placer {
   std::vector<std::size_t> offsets_;
   std::vector<std::size_t> last_use_;
   std::set<std::size_t> continued_;  ///< The outputs whose buffer holds an update before them.
+  std::set<std::size_t> written_;    ///< Several steps may each write a part of one slot.
   Arena arena_;
   std::size_t output_bytes_ = 0;  ///< Of those that have been made, in buffers of their own.
 };

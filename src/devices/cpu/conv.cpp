@@ -40,10 +40,11 @@ Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
   return patches;
 }
 
-/// Whether each channel of the image has one of the result to itself.
-bool is_depthwise(const Planning& p) {
+/// The channels in a group, if there are several groups, each with as many in the result; or 0.
+std::int64_t group_size(const Planning& p) {
   const std::int64_t groups = p.attributes().integer("groups");
-  return groups > 1 && groups == p.result().shape.back() && groups == p.shape(0).back();
+  const std::int64_t channels = p.shape(0).back();
+  return groups > 1 && channels == p.result().shape.back() ? channels / groups : 0;
 }
 
 /// The product that has a row for each of `rows`, and sums over `terms`. Its B is dense, with the
@@ -67,12 +68,12 @@ Product grouped_product(const View& rows, const View& terms, const View& groups,
 Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue) {
   p.make_dense(0);
   const WindowRows rows(window, p.shape(0), p.result().shape);
-  return [&engine = p.engine, rows, epilogue](const Buffers& buffers) {
+  return [&engine = p.engine, rows, epilogue, group = group_size(p)](const Buffers& buffers) {
     rows.for_each_piece(engine.pool, [&](const simd::WindowRow& row, Range pixels) {
       const std::int64_t offset = pixels.begin * row.channels;
-      engine.simd.windows.depthwise(row, buffers.input(0), buffers.input(1),
-                                    buffers.result(0) + offset,
-                                    epilogue.finish(buffers).at(0, offset));
+      engine.simd.depthwise.convolve(row, group, buffers.input(0), buffers.input(1),
+                                     buffers.result(0) + offset,
+                                     epilogue.finish(buffers).at(0, offset));
       epilogue.run_rest(buffers, {pixels, {0, row.channels}});
     });
   };
@@ -94,15 +95,13 @@ Body plan_depthwise_weight_grad(Planning& p, const Window& window) {
         std::fill_n(sums + chunk * count, count, 0.0F);
         const Range own = Range{0, rows.count()}.part(chunk, chunks);
         for (std::int64_t row = own.begin; row < own.end; ++row) {
-          engine.simd.windows.depthwise_weight_grad(rows.row(row), buffers.input(0),
-                                                    buffers.input(1) + row * rows.length(),
-                                                    sums + chunk * count);
+          engine.simd.depthwise.weight_grad(rows.row(row), buffers.input(0),
+                                            buffers.input(1) + row * rows.length(),
+                                            sums + chunk * count);
         }
       }
     });
-    std::array<float, kMostChunks> ones{};
-    ones.fill(1);
-    engine.simd.products.blend_rows(buffers.result(0), ones.data(), sums, count, chunks, count);
+    add_up(engine, buffers.result(0), sums, chunks, count);
   };
 }
 
@@ -137,13 +136,15 @@ Body plan_conv(Planning& p) {
   const Shape weights = p.shape(1);
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       part(weights, is_packed ? 1 : 0, weights.size() - 2));
-  if (!is_packed && is_depthwise(p)) return plan_depthwise(p, window, *epilogue);
+  if (!is_packed && group_size(p) > 0 && p.engine.simd.depthwise.lanes % group_size(p) == 0)
+    return plan_depthwise(p, window, *epilogue);
 
   if (Body body = plan_winograd(p, window, *epilogue)) return body;
 
   const Patches patches = pad_to_patches(p, window, result);
   Product product = grouped_product(patches.pixels, patches.taps, patches.groups, result.back());
   product.is_packed = is_packed;
+  product.c_stride = p.row_stride();
   if (is_packed) product.b_stack.strides[0] *= product.depth();
   return product_body(p.engine, product, *epilogue);
 }
@@ -153,11 +154,13 @@ Body plan_conv_weight_grad(Planning& p) {
   p.make_dense(1);
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       Shape(p.attributes().integers("kernel")));
-  if (is_depthwise(p)) return plan_depthwise_weight_grad(p, window);
+  if (group_size(p) == 1) return plan_depthwise_weight_grad(p, window);
+  if (Body body = plan_winograd_weight_grad(p, window)) return body;
   const Patches patches = pad_to_patches(p, window, p.shape(1));
-  return product_body(
-      p.engine, grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back()),
-      {});
+  Product product =
+      grouped_product(patches.taps, patches.pixels, patches.groups, p.shape(1).back());
+  product.may_cut_sums = true;
+  return product_body(p.engine, product, {});
 }
 
 }  // namespace spool::cpu

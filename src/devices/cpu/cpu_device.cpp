@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "devices/cpu/bands.hpp"
 #include "devices/cpu/float_mode.hpp"
+#include "devices/cpu/joins.hpp"
+#include "devices/cpu/picked_rows.hpp"
 #include "devices/cpu/planning.hpp"
 
 namespace spool::cpu {
@@ -42,6 +45,9 @@ constexpr FastPath kFastPaths[] = {
     {&primitives::kCrossEntropy, plan_cross_entropy, Computes::kF32},
     {&primitives::kNormalize, plan_normalize, Computes::kF32},
     {&primitives::kAttention, plan_attention, Computes::kF32Flushing},
+    {&primitives::kCrossEntropyGrad, plan_cross_entropy_grad, Computes::kF32},
+    {&primitives::kNormalizeGrad, plan_normalize_grad, Computes::kF32},
+    {&primitives::kAttentionGrad, plan_attention_grad, Computes::kF32Flushing},
     {&primitives::kAdam, plan_adam, Computes::kF32Flushing},
     {&primitives::kPhilox, plan_philox, Computes::kAnyType},
 };
@@ -51,8 +57,10 @@ Body plan_fast_path(Planning& p) {
   const auto* path = std::ranges::find(kFastPaths, launch.kernel->primitive, &FastPath::primitive);
   if (path == std::end(kFastPaths)) return {};
   const auto is_empty = [](const SlotView& input) { return input.view.count() == 0; };
-  // An empty cache or an empty list of updates is an everyday thing; those two mind it themselves.
+  // An empty cache or an empty list of updates is an everyday thing; those three mind it
+  // themselves.
   const bool has_empty_input = path->plan != plan_concat && path->plan != plan_scatter &&
+                               path->plan != plan_pad &&
                                std::ranges::any_of(launch.inputs, is_empty);
   if (has_empty_input || p.result().bytes() == 0) return {};
   const bool flushes = path->computes >= Computes::kF32Flushing;
@@ -72,27 +80,48 @@ Body plan_fast_path(Planning& p) {
 class CpuDevice final : public host::HostDevice {
  public:
   explicit CpuDevice(std::size_t threads)
-      : pool_(ThreadPool::shared(threads)), engine_{*pool_, derived_} {}
+      : pool_(ThreadPool::shared(threads)),
+        engine_{*pool_, derived_},
+        alone_{one_thread_, derived_} {}
 
   std::unique_ptr<Plan> plan(Run run) override {
+    Joins joins(run);
+    const std::vector<Chain> chains = choose_chains(
+        run, pool_->threads(), [&](const RunLaunch& launch) { return !joins.writes(launch); });
     std::vector<host::Step> steps;
-    for (RunLaunch& launch : run.launches) {
-      Planning planning(engine_, run.slots, steps, std::move(launch));
-      host::Step& step = planning.step;
-      step.body = plan_fast_path(planning);
-      if (!step.body) step.body = host::reference_body(step.launch, run.slots);
-      steps.push_back(std::move(step));
+    auto chain = chains.begin();
+    for (std::size_t at = 0; at < run.launches.size(); at += steps.back().launches) {
+      RunLaunch& launch = run.launches[at];
+      if (chain != chains.end() && chain->begin() == at) {
+        steps.push_back(plan_bands(engine_, alone_, *chain++, run.slots));
+      } else if (joins.writes(launch)) {
+        joins.add_steps(engine_, run.slots, steps, std::move(launch));
+      } else {
+        add_launch(engine_, run.slots, steps, std::move(launch));
+      }
     }
+    read_picked_rows_in_place(run.slots, steps);
     return host::make_plan(run.slots, std::move(steps));
   }
 
  private:
   std::shared_ptr<ThreadPool> pool_;
+  ThreadPool one_thread_{1};
   DerivedWeights derived_;
   Engine engine_;
+  Engine alone_;
 };
 
 }  // namespace
+
+void add_launch(const Engine& engine, std::vector<Slot>& slots, std::vector<host::Step>& steps,
+                RunLaunch launch, std::int64_t row_stride) {
+  Planning planning(engine, slots, steps, std::move(launch), row_stride);
+  host::Step& step = planning.step;
+  step.body = plan_fast_path(planning);
+  if (!step.body) step.body = host::reference_body(step.launch, slots);
+  steps.push_back(std::move(step));
+}
 
 std::unique_ptr<Device> open(std::size_t threads) {
   return std::make_unique<CpuDevice>(threads != 0 ? threads : usable_cores());

@@ -85,7 +85,8 @@ std::optional<Epilogue> Epilogue::plan_after(const Planning& p, DType product,
 void Epilogue::plan_rest(const Planning& p, const Expression& rest) {
   const Shape& shape = p.result().shape;
   std::vector<View> inputs = broadcast_inputs(p, operands_, shape);
-  inputs.insert(inputs.begin(), View::dense(shape));
+  stride_ = p.row_stride();
+  inputs.insert(inputs.begin(), View{0, shape, View::dense(with_last(shape, stride_)).strides});
   View layout = View::dense(shape);
   layout.strides.back() = 0;  // So that the last axis merges with no other.
   rest_.emplace(p.engine, rest, inputs, Ints{}, layout);
@@ -116,7 +117,7 @@ bool Epilogue::absorb(const Planning& p, const Step& step, const Step* other) {
     bias_ = input;
     return true;
   }
-  if (view.count() == element_count(shape)) residual_ = input;
+  if (view.count() == element_count(shape) && p.row_stride() == shape.back()) residual_ = input;
   return residual_.has_value();
 }
 
@@ -137,7 +138,7 @@ void Epilogue::run_rest(const Buffers& buffers, const Tile& area) const {
   inputs[0] = buffers.results[0];
   std::ranges::copy(buffers.inputs.subspan(operands_), inputs.begin() + 1);
   TileProgram::Runner runner(*rest_, inputs);
-  if (width_ > 1) return runner.store(area, buffers.results);
+  if (width_ > 1) return runner.store(area, buffers.results, stride_);
 
   // A last axis of size 1 has vanished from the program, whose rows and columns are then ours.
   const std::int64_t columns = rest_->columns();

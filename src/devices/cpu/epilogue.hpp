@@ -17,6 +17,7 @@ class Epilogue {
 
   simd::Finish finish(const Buffers& buffers) const;
 
+  bool is_empty() const { return !(bias_ || residual_ || low_ || high_ || rest_); }
   bool has_rest() const { return rest_.has_value(); }
   /// On a finished rectangle of the result, whose columns are its last axis.
   void run_rest(const Buffers& buffers, const Tile& area) const;
@@ -35,6 +36,7 @@ class Epilogue {
   std::optional<float> high_;
   std::optional<TileProgram> rest_;
   std::int64_t width_ = 0;
+  std::int64_t stride_ = 0;  ///< Between the rows of the result.
 };
 
 }  // namespace spool::cpu

@@ -21,6 +21,7 @@ Product product_of(Planning& p) {
                   .is_packed = p.attributes().has("packed")};
   if (product.is_packed) {
     p.make_dense(1);
+    product.is_b_cached = p.constant(1) != nullptr && p.are_constants_cached();
     return product;
   }
 
@@ -32,6 +33,7 @@ Product product_of(Planning& p) {
   product.rows = a.axes(stacked, row_axis + 1);
   product.a_stack = a.axes(0, stacked);
   product.b_stack = b.axes(0, stacked);
+  product.may_cut_sums = product.step > 1;
   return product;
 }
 

@@ -13,6 +13,10 @@ Body plan_copy(Planning& p) {
 
 Body plan_pad(Planning& p) {
   const Slot& result = p.result();
+  if (p.shape(0) == result.shape) {  // As with a cache that has room.
+    p.step.is_update = true;
+    return plan_copy(p);
+  }
   return pad_body(p.engine, result.dtype, p.view(0), result.shape,
                   primitives::pad_interior(p.attributes(), p.arguments(), p.shape(0), result.shape),
                   Scalar::of(result.dtype, p.attributes().real("value")));
@@ -27,10 +31,7 @@ Body plan_concat(Planning& p) {
     copies.emplace_back(p.engine, p.result().dtype, place, p.view(input));
     place.offset += place.sizes[axis] * place.strides[axis];
   }
-  return [copies = std::move(copies)](const Buffers& buffers) {
-    for (std::size_t i = 0; i < copies.size(); ++i)
-      copies[i](buffers.results[0], buffers.inputs[i]);
-  };
+  return in_turn(std::move(copies));
 }
 
 }  // namespace spool::cpu

@@ -1,5 +1,6 @@
 #include "devices/cpu/planning.hpp"
 
+#include "devices/cpu/caches.hpp"
 #include "devices/cpu/strided_copy.hpp"
 
 namespace spool::cpu {
@@ -15,6 +16,14 @@ const float* Planning::constant(std::size_t input) const {
   return is_whole && slot(input).role == Slot::Role::kConstant
              ? static_cast<const float*>(slot(input).constant)
              : nullptr;
+}
+
+bool Planning::are_constants_cached() const {
+  constexpr std::size_t kMostSlots = 64;
+  if (slots_.size() > kMostSlots) return false;
+  std::size_t bytes = 0;
+  for (const Slot& each : slots_) bytes += each.role == Slot::Role::kConstant ? each.bytes() : 0;
+  return bytes <= static_cast<std::size_t>(caches().second / 2) * sizeof(float);
 }
 
 void Planning::make_dense(std::size_t input) {
@@ -39,7 +48,7 @@ void Planning::replace(std::size_t input, const Shape& new_shape, Body body) {
   slots_.push_back(made);
   SlotView& operand = step.launch.inputs[input];
   const RunLaunch part{step.launch.kernel, {operand}, {}, {slots_.size() - 1}};
-  steps_.push_back({{part}, std::move(body), /*is_preparation=*/true});
+  steps_.push_back({{part}, std::move(body), /*launches=*/0});
   operand = {slots_.size() - 1, View::dense(new_shape)};
 }
 

@@ -22,18 +22,26 @@ struct Engine {
 class Planning {
  public:
   Planning(const Engine& engine_used, std::vector<Slot>& slots, std::vector<host::Step>& steps,
-           RunLaunch launch)
-      : engine(engine_used), step{{std::move(launch)}}, slots_(slots), steps_(steps) {}
+           RunLaunch launch, std::int64_t row_stride)
+      : engine(engine_used),
+        step{{std::move(launch)}},
+        slots_(slots),
+        steps_(steps),
+        row_stride_(row_stride) {}
 
   const Attributes& attributes() const { return step.launch.kernel->attributes; }
   const Ints& arguments() const { return step.launch.arguments; }
   std::size_t input_count() const { return step.launch.inputs.size(); }
   const Slot& slot(std::size_t input) const { return slots_[step.launch.inputs[input].slot]; }
   const Slot& result(std::size_t number = 0) const { return slots_[step.launch.results[number]]; }
+  /// From one row of the result to the next. Only a convolution with one group may have gaps.
+  std::int64_t row_stride() const { return std::max(row_stride_, result().shape.back()); }
   /// The body gets a pointer to the first element, so the offset here is 0.
   View view(std::size_t input) const;
   /// The elements of an f32 input, if it is a whole constant; or null.
   const float* constant(std::size_t input) const;
+  /// Whether all the run's constants can stay in each core's cache, as those of a loop's step may.
+  bool are_constants_cached() const;
   Shape shape(std::size_t input) const { return step.launch.inputs[input].view.sizes; }
 
   // Each of these adds a step before this one, whose result takes the place of an input.
@@ -50,7 +58,12 @@ class Planning {
 
   std::vector<Slot>& slots_;
   std::vector<host::Step>& steps_;
+  std::int64_t row_stride_;
 };
+
+/// Appends a launch's steps, and the slots of what they prepare.
+void add_launch(const Engine& engine, std::vector<Slot>& slots, std::vector<host::Step>& steps,
+                RunLaunch launch, std::int64_t row_stride = 0);
 
 // One for each primitive but `suppress`, whose reference loop is as fast. None is called for an
 // empty result, and only `concat` and `scatter` for an empty operand. An empty body means that the
@@ -73,8 +86,11 @@ Body plan_pool(Planning& p);
 Body plan_pool_grad(Planning& p);
 Body plan_softmax(Planning& p);
 Body plan_cross_entropy(Planning& p);
+Body plan_cross_entropy_grad(Planning& p);
 Body plan_normalize(Planning& p);
+Body plan_normalize_grad(Planning& p);
 Body plan_attention(Planning& p);
+Body plan_attention_grad(Planning& p);
 Body plan_adam(Planning& p);
 Body plan_philox(Planning& p);
 

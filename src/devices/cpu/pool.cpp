@@ -32,9 +32,9 @@ Body plan_pool(Planning& p) {
     pool.rows.for_each_piece(engine.pool, [&](const simd::WindowRow& row, Range pixels) {
       float* y = buffers.result(0) + pixels.begin * row.channels;
       if (pool.pooling == Pooling::kMax) {
-        engine.simd.windows.max_pool(row, buffers.input(0), y);
+        engine.simd.pools.max_pool(row, buffers.input(0), y);
       } else {
-        engine.simd.windows.average_pool(row, pool.divisor, buffers.input(0), y);
+        engine.simd.pools.average_pool(row, pool.divisor, buffers.input(0), y);
       }
     });
   };
@@ -54,9 +54,9 @@ Body plan_pool_grad(Planning& p) {
               std::fill_n(dx + row / image_rows * image_size, image_size, 0.0F);
             const float* dy = buffers.input(1) + row * pool.rows.length();
             if (pool.pooling == Pooling::kMax) {
-              engine.simd.windows.max_pool_grad(pool.rows.row(row), buffers.input(0), dy, dx);
+              engine.simd.pools.max_pool_grad(pool.rows.row(row), buffers.input(0), dy, dx);
             } else {
-              engine.simd.windows.average_pool_grad(pool.rows.row(row), pool.divisor, dy, dx);
+              engine.simd.pools.average_pool_grad(pool.rows.row(row), pool.divisor, dy, dx);
             }
           }
         });

@@ -1,5 +1,5 @@
-// Blocking and threading around the product kernel. No division of the work changes the order of a
-// sum: each runs from its first term to its last.
+// Blocking and threading around the product kernel. No division of the work among threads changes
+// the order of a sum.
 #pragma once
 
 #include "devices/cpu/epilogue.hpp"
@@ -20,7 +20,7 @@ struct Product {
   bool is_packed = false;
   std::int64_t b_row = 0;
   std::int64_t b_column = 0;
-  /// If given, this makes the panels for some of B's rows, a multiple of 16, and columns.
+  /// If given, this makes the panels for some of B's rows and columns.
   std::function<void(const Buffers&, float* panels, Range terms, Range columns)> unpack{};
 
   /// Where each product of the stack starts in A and in B.
@@ -28,6 +28,13 @@ struct Product {
   View b_stack{};
   /// Whether the products lie side by side in C, as groups of channels do, or one after another.
   bool side_by_side = false;
+  /// Between the rows of C, if there are gaps.
+  std::int64_t c_stride = 0;
+  /// Whether long sums may be cut into parts, by the shapes alone. A weight's gradient sums over
+  /// the batch, and each thread then reads only the examples that it has in its cache.
+  bool may_cut_sums = false;
+  /// Whether each thread can keep all of B in its cache from one call to the next.
+  bool is_b_cached = false;
 
   std::int64_t depth() const { return segments.count() * run; }
 };
@@ -39,5 +46,9 @@ Body plain_product_body(const Planning& p, const Product& product);
 /// Copies a matrix into panels that are `depth` long, and pads the last with zeros.
 void pack_panels(const Engine& engine, float* panels, simd::Strided<const float> matrix,
                  std::int64_t depth, std::int64_t columns);
+
+/// Adds `number` arrays of `count` elements, which follow one another, in order.
+void add_up(const Engine& engine, float* total, const float* parts, std::int64_t number,
+            std::int64_t count);
 
 }  // namespace spool::cpu

@@ -10,6 +10,12 @@ struct Range {
   std::int64_t end = 0;
 
   std::int64_t size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
+
+  /// The shortest range that has all of both.
+  Range covering(const Range& other) const {
+    return size() == 0 ? other : Range{std::min(begin, other.begin), std::max(end, other.end)};
+  }
 
   /// One of `parts` pieces whose sizes differ by at most `unit`, and which start on multiples of
   /// it.

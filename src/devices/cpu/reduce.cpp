@@ -68,6 +68,7 @@ class Reduction {
         std::max<std::int64_t>(1, std::min({units, worthwhile, kMaxChunks / (outer_ * blocks_)}));
 
     const primitives::Fold fold = primitives::fold_of(p.attributes());
+    is_sum_ = fold == primitives::Fold::kSum;
     fold_ = dtype_ == DType::kF32 ? engine_.simd.elements.find_fold(fold)
                                   : engine_.simd.scalars.find_fold(fold, dtype_);
     store(dtype_, &identity_, 0,
@@ -130,6 +131,17 @@ class Reduction {
                                byte_size(dtype_));
     }
 
+    if (inner_ > 1 && is_sum_ && program_.has_formula()) {
+      for (std::int64_t outer = outers.begin; outer < outers.end; ++outer) {
+        const Range rows = depth_ > 1
+                               ? Range{outer * depth_, (outer + 1) * depth_}.part(chunk, chunks_)
+                               : Range{outer, outer + 1};
+        runner.add_columns({rows, kept}, [&](std::size_t number) {
+          return reinterpret_cast<float*>(totals(buffers, number, chunk)) + outer * inner_;
+        });
+      }
+      return;
+    }
     runner.for_each_tile(area, [&](const Tile& tile) {
       runner.compute(tile);
       const std::int64_t width = tile.columns.size();
@@ -152,6 +164,7 @@ class Reduction {
   const Engine& engine_;
   DType dtype_;  ///< Of the totals.
   std::int64_t element_;
+  bool is_sum_ = false;
   simd::FoldLoops fold_{};
   std::int64_t identity_ = 0;                    ///< As it is in memory.
   simd::ElementKernels::Step narrow_ = nullptr;  ///< From the totals to the result, if they differ.

@@ -70,6 +70,13 @@ void StridedCopy::operator()(void* to, const void* from) const {
   });
 }
 
+Body in_turn(std::vector<StridedCopy> copies) {
+  return [copies = std::move(copies)](const Buffers& buffers) {
+    for (std::size_t i = 0; i < copies.size(); ++i)
+      copies[i](buffers.results[0], buffers.inputs[i]);
+  };
+}
+
 Body copy_body(const Engine& engine, DType dtype, const View& from) {
   return [copy = StridedCopy(engine, dtype, View::dense(from.sizes), from)](
              const Buffers& buffers) { copy(buffers.results[0], buffers.inputs[0]); };

@@ -19,6 +19,9 @@ class StridedCopy {
   std::int64_t block_columns_ = 1;
 };
 
+/// Each copies the input of its number into the result.
+Body in_turn(std::vector<StridedCopy> copies);
+
 /// Copies input 0, which has this view, to a dense result.
 Body copy_body(const Engine& engine, DType dtype, const View& from);
 

@@ -8,6 +8,8 @@
 namespace spool::cpu {
 namespace {
 
+constexpr std::int64_t kShortRow = 12;
+
 /// An index is read like an input whose elements are their own offsets.
 View index_view(const Shape& domain, std::size_t axis) {
   return {0, domain, with(Shape::filled(domain.size(), 0), axis, 1)};
@@ -53,7 +55,6 @@ TileProgram::TileProgram(const Engine& engine, const Expression& given,
       compiled.loop = simd::find_step(engine.simd, step.op, compiled.operand_dtype, step.dtype);
     }
   }
-  find_chains(expression);
   assign_buffers(expression);
 
   views_.push_back(layout);
@@ -61,29 +62,14 @@ TileProgram::TileProgram(const Engine& engine, const Expression& given,
   merge_axes(views_);
   for (View& view : views_) view = view.as_matrices();
   rows_ = layout.count() / columns();
-}
 
-/// A step of f32 arithmetic joins the chain of the one before it, if nothing else reads that.
-void TileProgram::find_chains(const Expression& expression) {
-  std::vector<int> readers(steps_.size());
-  for (const Step& step : expression.steps) {
-    for (const std::uint16_t operand : step.used()) ++readers[operand];
-  }
-  for (const std::uint16_t result : results_) ++readers[result];
-
-  const auto can_link = [](const Compiled& step) {
-    return step.dtype == DType::kF32 && simd::Link::takes(step.op);
+  // A formula reads whole vectors where they lie, and short rows would leave them half empty.
+  const auto is_along = [](const View& view) {
+    return view.strides.back() == 0 || view.strides.back() == 1;
   };
-  std::optional<std::size_t> before;
-  for (std::size_t at = 0; at < steps_.size(); ++at) {
-    Compiled& step = steps_[at];
-    if (expression.steps[at].used().empty()) continue;
-    const std::optional<std::size_t> last = std::exchange(before, at);
-    if (!last || !can_link(step) || !can_link(steps_[*last]) || readers[*last] != 1) continue;
-    if (step.operands[0] != *last && step.operands[1] != *last) continue;
-    steps_[*last].is_chained = true;
-    step.is_reversed = step.operands[0] != *last;
-  }
+  if (std::all_of(views_.begin(), views_.end() - 1, is_along) &&
+      (columns() >= kShortRow || rows_ == 1))
+    formula_ = Formula::compile(engine, expression);
 }
 
 /// A leaf keeps its buffer, whose contents may serve many tiles. The other steps reuse theirs.
@@ -114,14 +100,42 @@ void TileProgram::assign_buffers(const Expression& expression) {
 }
 
 TileProgram::Runner::Runner(const TileProgram& program, std::span<const void* const> inputs)
-    : program_(program), inputs_(inputs) {
+    : program_(program), inputs_(inputs) {}
+
+void TileProgram::Runner::take_buffers() {
   thread_local ThreadScratch buffers;
   thread_local ThreadScratch values;
-  thread_local ThreadScratch links;
-  buffers_ = buffers.get<std::byte>(static_cast<std::int64_t>(program.buffer_bytes_));
-  values_ = values.get<Held>(std::ssize(program.steps_));
-  links_ = links.get<simd::Link>(std::ssize(program.steps_));
-  std::fill_n(values_, program.steps_.size(), Held{});
+  buffers_ = buffers.get<std::byte>(static_cast<std::int64_t>(program_.buffer_bytes_));
+  values_ = values.get<Held>(std::ssize(program_.steps_));
+  std::fill_n(values_, program_.steps_.size(), Held{});
+}
+
+template <class Result>
+void TileProgram::Runner::run_formula(const Tile& area, simd::Action ending, Result result) {
+  const Formula::Runner run(*program_.formula_,
+                            ending);  // NOLINT(bugprone-unchecked-optional-access)
+  const Shape& sizes = program_.layout().sizes;
+  const std::size_t row_axis = sizes.size() - 2;
+  for (std::int64_t row = area.rows.begin; row < area.rows.end;) {
+    Shape corner = position_at(row * sizes.back() + area.columns.begin, sizes);
+    const std::int64_t rows = std::min(area.rows.end - row, sizes[row_axis] - corner[row_axis]);
+    const auto leaf = [&](std::size_t number) {
+      const Compiled& step = program_.steps_[number];
+      const View& view = program_.views_[step.view];
+      auto* const data = static_cast<float*>(const_cast<void*>(inputs_[step.input]));
+      return simd::Strided<float>{data + view.at(corner), view.strides[row_axis],
+                                  view.strides.back()};
+    };
+    run(rows, area.columns.size(), leaf, [&](std::size_t number) { return result(number, row); });
+    row += rows;
+  }
+}
+
+void TileProgram::Runner::add_columns(const Tile& area,
+                                      const std::function<float*(std::size_t)>& totals) {
+  run_formula(area, simd::Action::kAddTo, [&](std::size_t number, std::int64_t) {
+    return simd::Strided<float>{totals(number) + area.columns.begin, 0, 1};
+  });
 }
 
 /// Points to a leaf's elements where they lie, or else gathers them, unless its buffer has them.
@@ -166,6 +180,7 @@ void TileProgram::Runner::fetch(std::size_t number, const Tile& tile) {
 void TileProgram::Runner::compute(const Tile& tile, void* last) {
   const std::vector<Compiled>& steps = program_.steps_;
   const std::int64_t count = tile.count();
+  if (values_ == nullptr) take_buffers();
   // Along a row, most leaves need only move on.
   const Tile before = std::exchange(previous_, tile);
   const bool follows = tile.rows.size() == 1 && before.rows.size() == 1 &&
@@ -174,8 +189,6 @@ void TileProgram::Runner::compute(const Tile& tile, void* last) {
   if (!follows) corner_ = position_at(tile.rows.begin, with_last(program_.layout().sizes, 1));
   corner_.back() = tile.columns.begin;
 
-  const void* first = nullptr;  // Of the chain so far.
-  std::size_t links = 0;
   for (std::size_t at = 0; at < steps.size(); ++at) {
     const Compiled& step = steps[at];
     if (step.op <= ScalarOp::kArgument) {
@@ -190,16 +203,6 @@ void TileProgram::Runner::compute(const Tile& tile, void* last) {
     void* result = last != nullptr && at + 1 == steps.size() ? last : buffers_ + step.buffer;
     values_[at].data = result;
     const auto [a, b, c] = step.operands;
-    if (step.is_chained || links > 0) {
-      if (links == 0) first = values_[a].data;
-      links_[links++] = {step.op, step.is_reversed,
-                         static_cast<const float*>(values_[step.is_reversed ? a : b].data)};
-      if (step.is_chained) continue;
-      program_.engine_.simd.elements.chain(static_cast<float*>(result),
-                                           static_cast<const float*>(first),
-                                           {links_, std::exchange(links, 0)}, count);
-      continue;
-    }
     if (step.loop != nullptr) {
       step.loop(result, values_[a].data, values_[b].data, values_[c].data, count);
       continue;
@@ -215,8 +218,15 @@ void TileProgram::Runner::compute(const Tile& tile, void* last) {
   }
 }
 
-void TileProgram::Runner::store(const Tile& area, std::span<void* const> results) {
-  const std::int64_t width = program_.columns();
+void TileProgram::Runner::store(const Tile& area, std::span<void* const> results,
+                                std::int64_t stride) {
+  const std::int64_t width = std::max(stride, program_.columns());
+  if (program_.formula_) {
+    return run_formula(area, simd::Action::kStore, [&](std::size_t number, std::int64_t row) {
+      return simd::Strided<float>{
+          static_cast<float*>(results[number]) + row * width + area.columns.begin, width, 1};
+    });
+  }
   for_each_tile(area, [&](const Tile& tile) {
     const auto element = [&](std::size_t number) {
       return byte_size(program_.steps_[program_.results_[number]].dtype);

@@ -1,9 +1,9 @@
 // Runs a scalar expression step by step, each step a SIMD loop over a tile that stays in the first
-// cache; a run of plain arithmetic is one loop. That is how fusion needs no code generation on the
+// cache; or, if it is all f32, as a `Formula`. That is how fusion needs no code generation on the
 // CPU.
 #pragma once
 
-#include "devices/cpu/planning.hpp"
+#include "devices/cpu/formula.hpp"
 #include "devices/cpu/simd/elements.hpp"
 
 namespace spool::cpu {
@@ -34,6 +34,7 @@ class TileProgram {
   const View& layout() const { return views_.back(); }
   /// Of one element, in the units of `ThreadPool::tasks_for`.
   std::int64_t cost() const { return std::ssize(steps_); }
+  bool has_formula() const { return formula_.has_value(); }
 
   /// Computes tiles, on one thread. A thread may have only one at a time.
   class Runner {
@@ -60,8 +61,12 @@ class TileProgram {
     void compute(const Tile& tile, void* last = nullptr);
     const void* result(std::size_t number) const { return values_[program_.results_[number]].data; }
 
-    /// Computes a rectangle into results that are dense over the domain.
-    void store(const Tile& area, std::span<void* const> results);
+    /// Computes a rectangle into results that are dense over the domain, or whose rows are `stride`
+    /// apart.
+    void store(const Tile& area, std::span<void* const> results, std::int64_t stride = 0);
+    /// Adds each column of a rectangle to its total, which `totals(result)` points to for column 0.
+    /// It needs a formula.
+    void add_columns(const Tile& area, const std::function<float*(std::size_t)>& totals);
 
    private:
     /// A step's elements, and what its buffer was last filled from.
@@ -73,13 +78,16 @@ class TileProgram {
       std::int64_t columns;
     };
 
+    void take_buffers();
     void fetch(std::size_t number, const Tile& tile);
+    /// `result(number, first row)` gives the matrix that each result goes to.
+    template <class Result>
+    void run_formula(const Tile& area, simd::Action ending, Result result);
 
     const TileProgram& program_;
     std::span<const void* const> inputs_;
-    std::byte* buffers_;
-    Held* values_;
-    simd::Link* links_;
+    std::byte* buffers_ = nullptr;
+    Held* values_ = nullptr;
     Tile previous_;
     Shape corner_;  ///< The position of its first element.
   };
@@ -95,15 +103,13 @@ class TileProgram {
     std::size_t view;                 ///< Of a leaf.
     std::int64_t bits;                ///< A constant or an argument, as it is in memory.
     std::size_t buffer;               ///< An offset in bytes.
-    bool is_chained = false;          ///< It passes to the next step in registers.
-    bool is_reversed = false;         ///< What is passed to it is its second operand.
   };
 
-  void find_chains(const Expression& expression);
   void assign_buffers(const Expression& expression);
 
   const Engine& engine_;
   std::vector<Compiled> steps_;
+  std::optional<Formula> formula_;
   std::vector<std::uint16_t> results_;
   std::vector<View> views_;  ///< Of the leaves, and last the layout.
   std::int64_t rows_ = 0;

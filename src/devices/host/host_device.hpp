@@ -12,6 +12,8 @@ struct Buffers {
   std::span<const void* const> inputs;  ///< Each at the first element of its view.
   std::span<void* const> results;
   void* scratch;
+  /// While a step of several launches is measured: where it adds the time of each.
+  std::span<double> shares{};
 
   template <class T = float>
   const T* input(std::size_t number) const {
@@ -27,12 +29,15 @@ using Body = std::function<void(const Buffers&)>;
 
 struct Step : MemoryNeeds {
   Body body{};
-  bool is_preparation = false;  ///< It is a part of the same launch as the next step.
+  /// How many of the run's launches it finishes: none, if it prepares for the next step.
+  std::size_t launches = 1;
+  std::int64_t result_offset = 0;  ///< Of the first element that it writes.
 };
 
 /// The primitive's reference loop.
 Body reference_body(const RunLaunch& launch, const std::vector<Slot>& slots);
 
+/// Many threads may execute it at once, if they may its bodies.
 std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps);
 
 /// A device whose buffers are plain pointers.

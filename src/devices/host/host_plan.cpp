@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "devices/host/host_device.hpp"
 #include "devices/stopwatch.hpp"
@@ -18,12 +19,11 @@ class HostPlan final : public Plan {
     };
     for (Step& step : steps) {
       for (const auto& [slot, view] : step.launch.inputs) add(slot, view.offset);
-      for (const std::size_t slot : step.launch.results) add(slot, 0);
+      for (const std::size_t slot : step.launch.results) add(slot, step.result_offset);
+      most_launches_ = std::max(most_launches_, step.launches);
       steps_.push_back({step.launch.kernel, std::move(step.body), step.launch.inputs.size(),
-                        step.launch.results.size(), layout_.scratch[steps_.size()],
-                        step.is_preparation});
+                        step.launch.results.size(), layout_.scratch[steps_.size()], step.launches});
     }
-    pointers_.resize(addresses_.size());
   }
 
   std::size_t workspace_bytes() const override { return layout_.workspace_bytes; }
@@ -33,8 +33,7 @@ class HostPlan final : public Plan {
   }
 
   void execute(std::span<const void* const> ports, const void* workspace) override {
-    locate(ports, workspace);
-    run(workspace, [](const Ready&) {});
+    run(ports, workspace, {}, [](const Ready&) {});
   }
 
   std::vector<LaunchCost> measure(std::span<const void* const> ports,
@@ -43,15 +42,19 @@ class HostPlan final : public Plan {
     costs.reserve(steps_.size());
     LaunchCost cost;
     const std::size_t* live_bytes = layout_.live_bytes.data();
-    locate(ports, workspace);
+    std::vector<double> shares(most_launches_);
     const Stopwatch watch;
-    run(workspace, [&](const Ready& step) {
+    run(ports, workspace, shares, [&](const Ready& step) {
       cost.live_bytes = std::max(cost.live_bytes, *live_bytes++);
-      if (step.is_preparation) return;
-      const double now = watch.seconds();
-      cost.seconds = now - cost.start;
-      costs.push_back(cost);
-      cost = {.start = now};
+      if (step.launches == 0) return;
+      const double seconds = watch.seconds() - cost.start;
+      const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+      for (double& share : std::span(shares).first(step.launches)) {
+        cost.seconds = total > 0 ? seconds * std::exchange(share, 0) / total : seconds;
+        costs.push_back(cost);
+        cost.start += cost.seconds;
+      }
+      cost.live_bytes = 0;
     });
     return costs;
   }
@@ -63,27 +66,31 @@ class HostPlan final : public Plan {
     std::size_t inputs;
     std::size_t results;
     std::size_t scratch;
-    bool is_preparation;
+    std::size_t launches;
   };
 
   static void* at(const void* base, std::size_t offset) {
     return static_cast<std::byte*>(const_cast<void*>(base)) + offset;
   }
 
-  void locate(std::span<const void* const> ports, const void* workspace) {
-    for (std::size_t i = 0; i < addresses_.size(); ++i)
-      pointers_[i] = at(addresses_[i].base(ports, workspace), addresses_[i].offset);
-  }
-
   template <class Done>
-  void run(const void* workspace, const Done& done) {
-    void* const* next = pointers_.data();
+  void run(std::span<const void* const> ports, const void* workspace, std::span<double> shares,
+           const Done& done) const {
+    std::array<void*, 32> few;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::vector<void*> many;
+    const Address* next = addresses_.data();
     for (const Ready& step : steps_) {
-      const Buffers buffers{
-          {next, step.inputs}, {next + step.inputs, step.results}, at(workspace, step.scratch)};
+      const std::size_t count = step.inputs + step.results;
+      if (count > few.size()) many.resize(count);
+      void** const pointers = count > few.size() ? many.data() : few.data();
+      for (std::size_t i = 0; i < count; ++i, ++next)
+        pointers[i] = at(next->base(ports, workspace), next->offset);
+      const Buffers buffers{{pointers, step.inputs},
+                            {pointers + step.inputs, step.results},
+                            at(workspace, step.scratch),
+                            shares};
       with_context([&] { return describe(step.kernel->primitive->name, step.kernel->source); },
                    [&] { step.body(buffers); });
-      next += step.inputs + step.results;
       done(step);
     }
   }
@@ -91,7 +98,7 @@ class HostPlan final : public Plan {
   Layout layout_;
   std::vector<Ready> steps_;
   std::vector<Address> addresses_;  ///< Of each step's inputs and results, in order.
-  std::vector<void*> pointers_;
+  std::size_t most_launches_ = 1;   ///< Of one step.
 };
 
 }  // namespace

@@ -82,48 +82,6 @@ ElementKernels::Step find_step(ScalarOp op) {
   }
 }
 
-/// A chain on the vectors from element `at` on: as many as there are `kVector`.
-template <class Lanes, std::int64_t... kVector>
-HWY_INLINE HWY_FLATTEN void chain_vectors(
-    float* result, const float* first, std::span<const Link> links, std::int64_t at, Lanes lanes,
-    std::integer_sequence<std::int64_t, kVector...> /*vectors*/) {
-  Vec x[] = {lanes.load(first + at + kVector * kLanes)...};
-  for (const Link& link : links) {
-    const auto operand = [&, from = link.operand + at](std::int64_t vector)
-                             HWY_ATTR { return lanes.load(from + vector * kLanes); };
-    const auto apply = [&]<Vec (*kFunction)(Vec, Vec)>() HWY_ATTR {
-      if (link.is_reversed) {
-        ((x[kVector] = kFunction(operand(kVector), x[kVector])), ...);
-      } else {
-        ((x[kVector] = kFunction(x[kVector], operand(kVector))), ...);
-      }
-    };
-    switch (link.op) {
-      case ScalarOp::kAdd: ((x[kVector] = add(x[kVector], operand(kVector))), ...); break;
-      case ScalarOp::kMul: ((x[kVector] = mul(x[kVector], operand(kVector))), ...); break;
-      case ScalarOp::kSub: apply.template operator()<sub>(); break;
-      case ScalarOp::kDiv: apply.template operator()<div>(); break;
-      case ScalarOp::kMax: apply.template operator()<maximum>(); break;
-      case ScalarOp::kMin: apply.template operator()<minimum>(); break;
-      case ScalarOp::kNeg: ((x[kVector] = neg(x[kVector])), ...); break;
-      case ScalarOp::kAbs: ((x[kVector] = abs(x[kVector])), ...); break;
-      default: ((x[kVector] = relu(x[kVector])), ...);
-    }
-  }
-  (lanes.store(x[kVector], result + at + kVector * kLanes), ...);
-}
-
-void chain(float* result, const float* x, std::span<const Link> links, std::int64_t count) {
-  constexpr std::int64_t kVectors = 8;  // Enough to pay for choosing each link's instruction.
-  std::int64_t done = 0;
-  for (; done + kVectors * kLanes <= count; done += kVectors * kLanes)
-    chain_vectors(result, x, links, done, Whole(),
-                  std::make_integer_sequence<std::int64_t, kVectors>());
-  for_each_vector(count - done, [=](std::int64_t i, auto lanes) HWY_ATTR {
-    chain_vectors(result, x, links, done + i, lanes, std::integer_sequence<std::int64_t, 0>());
-  });
-}
-
 template <Vec (*kFold)(Vec, Vec)>
 void fold_columns(void* into, const void* matrix, std::int64_t rows, std::int64_t columns) {
   auto* totals = static_cast<float*>(into);
@@ -193,7 +151,7 @@ void adam(const ElementKernels::Adam& factors, float* const* results, const floa
 }  // namespace
 
 const ElementKernels& element_table() {
-  static constexpr ElementKernels kTable{find_step, chain, find_fold, adam};
+  static constexpr ElementKernels kTable{find_step, find_fold, adam};
   return kTable;
 }
 

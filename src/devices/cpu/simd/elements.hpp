@@ -19,20 +19,6 @@ struct FoldLoops {
   void (*row)(void* total, const void* x, std::int64_t count);
 };
 
-/// One step of a chain: x becomes op(x, operand), or op(operand, x). An operator of one operand
-/// ignores it.
-struct Link {
-  ScalarOp op;
-  bool is_reversed;
-  const float* operand;
-
-  static constexpr bool takes(ScalarOp op) {
-    using enum ScalarOp;
-    return op == kAdd || op == kSub || op == kMul || op == kDiv || op == kMax || op == kMin ||
-           op == kNeg || op == kAbs || op == kRelu;
-  }
-};
-
 /// On f32.
 struct ElementKernels {
   /// One step of an expression on `count` elements. The result may be one of the operands.
@@ -40,8 +26,6 @@ struct ElementKernels {
                         std::int64_t count);
 
   Step (*find_step)(ScalarOp op);
-  /// Gives what the steps would, one by one, but keeps x in registers between them.
-  void (*chain)(float* result, const float* x, std::span<const Link> links, std::int64_t count);
   FoldLoops (*find_fold)(primitives::Fold fold);
 
   struct Adam {

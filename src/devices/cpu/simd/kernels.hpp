@@ -36,12 +36,15 @@ struct CopyKernels;
 struct IndexKernels;
 struct RandomKernels;
 struct ElementKernels;
+struct FormulaKernels;
 struct ScalarKernels;
 struct CastKernels;
 struct ProductKernels;
 struct QuantizedKernels;
-struct WindowKernels;
+struct DepthwiseKernels;
+struct PoolKernels;
 struct RowKernels;
+struct AttentionKernels;
 struct WinogradKernels;
 
 /// Each is for the best target that the processor has and Highway is allowed.
@@ -49,12 +52,15 @@ const CopyKernels& copy_kernels();
 const IndexKernels& index_kernels();
 const RandomKernels& random_kernels();
 const ElementKernels& element_kernels();
+const FormulaKernels& formula_kernels();
 const ScalarKernels& scalar_kernels();
 const CastKernels& cast_kernels();
 const ProductKernels& product_kernels();
 const QuantizedKernels& quantized_kernels();
-const WindowKernels& window_kernels();
+const DepthwiseKernels& depthwise_kernels();
+const PoolKernels& pool_kernels();
 const RowKernels& row_kernels();
+const AttentionKernels& attention_kernels();
 const WinogradKernels& winograd_kernels();
 
 struct Kernels {
@@ -62,12 +68,15 @@ struct Kernels {
   const IndexKernels& indices = index_kernels();
   const RandomKernels& random = random_kernels();
   const ElementKernels& elements = element_kernels();
+  const FormulaKernels& formulas = formula_kernels();
   const ScalarKernels& scalars = scalar_kernels();
   const CastKernels& casts = cast_kernels();
   const ProductKernels& products = product_kernels();
   const QuantizedKernels& quantized = quantized_kernels();
-  const WindowKernels& windows = window_kernels();
+  const DepthwiseKernels& depthwise = depthwise_kernels();
+  const PoolKernels& pools = pool_kernels();
   const RowKernels& rows = row_kernels();
+  const AttentionKernels& attention = attention_kernels();
   const WinogradKernels& winograd = winograd_kernels();
 };
 

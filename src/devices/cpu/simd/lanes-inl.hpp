@@ -27,6 +27,13 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 
+/// Starts to bring a line into the second cache. The address need not exist.
+HWY_INLINE void fetch_far(const float* address) { __builtin_prefetch(address, 0, 2); }
+
+HWY_INLINE const float* bytes_after(const float* address, std::int64_t bytes) {
+  return reinterpret_cast<const float*>(reinterpret_cast<const char*>(address) + bytes);
+}
+
 /// All the lanes of a vector.
 struct Whole {
   static HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -38,6 +45,12 @@ struct Whole {
 struct Ragged {
   std::int64_t count;
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  HWY_INLINE Vec load(const float* from) const { return hn::MaskedLoad(mask(), kFloats, from); }
+  HWY_INLINE void store(Vec value, float* to) const {
+    hn::BlendedStore(value, mask(), kFloats, to);
+  }
+#else
   HWY_INLINE Vec load(const float* from) const {
     HWY_ALIGN float lanes[kLanes] = {};
     std::copy_n(from, count, lanes);
@@ -48,9 +61,11 @@ struct Ragged {
     hn::Store(value, kFloats, lanes);
     std::copy_n(lanes, count, to);
   }
+#endif
   /// `value` in these lanes, and `rest` in the others.
-  HWY_INLINE Vec or_else(Vec value, Vec rest) const {
-    return hn::IfThenElse(hn::FirstN(kFloats, static_cast<std::size_t>(count)), value, rest);
+  HWY_INLINE Vec or_else(Vec value, Vec rest) const { return hn::IfThenElse(mask(), value, rest); }
+  HWY_INLINE hn::Mask<Floats> mask() const {
+    return hn::FirstN(kFloats, static_cast<std::size_t>(count));
   }
 };
 

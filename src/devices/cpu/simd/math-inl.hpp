@@ -135,20 +135,32 @@ HWY_INLINE Vec tanh(Vec x) {
   return hn::CopySignToAbs(hn::Div(hn::MulAdd(more, rest, less), hn::MulAdd(less, rest, more)), x);
 }
 
-HWY_INLINE Vec sigmoid(Vec x) {
-  const Vec small = exp(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), small, splat(1)),
-                 hn::Add(small, splat(1)));
+/// Below this, exp(-x) is near its overflow, and 1 + exp(x) is 1.
+inline constexpr float kFarLeft = -80;
+
+/// 1 + exp(-x), for x from `kFarLeft` on.
+HWY_INLINE Vec sigmoid_divisor(Vec x) {
+  const Vec minus = at_least(hn::Neg(x), splat(kFarLeft));
+  const Vec rounded = hn::MulAdd(minus, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec digits = exp_of_small(without_doublings(minus, hn::Sub(rounded, splat(kRounder))));
+  return hn::MulAdd(digits, power_in(rounded), splat(1));
 }
 
-/// x meets the exponential before its scaling, which may leave few digits.
+HWY_INLINE Vec sigmoid(Vec x) {
+  const Vec usual = hn::Div(splat(1), sigmoid_divisor(x));
+  const auto is_far = hn::Lt(x, splat(kFarLeft));
+  return HWY_LIKELY(hn::AllFalse(kFloats, is_far)) ? usual : hn::IfThenElse(is_far, exp(x), usual);
+}
+
 HWY_INLINE Vec silu(Vec x) {
-  const Vec minus = at_least(hn::Neg(hn::Abs(x)), splat(-110));
-  const Vec n = doublings(minus);
-  const Vec digits = exp_of_small(without_doublings(minus, n));
-  const Vec above =
-      hn::IfThenElse(hn::Lt(x, hn::Zero(kFloats)), scaled(hn::Mul(minus, digits), n), x);
-  return hn::Div(above, hn::Add(scaled(digits, n), splat(1)));
+  const Vec usual = hn::Div(x, sigmoid_divisor(x));
+  const auto is_far = hn::Lt(x, splat(kFarLeft));
+  if (HWY_LIKELY(hn::AllFalse(kFloats, is_far))) return usual;
+  // x meets the exponential before its scaling, which may leave few digits.
+  const Vec kept = at_least(x, splat(-110));
+  const Vec n = doublings(kept);
+  return hn::IfThenElse(is_far, scaled(hn::Mul(kept, exp_of_small(without_doublings(kept, n))), n),
+                        usual);
 }
 
 /// Two minimax fits: of erf(x) / x up to 1, and of the eighth root of erfc(x) from there on.

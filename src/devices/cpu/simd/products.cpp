@@ -3,7 +3,6 @@
 #include "devices/cpu/simd/products.hpp"
 
 #include "core/memory.hpp"
-#include "primitives/matmul.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/products.cpp"
@@ -18,65 +17,78 @@ namespace {
 using primitives::kPanel;
 
 constexpr std::int64_t kVectorsPerPanel = kPanel / kLanes;
-/// As many rows as leave registers for one row of a panel and one element of A.
-constexpr std::int64_t kTileRows = kLanes == 16 ? 12 : (kLanes == 8 || HWY_ARCH_ARM_A64 ? 6 : 2);
-/// Where a panel is one vector wide, a tile of one panel waits on its loads: one for each product.
-/// So it takes several panels, and fewer rows.
-constexpr std::int64_t kWidePanels = kLanes == 16 ? 4 : 1;
-constexpr std::int64_t kWideRows = 6;
-/// A lone row takes several panels at once, to keep eight sums in flight.
-constexpr std::int64_t kLonePanels =
-    std::max<std::int64_t>(1, std::min<std::int64_t>(4, 8 / kVectorsPerPanel));
+constexpr std::int64_t kLine = kPanel * sizeof(float);
 
-/// Memory to bring into the cache meanwhile: `step` bytes for each panel and term of the sums.
-struct Prefetch {
-  std::uintptr_t address;
-  std::uintptr_t step;
+/// The rows of a tile that is 1, 2, ... panels wide. A tile needs registers for its sums and a row
+/// of B, and for a pointer to each of its rows; and the wider it is, the fewer loads to a product.
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+constexpr std::array<std::int64_t, 4> kRowsByPanels{8, 8, 8, 6};
+#else
+constexpr std::array<std::int64_t, 1> kRowsByPanels{kLanes == 8 || HWY_ARCH_ARM_A64 ? 6 : 2};
+#endif
+constexpr std::int64_t kMostPanels = std::ssize(kRowsByPanels);
+/// A lone row takes several panels at once, to keep several sums in flight.
+constexpr std::int64_t kLonePanels = std::clamp<std::int64_t>(8 / kVectorsPerPanel, 1, 4);
+
+/// Some neighbouring panels, and how their tiles share the fetching of those that come next.
+struct Strip {
+  std::int64_t column;
+  std::int64_t tiles;
+  const float* next;  ///< Null if there is nothing to fetch.
 };
 
-/// `tiles` tiles of `kRows` rows from `row` on, in `kPanels` whole panels from `column` on. A
-/// tile's sums stay in registers from the first term to the store.
-template <std::int64_t kRows, std::int64_t kPanels>
-HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t row,
-                                             std::int64_t tiles, std::int64_t column,
-                                             Prefetch prefetch) {
-  constexpr std::int64_t kVectors = kPanels * kVectorsPerPanel;
-  const std::int64_t step = block.step;
-  const std::int64_t panel_stride = block.panel_stride;
-  const std::int64_t c_stride = block.c_stride;
-  const float* const panels = block.panels + column / kPanel * panel_stride;
-  const Finish finish = block.finish.at(column, column);
-  float* const c = block.c + column;
+/// A tile that overhangs the last column passes through memory where it fits.
+HWY_NOINLINE void load_overhanging(const float* c, std::int64_t stride, Strided<float> to,
+                                   std::int64_t rows, std::int64_t columns) {
+  std::fill_n(to.data, rows * to.row, 0.0F);
+  for_each_vector(columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    for (std::int64_t r = 0; r < rows; ++r)
+      Whole::store(lanes.load(c + r * stride + i), to.data + r * to.row + i);
+  });
+}
 
-  for (const std::int64_t end = row + tiles * kRows; row < end; row += kRows) {
-    Vec sums[kRows][kVectors];
-    const float* rows[kRows];
+HWY_NOINLINE void store_overhanging(float* c, std::int64_t stride, Strided<float> from,
+                                    std::int64_t rows, std::int64_t columns, Finish finish) {
+  for_each_vector(columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+    for (std::int64_t r = 0; r < rows; ++r)
+      store_finished(Whole::load(from.data + r * from.row + i), finish, c, i, r * stride + i,
+                     lanes);
+  });
+}
+
+/// The sums of `kRows` rows and `kPanels` panels, which stay in registers from the first term to
+/// the store.
+template <std::int64_t kRows, std::int64_t kPanels>
+struct Sums {
+  static constexpr std::int64_t kVectors = kPanels * kVectorsPerPanel;
+  static constexpr std::int64_t kColumns = kPanels * kPanel;
+
+  /// Calls `visit(sum, row, column)`.
+  template <class Visit>
+  HWY_INLINE void for_each(Visit visit) {
 #pragma GCC unroll 16
     for (std::int64_t r = 0; r < kRows; ++r) {
-      rows[r] = block.a + block.rows[static_cast<std::size_t>(row + r)];
-      const std::int64_t offset = (row + r) * c_stride;
 #pragma GCC unroll 16
-      for (std::int64_t p = 0; p < kPanels;
-           ++p) {  // Short sums would otherwise wait on their stores.
-        __builtin_prefetch(c + offset + p * kPanel, 1);
-        if (finish.residual != nullptr) __builtin_prefetch(finish.residual + offset + p * kPanel);
-      }
-#pragma GCC unroll 16
-      for (std::int64_t v = 0; v < kVectors; ++v) {
-        sums[r][v] = block.accumulate ? Whole::load(c + offset + v * kLanes) : hn::Zero(kFloats);
-      }
+      for (std::int64_t v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
     }
+  }
 
-    const float* b = panels;
-    for (std::int64_t at : block.segments) {
-      for (const float* last = b + block.run * kPanel; b != last; b += kPanel, at += step) {
-        if constexpr (kPanels == 1 || kRows > 1) {
-          const auto* next = reinterpret_cast<const float*>(prefetch.address);  // NOLINT
+  /// Adds all the terms. With each, it fetches from `kFetched` panels, at an address that moves on
+  /// by `pace` bytes. Constant steps leave more registers for the rows.
+  template <bool kIsDense, std::int64_t kFetched>
+  HWY_INLINE void add_terms(const Block& block, const std::int64_t* offsets, const float* b,
+                            const float* next = nullptr, std::int64_t pace = 0) {
+    const std::int64_t a_step = kIsDense ? 1 : block.step;
+    const std::int64_t b_step = kIsDense ? kPanel : block.panel_step;
+    const std::int64_t panel_stride = block.panel_stride;
+    const float* rows[kRows];
 #pragma GCC unroll 16
-          for (std::int64_t p = 0; p < kPanels; ++p)
-            __builtin_prefetch(next + p * panel_stride, 0, 2);
-          prefetch.address += prefetch.step;
-        }
+    for (std::int64_t r = 0; r < kRows; ++r) rows[r] = block.a + offsets[r];
+    for (std::int64_t at : block.segments) {
+      for (const float* last = b + block.run * b_step; b != last; b += b_step, at += a_step) {
+#pragma GCC unroll 16
+        for (std::int64_t p = 0; p < kFetched; ++p) fetch_far(next + p * panel_stride);
+        next = bytes_after(next, pace);
         Vec weights[kVectors];
 #pragma GCC unroll 16
         for (std::int64_t v = 0; v < kVectors; ++v) {
@@ -92,101 +104,153 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, std::int64_t ro
         }
       }
     }
-
-    // All the loads come before the first store, which they might otherwise have to wait for.
-    const auto for_each_sum = [&](auto visit) HWY_ATTR {
-#pragma GCC unroll 16
-      for (std::int64_t r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-        for (std::int64_t v = 0; v < kVectors; ++v)
-          visit(sums[r][v], v * kLanes, (row + r) * c_stride + v * kLanes);
-      }
-    };
-    if (finish.bias != nullptr) {
-      for_each_sum([&](Vec& sum, std::int64_t i, std::int64_t)
-                       HWY_ATTR { sum = hn::Add(sum, Whole::load(finish.bias + i)); });
-    }
-    if (finish.residual != nullptr) {
-      for_each_sum([&](Vec& sum, std::int64_t, std::int64_t at)
-                       HWY_ATTR { sum = hn::Add(sum, Whole::load(finish.residual + at)); });
-    }
-    for_each_sum([&](Vec& sum, std::int64_t, std::int64_t at)
-                     HWY_ATTR { Whole::store(clamp(sum, finish.low, finish.high), c + at); });
   }
-}
 
-template <std::int64_t kPanels, std::size_t... kIndex>
-constexpr auto tiles_by_rows(std::index_sequence<kIndex...> /*unused*/) {
-  return std::array{multiply_tiles<kIndex + 1, kPanels>...};
-}
-
-/// The block's whole panels from `column` on, `kPanels` at a time. Gives the first column left.
-template <std::int64_t kMostRows = kTileRows, std::int64_t kPanels = 1>
-std::int64_t multiply_panels(const Block& block, std::int64_t column) {
-  static constexpr auto kTiles = tiles_by_rows<kPanels>(std::make_index_sequence<kMostRows>());
-  // Rows are dealt evenly, 16 as 6 + 5 + 5, and the tiles share the fetching of the next panel.
-  const std::int64_t tiles = ceil_div(std::ssize(block.rows), kMostRows);
-  const std::int64_t rows = std::ssize(block.rows) / tiles;
-  const std::int64_t fuller = std::ssize(block.rows) % tiles;
-  const auto step =
-      static_cast<std::uintptr_t>(ceil_div<std::int64_t>(kPanel * sizeof(float), tiles));
-  const auto fetched_by_fuller =
-      step * static_cast<std::uintptr_t>(fuller * std::ssize(block.segments) * block.run);
-  for (; column + kPanels * kPanel <= block.columns; column += kPanels * kPanel) {
-    const auto next = reinterpret_cast<std::uintptr_t>(block.panels + (column / kPanel + kPanels) *
-                                                                          block.panel_stride);
-    if (fuller > 0) kTiles[static_cast<std::size_t>(rows)](block, 0, fuller, column, {next, step});
-    kTiles[static_cast<std::size_t>(rows - 1)](block, fuller * (rows + 1), tiles - fuller, column,
-                                               {next + fetched_by_fuller, step});
+  HWY_INLINE void load(const float* c, std::int64_t stride) {
+    for_each([&](Vec& sum, std::int64_t r, std::int64_t i)
+                 HWY_ATTR { sum = Whole::load(c + r * stride + i); });
   }
-  return column;
-}
 
-/// The last panel, if it is not whole. Its sums pass through memory where a whole one fits.
-void multiply_ragged(const Block& block) {
-  constexpr std::size_t kRows = 4 * kTileRows;
-  const std::int64_t width = block.columns % kPanel;
-  const std::int64_t column = block.columns - width;
-  HWY_ALIGN float spill[kRows * kPanel];
-  Block part = block;
-  part.panels += column / kPanel * block.panel_stride;
-  part.columns = part.c_stride = kPanel;
-  part.c = spill;
-  part.finish = {};
-  const Finish finish = block.finish;
-
-  for (std::size_t first = 0; first < block.rows.size(); first += kRows) {
-    part.rows = block.rows.subspan(first, std::min(kRows, block.rows.size() - first));
-    const auto offset_of = [&](std::int64_t row) {
-      return (static_cast<std::int64_t>(first) + row) * block.c_stride + column;
-    };
-    for (std::int64_t row = 0; block.accumulate && row < std::ssize(part.rows); ++row) {
-      std::fill(std::copy_n(block.c + offset_of(row), width, spill + row * kPanel),
-                spill + (row + 1) * kPanel, 0.0F);
+  /// All the loads come before the first store, which they might otherwise have to wait for.
+  HWY_INLINE void finish(const Finish& how, std::int64_t stride) {
+    if (how.bias != nullptr) {
+      for_each([&](Vec& sum, std::int64_t, std::int64_t i)
+                   HWY_ATTR { sum = hn::Add(sum, Whole::load(how.bias + i)); });
     }
-    multiply_panels(part, 0);
-    for_each_vector(width, [&](std::int64_t i, auto lanes) HWY_ATTR {
-      for (std::int64_t row = 0; row < std::ssize(part.rows); ++row) {
-        store_finished(Whole::load(spill + row * kPanel + i), finish, block.c, column + i,
-                       offset_of(row) + i, lanes);
-      }
+    if (how.residual != nullptr) {
+      for_each([&](Vec& sum, std::int64_t r, std::int64_t i)
+                   HWY_ATTR { sum = hn::Add(sum, Whole::load(how.residual + r * stride + i)); });
+    }
+    if (how.low > -kInfinity)
+      for_each([&](Vec& sum, auto...) HWY_ATTR { sum = at_least(sum, splat(how.low)); });
+    if (how.high < kInfinity)
+      for_each([&](Vec& sum, auto...) HWY_ATTR { sum = at_most(sum, splat(how.high)); });
+  }
+
+  HWY_INLINE void store(float* c, std::int64_t stride) {
+    for_each([&](Vec& sum, std::int64_t r, std::int64_t i)
+                 HWY_ATTR { Whole::store(sum, c + r * stride + i); });
+  }
+
+  Vec sums[kRows][kVectors];
+};
+
+/// The strip's tiles from `tile` up to `end`, the first of which starts at `row`.
+template <std::int64_t kRows, std::int64_t kPanels>
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, const Strip& strip,
+                                             std::int64_t row, std::int64_t tile,
+                                             std::int64_t end) {
+  using Tile = Sums<kRows, kPanels>;
+  const float* const b = block.panels + strip.column / kPanel * block.panel_stride;
+  const std::int64_t columns = block.columns - strip.column;
+  const bool overhangs = columns < Tile::kColumns;
+  HWY_ALIGN float spill[kRows * Tile::kColumns];
+
+  // A prefetch takes the turn of a load. So if there are enough tiles, each fetches a part of one
+  // panel, and the rest nothing; or else each fetches a part of all.
+  const bool are_many = strip.tiles >= kPanels;
+  const std::int64_t parts =
+      are_many ? std::min<std::int64_t>(strip.tiles / kPanels, 8) : strip.tiles;
+  const std::int64_t pace =
+      strip.next != nullptr ? ceil_div<int>(kLine, static_cast<int>(parts)) : 0;
+  const std::int64_t part_bytes = pace * std::ssize(block.segments) * block.run;
+
+  for (; tile < end; ++tile, row += kRows) {
+    const std::int64_t corner = row * block.c_stride + strip.column;
+    const std::int64_t* const offsets = block.rows.data() + row;
+    float* const c = block.c + corner;
+    const Finish finish = block.finish.at(strip.column, corner);
+
+    Tile sums;
+    sums.for_each([&](Vec& sum, std::int64_t r, std::int64_t i) HWY_ATTR {
+      sum = hn::Zero(kFloats);
+      if (i % kPanel != 0) return;  // Short sums would wait on their stores without these.
+      __builtin_prefetch(c + r * block.c_stride + i, 1);
+      if (finish.residual != nullptr) __builtin_prefetch(finish.residual + r * block.c_stride + i);
     });
+    if (block.accumulate) {
+      if (overhangs)
+        load_overhanging(c, block.c_stride, {spill, Tile::kColumns, 1}, kRows, columns);
+      sums.load(overhangs ? spill : c, overhangs ? Tile::kColumns : block.c_stride);
+    }
+
+    if (block.step != 1 || block.panel_step != kPanel) {
+      sums.template add_terms<false, 0>(block, offsets, b);
+    } else if (strip.next == nullptr || tile >= parts * kPanels) {
+      sums.template add_terms<true, 0>(block, offsets, b);
+    } else if (kPanels == 1 || are_many) {
+      const float* const panel = strip.next + tile % kPanels * block.panel_stride;
+      sums.template add_terms<true, 1>(block, offsets, b,
+                                       bytes_after(panel, tile / kPanels * part_bytes), pace);
+    } else {
+      sums.template add_terms<true, kPanels>(block, offsets, b,
+                                             bytes_after(strip.next, tile * part_bytes), pace);
+    }
+
+    if (!overhangs) sums.finish(finish, block.c_stride);
+    sums.store(overhangs ? spill : c, overhangs ? Tile::kColumns : block.c_stride);
+    if (overhangs)
+      store_overhanging(c, block.c_stride, {spill, Tile::kColumns, 1}, kRows, columns, finish);
   }
+}
+
+/// Rows are dealt evenly, 16 as 6 + 5 + 5.
+template <std::int64_t kPanels>
+void multiply_strip(const Block& block, std::int64_t column, const float* next) {
+  constexpr std::int64_t kMostRows = kRowsByPanels[kPanels - 1];
+  static constexpr auto kTiles = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{multiply_tiles<kIndex + 1, kPanels>...};
+  }
+  (std::make_index_sequence<kMostRows>());
+  const Strip strip{column, ceil_div(std::ssize(block.rows), kMostRows), next};
+  const std::int64_t rows = std::ssize(block.rows) / strip.tiles;
+  const std::int64_t fuller = std::ssize(block.rows) % strip.tiles;
+  if (fuller > 0) kTiles[static_cast<std::size_t>(rows)](block, strip, 0, 0, fuller);
+  kTiles[static_cast<std::size_t>(rows - 1)](block, strip, fuller * (rows + 1), fuller,
+                                             strip.tiles);
 }
 
 void multiply(const Block& block) {
+  static constexpr auto kStrips = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{multiply_strip<kIndex + 1>...};
+  }
+  (std::make_index_sequence<kMostPanels>());
   if (block.rows.empty()) return;
-  std::int64_t column = 0;
-  for (; block.rows.size() == 1 && column + kLonePanels * kPanel <= block.columns;
-       column += kLonePanels * kPanel) {
-    multiply_tiles<1, kLonePanels>(block, 0, 1, column, {});
+  const std::int64_t panels = ceil_div(block.columns, kPanel);
+  std::int64_t done = 0;
+  for (; block.rows.size() == 1 && done + kLonePanels <= panels; done += kLonePanels)
+    multiply_tiles<1, kLonePanels>(block, {done * kPanel, 1, nullptr}, 0, 0, 1);
+
+  // Panels are dealt evenly too, 5 as 3 + 2.
+  for (std::int64_t strips = ceil_div(panels - done, kMostPanels); strips > 0; --strips) {
+    const std::int64_t width = kMostPanels == 1 ? 1 : ceil_div(panels - done, strips);
+    const float* next = block.next_panels;
+    if (next != nullptr && strips > 1) next = block.panels + (done + width) * block.panel_stride;
+    kStrips[static_cast<std::size_t>(width - 1)](block, done * kPanel, next);
+    done += width;
   }
-  if constexpr (kWidePanels > 1) {
-    column = multiply_panels<kWideRows, kWidePanels>(block, column);
-    column = multiply_panels<kWideRows, kWidePanels / 2>(block, column);
+}
+
+void pack_rows(float* panels, const float* matrix, std::int64_t stride, std::int64_t rows,
+               std::int64_t columns) {
+  // Four rows together write whole stretches of each panel, wherever those fall in the cache.
+  constexpr std::int64_t kTogether = 4;
+  const auto place = [=](std::int64_t row, std::int64_t i) {
+    return panels + (i / kPanel * rows + row) * kPanel + i % kPanel;
+  };
+  for (std::int64_t first = 0; first < rows; first += kTogether) {
+    const std::int64_t end = std::min(rows, first + kTogether);
+    for_each_vector(columns, [&](std::int64_t i, auto lanes) HWY_ATTR {
+      for (std::int64_t row = first; row < end; ++row) {
+        fetch_far(matrix + (row + 2 * kTogether) * stride + i);
+        Whole::store(lanes.load(matrix + row * stride + i), place(row, i));
+      }
+    });
+    for (std::int64_t i = round_up(columns, kLanes); i % kPanel != 0; i += kLanes) {
+      for (std::int64_t row = first; row < end; ++row)
+        Whole::store(hn::Zero(kFloats), place(row, i));
+    }
   }
-  multiply_panels(block, column);
-  if (block.columns % kPanel != 0) multiply_ragged(block);
 }
 
 template <std::int64_t kRows>
@@ -234,8 +298,8 @@ void blend_rows(float* y, const float* x, const float* matrix, std::int64_t stri
 }  // namespace
 
 const ProductKernels& product_table() {
-  static constexpr ProductKernels kTable{kTileRows, kWidePanels * kPanel, multiply, dot_rows,
-                                         blend_rows};
+  static constexpr ProductKernels kTable{
+      kRowsByPanels.back(), kMostPanels * kPanel, multiply, pack_rows, dot_rows, blend_rows};
   return kTable;
 }
 

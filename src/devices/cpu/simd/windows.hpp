@@ -25,14 +25,20 @@ struct WindowRow {
   std::int64_t before;
 };
 
-struct WindowKernels {
-  void (*depthwise)(const WindowRow& row, const float* x, const float* weights, float* y,
-                    const Finish& finish);
+struct DepthwiseKernels {
+  /// A group may have any number of channels that divides this, and has as many outputs.
+  std::int64_t lanes;
+  void (*convolve)(const WindowRow& row, std::int64_t group, const float* x, const float* weights,
+                   float* y, const Finish& finish);
+  /// Adds to `dw`, for groups of one channel.
+  void (*weight_grad)(const WindowRow& row, const float* x, const float* dy, float* dw);
+};
+
+struct PoolKernels {
   void (*max_pool)(const WindowRow& row, const float* x, float* y);
   /// Without a `divisor`, each window is divided by its number of elements inside the image.
   void (*average_pool)(const WindowRow& row, float divisor, const float* x, float* y);
-  /// These add to `dw` or `dx`.
-  void (*depthwise_weight_grad)(const WindowRow& row, const float* x, const float* dy, float* dw);
+  /// These add to `dx`.
   void (*max_pool_grad)(const WindowRow& row, const float* x, const float* dy, float* dx);
   void (*average_pool_grad)(const WindowRow& row, float divisor, const float* dy, float* dx);
 };
