@@ -8,6 +8,7 @@ from typing import Any
 
 import spool
 from bench import (
+    compile_time,
     data_size,
     fine_tuning,
     flutter_ml,
@@ -21,6 +22,7 @@ from bench import (
     subnormals,
     training,
 )
+from bench.decoding import table as decoding
 from bench.suite import MismatchError, Table, is_chosen, whole
 from bench.timing import THREADS
 
@@ -35,6 +37,7 @@ TABLES: list[Table[Any]] = [
     inference.TABLE,
     inference.WIDER_TABLE,
     inference.INT8_TABLE,
+    decoding.TABLE,
     training.TABLE,
     training.WIDER_TABLE,
     start_up.COLD_START,
@@ -43,6 +46,7 @@ TABLES: list[Table[Any]] = [
     subnormals.TABLE,
     scaling.TIME,
     scaling.MEMORY,
+    compile_time.TABLE,
     operations.TABLE,
     fine_tuning.TABLE,
     flutter_ml.STEP,

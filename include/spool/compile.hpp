@@ -28,6 +28,9 @@ struct CompileOptions {
   /// Inner values that become further outputs: their names, in which `*` stands for any text. One
   /// inside a branch or a loop stays in a register, for breakpoints. Matching nothing is refused.
   std::vector<std::string> keep{};
+  /// How the constant weights of products, and tables of embeddings, are stored: "f16", "bf16",
+  /// "int8", "int4" or "mxfp4". If empty, they stay as the model has them.
+  std::string weights{};
 };
 
 struct NamedFunction {

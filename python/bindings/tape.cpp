@@ -141,14 +141,18 @@ void bind_tape(nb::module_& module) {
         return fmt::format("<Tape of {}>", quote_names(tape.functions()));
       });
 
-  module.def("open_model", [](const Source& source, const nb::dict& dims, bool optimize,
-                              const nb::dict& constants, const nb::dict& inputs,
-                              const nb::list& keep, const nb::list& skipped) {
-    CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
-    for (const nb::handle name : keep) options.keep.push_back(to_name(name));
-    for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
-    return use_source(source, [&](const auto& model) { return open_model(model, options); });
-  });
+  module.def(
+      "open_model",
+      [](const Source& source, const nb::dict& dims, bool optimize, const nb::dict& constants,
+         const nb::dict& inputs, const nb::list& keep, const nb::list& skipped,
+         const std::string& weights) {
+        CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
+        for (const nb::handle name : keep) options.keep.push_back(to_name(name));
+        for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
+        options.weights = weights;
+        return use_source(source, [&](const auto& model) { return open_model(model, options); });
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = "");
 }
 
 }  // namespace spool::python

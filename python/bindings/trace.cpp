@@ -174,9 +174,9 @@ std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) 
 }
 
 Tape compile_graphs(const ByName<Graph>& graphs, const nb::dict& sizes, bool optimize,
-                    const nb::list& keep, const nb::list& skipped) {
+                    const nb::list& keep, const nb::list& skipped, const std::string& weights) {
   const SizeValues values = to_sizes(sizes);
-  CompileOptions options{.optimize = optimize};
+  CompileOptions options{.optimize = optimize, .weights = weights};
   for (const nb::handle name : keep) options.keep.push_back(to_name(name));
   for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
   return without_gil([&] {
@@ -375,7 +375,8 @@ void bind_trace(nb::module_& module) {
     return Held(ops::named_like(stored, initial.value()));
   });
   module.def("evaluate", &evaluate_graph);
-  module.def("compile_graphs", &compile_graphs);
+  module.def("compile_graphs", &compile_graphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg() = "");
   module.def("collect_dims", &collect);
   bind_control(module);
 }

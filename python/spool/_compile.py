@@ -64,6 +64,7 @@ def compile(
     optimize: bool = True,
     keep: str | Iterable[str] = (),
     skip_passes: str | Iterable[str] = (),
+    weights: str | None = None,
 ) -> _core.Tape:
     """Compiles a model or functions to a tape. A model that is a tape already is loaded.
 
@@ -81,13 +82,19 @@ def compile(
         keep: Inner values that become further outputs: their names, in which `*` stands for any
             text. A function names a value with `tensor(value, name=...)`.
         skip_passes: Passes to leave out, by the names that `spool check` shows.
+        weights: Stores the constant weights of products and convolutions, and tables of embeddings,
+            as "f16", "bf16", "int8", "int4" or "mxfp4". By default they stay as they are.
     """
+    if not isinstance(weights, str | None):
+        raise _core.Error(
+            f"weights must name a format such as 'int8', not {type(weights).__name__}"
+        )
     kept, skipped = names(keep, "keep"), names(skip_passes, "skip_passes")
     if callable(model) or isinstance(model, Mapping):
         functions = dict(model) if isinstance(model, Mapping) else {"predict": model}
         declared = Declared(entries(inputs, "inputs"), functions, entries(dims, "dims"))
         fixed = entries(constants, "constants")
-        return compile_functions(functions, declared, fixed, optimize, kept, skipped)
+        return compile_functions(functions, declared, fixed, optimize, kept, skipped, weights or "")
     return _core.open_model(
         source_of(model),
         entries(dims, "dims"),
@@ -96,6 +103,7 @@ def compile(
         entries(inputs, "inputs"),
         kept,
         skipped,
+        *([weights] if weights else []),
     )
 
 
@@ -106,6 +114,7 @@ def compile_functions(
     optimize: bool,
     keep: list[str],
     skipped: list[str],
+    weights: str,
 ) -> _core.Tape:
     if not functions:
         raise _core.Error("there are no functions to compile")
@@ -122,7 +131,9 @@ def compile_functions(
         graphs.append((name, declared.trace(name, function, declared.arguments(name, function))[0]))
     declared.check_inputs_are_read()
     declared.check_dims_are_read()
-    return _core.compile_graphs(graphs, {}, optimize, keep, skipped)
+    return _core.compile_graphs(
+        graphs, {}, optimize, keep, skipped, *([weights] if weights else [])
+    )
 
 
 def for_inference(module: Any) -> Any:

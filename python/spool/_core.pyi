@@ -345,6 +345,7 @@ def compile_graphs(
     optimize: bool,
     keep: list[str],
     skip_passes: list[str],
+    weights: str = "",
     /,
 ) -> Tape: ...
 def compile_graph_for_training(
@@ -361,6 +362,7 @@ def open_model(
     inputs: dict[str, str],
     keep: list[str],
     skip_passes: list[str],
+    weights: str = "",
     /,
 ) -> Tape: ...
 def compile_training(

@@ -1,5 +1,7 @@
 #include "flutter_ml/compile.hpp"
 #include "cli/compiling.hpp"
+#include "cli/shrinking.hpp"
+#include "compiler/small_formats.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
@@ -10,25 +12,36 @@ namespace spool::cli {
 namespace {
 
 struct Compile {
-  std::string model;
+  Call call;  ///< The model, and the inputs on which to measure what `weights` changes.
   std::string output;
   Compiling compiling;
   std::vector<std::string> keep;
+  std::string weights;
   flutter_ml::Ends ends;
+
+  Options shrinking_options() {
+    Option format{"--weights", "FORMAT", &weights, "Store matrices and embeddings in fewer bits"};
+    for (const SmallFormat& each : kSmallFormats) format.choices.emplace_back(each.name);
+    return {format,
+            {"--inputs", "IN.npz", &call.archive, "Inputs on which to measure the error of that",
+             false, "--weights"},
+            {"--input", "NAME=FILE", &call.files,
+             "One such input, from an array, an image or a table", false, "--weights"}};
+  }
 
   Options options() {
     return Options{
-               {"MODEL", "", &model, "An ONNX file, or a recording of a flutter_ml program"},
+               {"MODEL", "", &call.model, "An ONNX file, or a recording of a flutter_ml program"},
                {"-o,--output", "M.tape", &output, "The tape to write", true},
                {"--keep", "PATTERN", &keep, "Make the inner values with such names outputs too"}} +
-           compiling.options() +
+           shrinking_options() + compiling.options() +
            Options{
                {"--feed", "NAME", &ends.feeds, "A recording's tensor for 'predict' to take"},
                {"--fetch", "NAME", &ends.fetches, "A recording's tensor for 'predict' to give"}};
   }
 
   void run() {
-    check_differs(output, model, "the model");
+    call.refuse_to_replace(output);
     try {
       make_tape().save(output);
     } catch (const NeedsBinding& needs) {
@@ -38,6 +51,7 @@ struct Compile {
 
   /// None if the file is not flutter_ml's.
   std::optional<Tape> compile_flutter_ml(const CompileOptions& options) const {
+    const std::string& model = call.model;
     if (!std::filesystem::is_regular_file(model)) return {};  // A pipe can be read only once.
     const SharedBytes file = map_file(model);
     return with_context("cannot compile " + quote(model), [&]() -> std::optional<Tape> {
@@ -46,6 +60,7 @@ struct Compile {
       if (!flutter_ml::looks_like_recording(file.bytes)) return {};
       if (compiling.train || compiling.bindings.are_given())
         fail("--train, --dim, --constant and --declare are for ONNX files, and it is a recording");
+      if (!weights.empty()) fail("--weights is for ONNX files, and it is a recording");
       const Tape tape = flutter_ml::compile_recording(file.bytes, ends, options);
       if (ends.feeds.empty() || ends.fetches.empty()) {
         const Signature predict = tape.function();
@@ -59,12 +74,14 @@ struct Compile {
   Tape make_tape() {
     CompileOptions options = compiling.read();
     options.keep = keep;
+    options.weights = weights;
     if (std::optional<Tape> tape = compile_flutter_ml(options)) return *tape;
     if (!ends.feeds.empty() || !ends.fetches.empty())
       fail("--feed and --fetch are for a recording of a flutter_ml program");
-    const std::filesystem::path path = model;
+    const std::filesystem::path path = call.model;
     const std::optional<TrainOptions> training = compiling.training(options);
-    return training ? compile_training(path, *training) : compile(path, options);
+    if (training) return compile_training(path, *training);
+    return weights.empty() ? compile(path, options) : compile_shrunk(call, options);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <spool/compile.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/reversal.hpp"
 #include "core/text.hpp"
@@ -13,6 +14,7 @@
 #include "ops/indexing.hpp"
 #include "ops/lists.hpp"
 #include "ops/movement.hpp"
+#include "ops/normalization.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
 #include "primitives/backward.hpp"
@@ -23,11 +25,11 @@ namespace {
 /// The nodes that the roots need, from this serial on, in the order in which they were made.
 Nodes made_since(std::uint64_t serial, Values roots) {
   Nodes nodes;
-  std::unordered_set<const Node*> seen;
+  NodeTable<bool> seen;
   while (!roots.empty()) {
     const Node& node = roots.back().node();
     roots.pop_back();
-    if (node.serial < serial || !seen.insert(&node).second) continue;
+    if (node.serial < serial || std::exchange(seen[&node], true)) continue;
     nodes.push_back(&node);
     std::ranges::copy(Trace::extended(node).inputs, std::back_inserter(roots));
   }
@@ -156,7 +158,19 @@ void Backpropagation::run(const Nodes& nodes) {
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) propagate(**node);
 }
 
+void Backpropagation::join_slices_of(const Node& node) {
+  for (const Value& result : slices_.empty() ? Values{} : node.results()) {
+    auto slices = slices_.extract(result);
+    if (slices.empty()) continue;
+    for (const Value& share : std::move(slices.mapped()).joined()) {
+      const SourceScope scope(share.node());
+      add(result, share);
+    }
+  }
+}
+
 void Backpropagation::propagate(const Node& node) {
+  join_slices_of(node);
   Backward b{Trace::extended(node), {}, {}};
   b.gradients.resize(b.node.types.size());
   for (const Value& result : node.results()) {
@@ -189,7 +203,15 @@ Values Backpropagation::shares_of(const Backward& b) {
   if (!node.bodies.empty()) return node.is(ops::kIf) ? grad_of_branch(b) : grad_of_loop(b);
   if (node.is(ops::kHostCall)) return unknown_shares(node);
   if (node.op->grad == nullptr) fail("it has no gradient");
+  if (node.is(ops::kLayerNorm) && b.wanted[0] && gradients_.contains(b.input(0)) &&
+      gradients_.at(b.input(0)).type() == b.input(0).type()) {  // As past a residual connection.
+    return ops::grad_of_layer_norm(b, gradients_.extract(b.input(0)).mapped());
+  }
   const bool moves = is_one_step_ && node.is(ops::kSlice) && !node.arguments[0].is_constant();
+  if (SliceShares::takes(node) && !moves) {
+    slices_[b.input(0)].add(node, b.dy());
+    return {};
+  }
   const Value real = on_floats(node);
   return (moves ? sparse_grad_of_slice : node.op->grad)({real.node(), b.gradients, b.wanted});
 }

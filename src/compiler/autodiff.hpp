@@ -5,6 +5,7 @@
 
 #include <unordered_set>
 
+#include "compiler/slice_shares.hpp"
 #include "graph/rewrite.hpp"
 
 namespace spool {
@@ -28,6 +29,7 @@ class Backpropagation {
  private:
   void find_varying(const Nodes& nodes);
   void run(const Nodes& nodes);
+  void join_slices_of(const Node& node);
   void propagate(const Node& node);
   Values shares_of(const Backward& b);
   Values unknown_shares(const Node& call);
@@ -37,6 +39,8 @@ class Backpropagation {
   Nodes nodes_;
   std::unordered_set<Value> varying_;
   std::unordered_map<Value, Value> gradients_;
+  /// What has yet to be added to those, once all of a value's readers have been met.
+  std::unordered_map<Value, SliceShares> slices_;
   /// Inputs that stand for gradients which only the host could know, and are named after its
   /// import. It is no error if they lead nowhere.
   std::unordered_set<Value> unknown_;

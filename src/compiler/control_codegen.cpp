@@ -16,8 +16,8 @@ namespace {
 
 /// Whether the node might copy all of an input that is a view, however little of it is wanted.
 bool may_copy_views(const Node* reader) {
-  return reader != nullptr &&
-         (reader->is(ops::kGather) || reader->is(ops::kReshape) || !reader->bodies.empty());
+  return reader != nullptr && (reader->is(ops::kGather) || reader->is(ops::kReshape) ||
+                               !reader->bodies.empty() || reader->attributes.has("packed"));
 }
 
 using Ports = std::vector<tape::Port>;
@@ -86,7 +86,9 @@ void FunctionCodegen::loop(const Node& node) {
   emit({Opcode::kMove, 0, dense(inputs.first(carried.size())), {{0}}, carried, {counter}});
 
   const std::uint32_t to_test = emit({.opcode = Opcode::kJump});
+  const tape::Int outer_iteration = std::exchange(iteration_, done);
   body(node.bodies[0], carried, inputs.subspan(carried.size()), carried);
+  iteration_ = outer_iteration;
   emit({.opcode = Opcode::kAdd, .integers = {done, {1}}, .integer_results = {counter}});
   land(to_test);
   tape::Int again = integer_.emit({.opcode = Opcode::kLess, .integers = {done, most}});
@@ -97,6 +99,22 @@ void FunctionCodegen::loop(const Node& node) {
   }
   emit({.opcode = Opcode::kBranch, .target = to_test + 1, .integers = {again}});
   for (const Value& result : node.results()) receive(result, carried[result.index()]);
+}
+
+void FunctionCodegen::row_of_step(const Node& node) {
+  // The list begins with a tensor of no rows.
+  const tape::Int position = node.attributes.flag("backward")
+                                 ? integer_.compute(Opcode::kSub, {-1}, iteration_)
+                                 : integer_.compute(Opcode::kAdd, iteration_, {1});
+  const Place row = new_register(node.result());
+  hold(node.result(), row);
+  // It was complete before the loop, so the launches that are held back can stay in one run.
+  function_.code.push_back(
+      {.opcode = Opcode::kAt,
+       .target = add_to(program_.messages, describe(node.op->name, node.source)),
+       .tensors = dense(node.inputs),
+       .integers = {position},
+       .tensor_results = {row}});
 }
 
 void FunctionCodegen::host_call(const Node& node) {
@@ -148,7 +166,7 @@ FunctionCodegen::Places FunctionCodegen::result_registers(const Node& node) {
 void FunctionCodegen::body(const Graph& graph, const Places& carried,
                            std::span<const Value> captured, const Places& results) {
   auto outer_values = std::exchange(located_, {});
-  SizeCodegen::Known outer_sizes = integer_.known;
+  const std::size_t outer_sizes = integer_.mark();
   for (std::size_t i = 0; i < carried.size(); ++i) receive(graph.inputs[i], carried[i]);
   for (std::size_t i = 0; i < captured.size(); ++i)
     located_[graph.inputs[carried.size() + i]] = outer_values.at(captured[i]);
@@ -159,7 +177,7 @@ void FunctionCodegen::body(const Graph& graph, const Places& carried,
   emit({.opcode = Opcode::kMove, .tensors = dense(outputs), .tensor_results = results});
 
   located_ = std::move(outer_values);
-  integer_.known = std::move(outer_sizes);
+  integer_.forget_since(outer_sizes);
 }
 
 void FunctionCodegen::land(std::uint32_t jump) {

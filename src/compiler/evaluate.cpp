@@ -1,5 +1,7 @@
 #include "compiler/evaluate.hpp"
 
+#include <unordered_set>
+
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
 #include "core/recently_used.hpp"
@@ -33,7 +35,7 @@ std::vector<Tensor> stored_tensors(const Graph& graph) {
 /// That spares copying them into the tape, and lets it serve other elements.
 Graph with_stored_as_inputs(const Graph& graph) {
   Values inputs;
-  std::set<std::string> names;
+  std::unordered_set<std::string> names;
   Graph result = rewrite(graph, [&](const Node& node) -> Replacement {
     if (!is_stored(node)) return {};
     std::string name = node.names[0];
@@ -84,17 +86,20 @@ class Machines {
 }  // namespace
 
 std::vector<Tensor> evaluate_once(const Values& values) {
+  const SharedWalks shared;
   Graph graph;
   for (const Value& value : values) graph.outputs.push_back({"", value});
   graph = passes::fuse_maps(passes::lower_elementwise(passes::expand(graph)));
+  const std::vector<Tensor> arguments = stored_tensors(graph);
   return vm::Machine(module_of(with_stored_as_inputs(graph)), open_device("cpu", 1))
-      .call(0, stored_tensors(graph));
+      .call(0, arguments);
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, const std::string& device, std::size_t threads,
                              const std::map<std::string, vm::Import>& imports) {
   static auto& machines =
       *new Machines();  // Its threads must not be joined while the process ends.
+  const SharedWalks shared;
   Graph lifted = with_constants_lifted(graph);
   lifted.assignments.clear();
   const std::vector<Tensor> arguments = stored_tensors(lifted);

@@ -1,8 +1,10 @@
 #include "compiler/function_codegen.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/keep.hpp"
+#include "compiler/loop_parts.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
 #include "ops/views.hpp"
@@ -66,13 +68,14 @@ tape::Function FunctionCodegen::generate() && {
     assign.tensors.push_back({place});
     assign.tensor_results.push_back(store_.global(name));
   }
+  const std::set<Place> assigned(assign.tensor_results.begin(), assign.tensor_results.end());
   tape::Instruction finish{.opcode = Opcode::kReturn};
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
     const auto& [name, value] = graph.outputs[i];
     const Value& declared = i < original.outputs.size() ? original.outputs[i].value : value;
     function_.signature.outputs.push_back(port(name, declared.type()));
     Place place = dense(value).place;
-    if (std::ranges::count(assign.tensor_results, place) > 0) {  // The old value is wanted.
+    if (assigned.contains(place)) {  // The old value is wanted.
       assign.tensors.push_back({place});
       place = assign.tensor_results.emplace_back(new_register(value));
     }
@@ -118,14 +121,13 @@ std::vector<tape::TensorOperand> FunctionCodegen::dense(std::span<const Value> v
 }
 
 void FunctionCodegen::visit(const Nodes& nodes, const Graph& graph) {
-  std::unordered_map<const Node*, std::vector<NamedValue>> sizes;
+  NodeTable<std::vector<NamedValue>> sizes;
   for (const NamedValue& size : graph.sizes) {
     if (!size.name.empty()) sizes[&size.value.node()].push_back(size);
   }
   for (const Node* node : nodes) {
     visit(*node);
-    if (!sizes.contains(node)) continue;
-    for (const auto& [symbol, value] : sizes.at(node)) define_size(symbol, value);
+    for (const auto& [symbol, value] : sizes.get(node)) define_size(symbol, value);
   }
 }
 
@@ -140,12 +142,19 @@ void FunctionCodegen::visit(const Node& node) {
     keep(node);
   } else if (node.op->view != nullptr) {
     Located located = located_.at(node.inputs[0]);
-    if (!node.op->view(node, located.view)) located = dense(node.inputs[0]);
-    located.view = node.op->view(node, located.view).value();
+    std::optional<SymbolicView> view = node.op->view(node, located.view);
+    if (!view) {
+      located = dense(node.inputs[0]);
+      view = node.op->view(node, located.view);
+    }
+    located.view = std::move(view).value();
+    located.view.offset = integer_.abridged(located.view.offset);
     located_[node.result()] = std::move(located);
   } else if (node.op->primitive != nullptr) {
     launch({node.op->primitive, node.attributes, node.source}, node.inputs, node.arguments,
            node.results());
+  } else if (node.is(kRowOfStep)) {
+    row_of_step(node);
   } else if (node.op->instruction) {
     list_instruction(node);
   } else if (node.is(ops::kHostCall)) {
@@ -195,6 +204,7 @@ void FunctionCodegen::launch(Kernel kernel, const Values& inputs, const Sizes& a
   tape::Instruction instruction{.opcode = Opcode::kLaunch,
                                 .target = add_to(program_.kernels, std::move(kernel)),
                                 .integers = integer_(arguments)};
+  instruction.tensors.reserve(inputs.size());
   for (const Value& input : inputs) {
     const Located& at = located_.at(input);
     tape::TensorOperand& operand = instruction.tensors.emplace_back(tape::TensorOperand{at.place});

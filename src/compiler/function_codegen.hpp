@@ -53,6 +53,7 @@ class FunctionCodegen {
   // In control_codegen.cpp.
   void branch(const Node& node);
   void loop(const Node& node);
+  void row_of_step(const Node& node);
   void host_call(const Node& node);
   /// The index of the import, whose signature is widened to cover this call too.
   std::uint32_t import_for(tape::Signature call);
@@ -70,6 +71,7 @@ class FunctionCodegen {
   const NodeOrder schedule_;
   tape::Function function_;
   SizeCodegen integer_;
+  tape::Int iteration_{};  ///< The number of that of the innermost loop.
   std::vector<tape::Instruction> launches_;
   std::unordered_map<Value, Located> located_;
 };

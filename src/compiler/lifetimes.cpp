@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/keep.hpp"
+#include "core/atoms.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/normalization.hpp"
 
@@ -22,18 +24,22 @@ bool is_computed(const Node& node) {
   return node.op->view == nullptr && !node.is_literal() && !node.is(kInput) && !node.is(kGlobal);
 }
 
+/// Whether it is a product that does enough with each element to hide a pass over them. The
+/// weights of a depthwise or a narrow convolution have too few for each channel of the image.
 bool is_product(const Node& node) {
+  constexpr std::int64_t kFewTerms = 32;
   const Primitive* primitive = node.op->primitive;
-  return primitive == &primitives::kMatmul || primitive == &primitives::kConv ||
-         primitive == &primitives::kConvWeightGrad;
+  if (primitive == &primitives::kConvWeightGrad)
+    return !surely_less(node.types[0].count(), node.inputs[0].size(-1) * kFewTerms);
+  return primitive == &primitives::kMatmul || primitive == &primitives::kConv;
 }
 
 /// The computed values that a node reads, itself or through views.
-Values sources_of(const Node& node) {
+Values sources_of(const Node& node, const Owners& owners) {
   Values sources;
   for (const Value& input : node.inputs) {
-    if (Value source = owner(input); is_computed(source.node()))
-      sources.push_back(std::move(source));
+    if (const Value& source = owners.of(input); is_computed(source.node()))
+      sources.push_back(source);
   }
   return sources;
 }
@@ -61,62 +67,67 @@ class Scales {
     if (size.is_constant()) return static_cast<double>(size.value());
     const auto [entry, is_new] = guesses_.try_emplace(hash(size), kLargeSize);
     if (!is_new) return entry->second;
-    Symbols symbols;
-    symbols.add(size);
-    std::map<std::string, Size> values;
-    for (const std::string& name : symbols.names) values.emplace(name, kLargeSize);
     try {
-      entry->second = std::max(1.0, static_cast<double>(substitute(size, values).value()));
+      entry->second = std::max(1.0, static_cast<double>(with_large_sizes_(size).value()));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it overflows or divides by zero.
     }
     return entry->second;
   }
 
+  Substitution with_large_sizes_{[](const std::string&) { return Size(kLargeSize); }};
   std::unordered_map<std::uint64_t, double> guesses_;
 };
 
 /// An order that is being written.
 class Order {
  public:
-  bool has(const Node* node) const { return present_.contains(node); }
+  bool has(const Node* node) const { return present_.get(node); }
 
   /// Unless it is there, and after whatever it needs that is not.
   void append(const Node* last) {
-    for (Nodes path{last}; !path.empty();) {
-      const Node* node = path.back();
-      const std::size_t depth = path.size();
+    for (path_ = {last}; !path_.empty();) {
+      const Node* node = path_.back();
+      const std::size_t depth = path_.size();
       for (const Value& input : node->inputs) {
-        if (!has(&input.node())) path.push_back(&input.node());
+        if (!has(&input.node())) path_.push_back(&input.node());
       }
-      if (path.size() > depth) continue;
-      path.pop_back();
-      if (present_.insert(node).second) nodes.push_back(node);
+      if (path_.size() > depth) continue;
+      path_.pop_back();
+      if (!std::exchange(present_[node], true)) nodes.push_back(node);
     }
   }
 
   /// The next reader will have it appended again.
-  void forget(const Node* node) { present_.erase(node); }
+  void forget(const Node* node) { present_[node] = false; }
 
   Nodes nodes;
 
  private:
-  std::unordered_set<const Node*> present_;
+  NodeTable<bool> present_;
+  Nodes path_;
 };
 
 }  // namespace
 
-Value owner(Value value) {
-  while (value.node().op->view != nullptr) value = Value(value.node().inputs[0]);
-  return value;
+Owners::Owners(const Nodes& nodes) {
+  for (const Node* node : nodes) {
+    if (node->op->view != nullptr) owners_[node] = &of(node->inputs[0]);
+  }
 }
 
-Nodes reduce_early(const Graph& graph, const Nodes& nodes) {
+const Value& Owners::of(const Value& value) const {
+  const Value* owner = owners_.get(value);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used while the argument lives.
+  return owner != nullptr ? *owner : value;
+}
+
+Nodes reduce_early(const Graph& graph, const Owners& owners, const Nodes& nodes) {
   Scales scales;
-  std::unordered_map<const Node*, Nodes> reducers;  // Of each node's results.
-  std::unordered_map<const Node*, std::size_t> awaited;
+  NodeTable<Nodes> reducers;  // Of each node's results.
+  NodeTable<std::size_t> awaited;
   for (const Node* node : nodes) {
     if (node->op->primitive == nullptr) continue;
-    const Values sources = sources_of(*node);
+    const Values sources = sources_of(*node, owners);
     double made = 0;
     for (const Value& result : node->results()) made += scales.bytes(result);
     if (std::ranges::none_of(sources, [&](const Value& x) { return scales.bytes(x) > 2 * made; }))
@@ -127,12 +138,13 @@ Nodes reduce_early(const Graph& graph, const Nodes& nodes) {
 
   // Nothing gets ahead of a size, which it might mention, and no assignment ahead of an output.
   // Nor does anything pass a kept value, so that a debugger meets those in the model's order.
-  std::unordered_set<const Node*> sizes, outputs, assigned;
+  std::unordered_set<const Node*> sizes, outputs;
+  NodeTable<bool> assigned;
   for (const auto& [name, value] : graph.sizes) {
     if (!name.empty() || value.node().is(kKeep)) sizes.insert(&value.node());
   }
   for (const auto& [name, value] : graph.outputs) outputs.insert(&value.node());
-  for (const auto& [name, value] : graph.assignments) assigned.insert(&value.node());
+  for (const auto& [name, value] : graph.assignments) assigned[&value.node()] = true;
 
   Order order;
   std::size_t visited = 0;
@@ -141,9 +153,8 @@ Nodes reduce_early(const Graph& graph, const Nodes& nodes) {
       const Node* done = order.nodes[visited];
       sizes.erase(done);
       outputs.erase(done);
-      for (const Node* reducer : reducers[done]) {
-        if (--awaited[reducer] == 0 && sizes.empty() &&
-            (outputs.empty() || !assigned.contains(reducer)))
+      for (const Node* reducer : reducers.get(done)) {
+        if (--awaited[reducer] == 0 && sizes.empty() && (outputs.empty() || !assigned.get(reducer)))
           order.append(reducer);
       }
     }
@@ -151,23 +162,24 @@ Nodes reduce_early(const Graph& graph, const Nodes& nodes) {
   return std::move(order.nodes);
 }
 
-Nodes recompute_cheap(const Graph& graph, const Nodes& nodes) {
+Nodes recompute_cheap(const Graph& graph, const Owners& owners, const Nodes& nodes) {
   Nodes launches;
-  std::unordered_map<Value, std::vector<std::size_t>> reads;  // As positions among those.
-  std::unordered_map<Value, Nodes> views;
+  NodeTable<std::vector<std::size_t>> reads;  // As positions among those.
+  NodeTable<Nodes> views;
   for (const Node* node : nodes) {
-    if (node->op->view != nullptr) views[owner(node->result())].push_back(node);
+    if (node->op->view != nullptr) views[owners.of(node->inputs[0])].push_back(node);
     if (!is_computed(*node)) continue;
-    for (const Value& source : sources_of(*node)) reads[source].push_back(launches.size());
+    for (const Value& source : sources_of(*node, owners)) reads[source].push_back(launches.size());
     launches.push_back(node);
   }
   for (const auto* results : {&graph.sizes, &graph.outputs, &graph.assignments}) {
-    for (const auto& [name, value] : *results) reads.erase(owner(value));  // Those have to stay.
+    for (const auto& [name, value] : *results)
+      reads[owners.of(value)].clear();  // Those have to stay.
   }
 
   Scales scales;
-  std::unordered_map<Value, std::size_t> chain;
-  std::unordered_map<const Node*, Values> dropped_after;
+  NodeTable<std::size_t> chain;  // 0 for what is kept.
+  NodeTable<Values> dropped_after;
   // The work is lost beside a product's: that of the result, or of one that it is recomputed for.
   const auto try_to_drop = [&](const Value& result, bool is_for_product) {
     const Node& node = result.node();
@@ -176,10 +188,10 @@ Nodes recompute_cheap(const Graph& graph, const Nodes& nodes) {
     if (late - early < kLongWait || !(is_for_product || is_product(*launches[late]))) return false;
     double kept_for_it = 0;
     std::size_t length = is_for_product ? 2 : 1;
-    for (const Value& source : sources_of(node)) {
+    for (const Value& source : sources_of(node, owners)) {
       if (!reads[source].empty() && reads[source].back() < late)
         kept_for_it += scales.bytes(source);
-      if (chain.contains(source)) length += chain.at(source);
+      length += chain.get(source);
     }
     if (2 * kept_for_it >= scales.bytes(result) || length > kLongestChain) return false;
     chain[result] = length;
@@ -188,15 +200,15 @@ Nodes recompute_cheap(const Graph& graph, const Nodes& nodes) {
   };
   for (const Node* node : launches) {
     if (node->types.empty() || !try_to_drop(node->result(), false)) continue;
-    for (const Value& source : sources_of(*node)) {
-      if (!chain.contains(source)) try_to_drop(source, true);
+    for (const Value& source : sources_of(*node, owners)) {
+      if (chain.get(source) == 0) try_to_drop(source, true);
     }
   }
 
   Order order;
   for (const Node* node : nodes) {
     if (node->op->view == nullptr || order.has(&node->inputs[0].node())) order.append(node);
-    for (const Value& dropped : dropped_after[node]) {
+    for (const Value& dropped : dropped_after.get(node)) {
       order.forget(&dropped.node());
       for (const Node* view : views[dropped]) order.forget(view);
     }

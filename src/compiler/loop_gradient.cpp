@@ -2,6 +2,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/deferred_shares.hpp"
 #include "compiler/reversal.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
@@ -43,7 +44,8 @@ class LoopGradient {
   explicit LoopGradient(const Backward& b)
       : b_(b),
         counter_(static_cast<std::size_t>(b.node.attributes.integer("counter"))),
-        body_(with_carried_sizes()) {
+        body_(with_carried_sizes()),
+        deferred_(b.node) {
     for (std::size_t i = counter_ + 1; i < b.gradients.size(); ++i) {
       if (!b.gradients[i]) continue;
       if (b.gradients[i].type().is_list)
@@ -63,34 +65,59 @@ class LoopGradient {
       if (is_stacked(reversal.saved[i])) stacks[i] = ops::collect(stacks[i], count);
     }
 
+    // The gradients are followed by a table for each value whose stack is wanted and was not saved.
     Values initial;
     for (const std::size_t i : followed_) {
       const bool has_one = i < counter_ && b_.gradients[i];
       initial.push_back(has_one ? with_sizes_of(b_.gradients[i], at_end(i))
                                 : zero_gradient(at_end(i)));
     }
+    Values wanted;
+    Indices tabled;
+    for (const Value& value : deferred_.stacked()) {
+      const std::optional<std::size_t> saved = reversal.saved_as(followed_.size() + wanted.size());
+      if (!saved) {
+        Sizes sizes = value.sizes();
+        sizes.insert(sizes.begin(), count);
+        initial.push_back(zeros(sizes, value.dtype()));
+        tabled.push_back(wanted.size());
+      }
+      wanted.push_back(saved ? stacks[*saved] : Value());
+    }
+
     const Values last =
         ops::iterate(count, initial, [&](const Value& iteration, const Values& carried) {
           const Value step = to_value(count - 1) - iteration;
-          Reversal::Arguments arguments;
-          for (std::size_t i = 0; i < body_.inputs.size(); ++i)
-            arguments[body_.inputs[i]] = b_.input(i);
-          arguments[body_.inputs[counter_]] = step;
-          for (std::size_t i = 0; i < followed_.size(); ++i)
-            arguments[seeds_[followed_[i]]] = carried[i];
-          for (const std::size_t i : rows_) arguments[seeds_[i]] = take(b_.gradients[i], step, 0);
-          Values kept;
-          for (const Value& stack : stacks)
-            kept.push_back(of_step(stack, step, reversal.saved[kept.size()].type()));
-          return reversal(std::move(arguments), kept);
+          const Values results = step_back(reversal, step, carried, stacks);
+          Values next(results.begin(), results.begin() + std::ssize(followed_));
+          for (const std::size_t i : tabled)
+            next.push_back(ops::put(carried[next.size()], step, results[followed_.size() + i], 0));
+          return next;
         });
     Values all(b_.node.inputs.size());
     for (std::size_t i = 0; i < followed_.size(); ++i)
       all[followed_[i]] = with_sizes_of(last[i], b_.input(followed_[i]));
+    for (std::size_t i = 0; i < tabled.size(); ++i) wanted[tabled[i]] = last[followed_.size() + i];
+    deferred_.add_to(all, wanted);
     return all;
   }
 
  private:
+  /// Writes what `differentiate` gave, for one step.
+  Values step_back(const Reversal& reversal, const Value& step, const Values& carried,
+                   const Values& stacks) const {
+    Reversal::Arguments arguments;
+    for (std::size_t i = 0; i < body_.inputs.size(); ++i) arguments[body_.inputs[i]] = b_.input(i);
+    arguments[body_.inputs[counter_]] = step;
+    for (std::size_t i = 0; i < followed_.size(); ++i)
+      arguments[seeds_.at(followed_[i])] = carried[i];
+    for (const std::size_t i : rows_) arguments[seeds_.at(i)] = take(b_.gradients[i], step, 0);
+    Values kept;
+    for (const Value& stack : stacks)
+      kept.push_back(of_step(stack, step, reversal.saved[kept.size()].type()));
+    return reversal(std::move(arguments), kept);
+  }
+
   /// The body, which lists the sizes that change between iterations. So a step back that mentions
   /// one has the carried value that settles it.
   Graph with_carried_sizes() const {
@@ -169,7 +196,8 @@ class LoopGradient {
     });
   }
 
-  /// One step back. The gradient of what is captured is a running sum.
+  /// One step back: the next gradients, and then the values that the deferred shares need. The
+  /// gradient of what is captured is a running sum, which is not followed if all of it is deferred.
   Values differentiate() {
     Indices results = rows_;
     std::ranges::copy_if(followed_, std::back_inserter(results),
@@ -188,8 +216,17 @@ class LoopGradient {
       if (back.varies(given(i))) back.add(given(i), with_sizes_of(seeds_[i], given(i)));
     }
     back.run();
-    Values gradients = inputs(followed_);
-    for (Value& value : gradients) value = back.gradient(value);
+    Values gradients;
+    for (const std::size_t i : std::exchange(followed_, {})) {
+      Value gradient = back.gradient(body_.inputs[i]);
+      if (i > counter_) {
+        const Value whole = std::exchange(gradient, deferred_.take_from(gradient, seeds_[i], i));
+        if (gradient == seeds_[i] && gradient != whole) continue;
+      }
+      followed_.push_back(i);
+      gradients.push_back(gradient);
+    }
+    std::ranges::copy(deferred_.stacked(), std::back_inserter(gradients));
     return gradients;
   }
 
@@ -215,6 +252,7 @@ class LoopGradient {
   const Backward& b_;
   std::size_t counter_;
   Graph body_;
+  DeferredShares deferred_;
   Indices rows_;                        ///< The lists that have a gradient.
   Indices followed_;                    ///< The inputs whose gradients the backward loop carries.
   std::map<std::size_t, Value> seeds_;  ///< For each of both, what a step is given.

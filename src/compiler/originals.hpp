@@ -11,23 +11,27 @@ class Originals {
  public:
   Values find_or_add(const Node& node) {
     if (node.has_own_types() && !is_scalar_constant(node)) return node.results();
-    Values& candidates = by_hash_[hash_of(node)];
-    for (const Value& candidate : candidates) {
-      if (same(candidate.node(), node)) return candidate.node().results();
+    const std::uint64_t hash = hash_of(node);
+    for (auto [each, end] = by_hash_.equal_range(hash); each != end; ++each) {
+      if (same(each->second.node(), node)) return each->second.node().results();
     }
-    candidates.push_back(node.result());
+    by_hash_.emplace(hash, node.result());
     return node.results();
   }
 
  private:
   static bool is_scalar_constant(const Node& node) {
-    return node.is(kConstant) && node.tensor.rank() == 0;
+    return node.is(kConstant) && node.tensor.count() == 1;
   }
 
   static std::uint64_t hash_of(const Node& node) {
-    std::uint64_t result = mix(0, node.op->name);
+    std::uint64_t result = reinterpret_cast<std::uintptr_t>(node.op);
     for (const Value& input : node.inputs) result = mix(result, std::hash<Value>()(input));
     for (const Size& argument : node.arguments) result = mix(result, hash(argument));
+    for (const auto& [name, data] : node.attributes.all()) {
+      if (const auto* number = std::get_if<std::int64_t>(&data))
+        result = mix(result, static_cast<std::uint64_t>(*number));
+    }
     return mix(result,
                {reinterpret_cast<const char*>(node.tensor.bytes()), node.tensor.byte_size()});
   }
@@ -38,7 +42,7 @@ class Originals {
            std::equal(a.tensor.bytes(), a.tensor.bytes() + a.tensor.byte_size(), b.tensor.bytes());
   }
 
-  std::unordered_map<std::uint64_t, Values> by_hash_;
+  std::unordered_multimap<std::uint64_t, Value> by_hash_;
 };
 
 }  // namespace spool

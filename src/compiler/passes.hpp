@@ -39,14 +39,28 @@ class SharedFolding {
 /// Each finds the forms in which exporters spell out one operation.
 [[nodiscard]] Graph recognize_layer_norm(const Graph& graph);
 [[nodiscard]] Graph recognize_gelu(const Graph& graph);
+[[nodiscard]] Graph recognize_silu(const Graph& graph);
 [[nodiscard]] Graph recognize_attention(const Graph& graph);
+/// These two come after autodiff, so what they make needs no gradient.
+[[nodiscard]] Graph recognize_rms_norm(const Graph& graph);
+[[nodiscard]] Graph recognize_rotary(const Graph& graph);
 
 /// Moves transpositions toward the outputs, where they cancel. Images then stay channels last.
 [[nodiscard]] Graph sink_transposes(const Graph& graph);
 
-/// Puts a batch norm into the constant weights and bias of the product before it. Likewise a frozen
-/// one, which is exported as a convolution times a constant for each channel.
+/// Puts a batch norm into the constant weights and bias of the product before it. Likewise any
+/// constant factor for each channel, such as a frozen batch norm or a layer scale.
 [[nodiscard]] Graph fold_batch_norm(const Graph& graph);
+
+/// Computes before a loop what is the same in all its iterations. If the loop may not run at all,
+/// only what cannot fail.
+[[nodiscard]] Graph hoist_invariants(const Graph& graph);
+
+/// Lets a loop collect its values as they are, and a later loop read them from that list.
+[[nodiscard]] Graph spare_row_copies(const Graph& graph);
+
+/// Where a max pool follows a ReLU, takes the ReLU's gradient on the pooled tensor.
+[[nodiscard]] Graph mask_before_unpooling(const Graph& graph);
 
 /// Replaces composite operations by their expansions: all, or those that have no gradient rule.
 [[nodiscard]] Graph expand(const Graph& graph);
@@ -56,7 +70,15 @@ class SharedFolding {
 /// follows stays in f32 too, up to a value that is stored, compared or cast.
 [[nodiscard]] Graph widen_floats(const Graph& graph);
 
-/// Stores the constant weights of products as panels.
+/// Multiplies in integers where both operands are dequantised bytes, and the second is constant.
+[[nodiscard]] Graph recognize_integer_products(const Graph& graph);
+
+/// Stores the constant weights of products, and tables of embeddings, in one of `kSmallFormats`.
+/// It alone changes results by more than rounding, and runs only when asked.
+[[nodiscard]] Graph shrink_weights(const Graph& graph, std::string_view format);
+
+/// Stores the constant weights of products as panels. Any others that a loop multiplies by are
+/// packed once, before it.
 [[nodiscard]] Graph pack_weights(const Graph& graph);
 
 /// Turns each scalar operator into a `map`, with constants of one element inside it.
@@ -67,5 +89,8 @@ class SharedFolding {
 
 /// Makes a map the epilogue of a product that only it reads, unless it updates a global.
 [[nodiscard]] Graph fuse_epilogues(const Graph& graph);
+
+/// In a loop's body, makes one launch with several results of small maps that read one another.
+[[nodiscard]] Graph merge_step_maps(const Graph& graph);
 
 }  // namespace spool::passes

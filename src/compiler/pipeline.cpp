@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/evaluate.hpp"
+#include "compiler/in_place.hpp"
 #include "compiler/keep.hpp"
 #include "compiler/passes.hpp"
 #include "core/nearest.hpp"
@@ -18,7 +19,7 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  Graph (*run)(const Graph&);
+  Graph (*run)(const Graph&);  ///< Null for `kShrinkWeights`, which needs the options.
   bool is_required = false;
 };
 
@@ -28,22 +29,32 @@ constexpr Pass kCanonicalize[] = {
     {"simplify", passes::simplify},
     {"recognize_layer_norm", passes::recognize_layer_norm},
     {"recognize_gelu", passes::recognize_gelu},
+    {"recognize_silu", passes::recognize_silu},
     {"recognize_attention", passes::recognize_attention},
     {"sink_transposes", passes::sink_transposes},
     {"fold_batch_norm", passes::fold_batch_norm},
+    {"hoist_invariants", passes::hoist_invariants},
     {"expand_for_autodiff", passes::expand_for_autodiff, true},
 };
 
 constexpr Pass kLower[] = {
     {"expand", passes::expand, true},
+    {"mask_before_unpooling", passes::mask_before_unpooling},
     {"widen_floats", passes::widen_floats},
+    {"recognize_rms_norm", passes::recognize_rms_norm},
+    {"recognize_rotary", passes::recognize_rotary},
     {"simplify", passes::simplify},
+    {"recognize_integer_products", passes::recognize_integer_products},
+    {"spare_row_copies", passes::spare_row_copies},
+    {"hoist_invariants", passes::hoist_invariants},
+    {kShrinkWeights, nullptr, true},
     {"pack_weights", passes::pack_weights},
     {"fold_rounded_tables", passes::fold_rounded_tables, true},
     {"fold_constants", passes::fold_constants},
     {"lower_elementwise", passes::lower_elementwise, true},
     {"fuse_maps", passes::fuse_maps},
     {"fuse_epilogues", passes::fuse_epilogues},
+    {"merge_step_maps", passes::merge_step_maps},
 };
 
 thread_local const PassWatcher* latest_watcher = nullptr;
@@ -73,11 +84,16 @@ void check_skipped_passes(const CompileOptions& options) {
 Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options,
           std::string_view function) {
   check_skipped_passes(options);
+  const SharedWalks shared;
   const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
   for (const Pass& pass : pipeline) {
     if (!pass.is_required && !options.optimize) continue;
     if (std::ranges::count(options.skip_passes, pass.name) > 0) continue;
-    const auto throughout = [&](const Graph& before) { return run_throughout(before, pass.run); };
+    if (pass.run == nullptr && options.weights.empty()) continue;
+    const auto once = [&](const Graph& each) {
+      return pass.run != nullptr ? pass.run(each) : passes::shrink_weights(each, options.weights);
+    };
+    const auto throughout = [&](const Graph& before) { return run_throughout(before, once); };
     graph = PassWatcher::run({pass.name, function, throughout}, graph);
     if (print) fmt::print(stderr, "# After {}\n{}\n", pass.name, to_string(graph));
   }
@@ -156,7 +172,13 @@ Tape compile(const std::vector<NamedFunction>& functions, const CompileOptions& 
     lowered.push_back(
         {name, canonicalize(ops::counting_random_calls(graph), options, name), graph});
   lower(lowered, options);
+  for (std::size_t i = 0; options.optimize && i < functions.size(); ++i) {
+    if (std::optional<NamedGraph> form = in_place_form(lowered[i]))
+      lowered.push_back(std::move(*form));
+  }
   tape::Program program = generate(lowered);
+  for (tape::Function& form : std::span(program.functions).subspan(functions.size()))
+    form.exported = false;
   program.metadata = options.metadata;
   return make_tape(program);
 }

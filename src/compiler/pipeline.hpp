@@ -41,6 +41,9 @@ class PassWatcher {
   const PassWatcher* earlier_;
 };
 
+/// The pass that `CompileOptions::weights` adds.
+inline constexpr std::string_view kShrinkWeights = "shrink_weights";
+
 /// Whether the pass of this name can be left out.
 bool is_optional_pass(std::string_view name);
 

@@ -60,9 +60,23 @@ Values Reversal::operator()(Arguments arguments, const Values& kept) const {
   return gradients;
 }
 
+std::optional<std::size_t> Reversal::saved_as(std::size_t gradient) const {
+  const auto found = std::ranges::find(stand_ins_, backward_.outputs[gradient].value);
+  if (found == stand_ins_.end()) return std::nullopt;
+  return found - stand_ins_.begin();
+}
+
 void Reversal::choose_saved(const Graph& both, std::size_t changing) {
   Arguments stand_ins;
   Values candidates;
+  // Arithmetic that is all that reads a costly value is kept in its place. It can then be the
+  // product's epilogue, and is not done again.
+  const auto succeeds = [&, readers = Readers(both)](const Node& node) {
+    return node.op->scalar && std::ranges::any_of(node.inputs, [&](const Value& x) {
+             return stand_ins.contains(x) && !x.node().is(kInput) && readers.is_sole(x) &&
+                    x.type() == node.types[0];
+           });
+  };
   std::unordered_set<const Node*> late;  // What only the backward pass can compute.
   for (const Node* node : in_order(both)) {
     const auto input = std::ranges::find(both.inputs, node->result());
@@ -71,7 +85,7 @@ void Reversal::choose_saved(const Graph& both, std::size_t changing) {
                          : std::ranges::any_of(node->inputs, is_late)) {
       late.insert(node);
     } else if (node->is(kInput) ? std::cmp_less(input - both.inputs.begin(), changing)
-                                : is_costly(*node) && !node->is_constant) {
+                                : (is_costly(*node) || succeeds(*node)) && !node->is_constant) {
       for (const Value& value : node->results()) {
         if (node->is(kInput) || can_leave(value, both))
           stand_ins[candidates.emplace_back(value)] = parameter("", value.type());

@@ -19,6 +19,9 @@ class Reversal {
   /// Writes the gradients here, given the inputs that they read and a value for each of `saved`.
   Values operator()(Arguments arguments, const Values& kept) const;
 
+  /// Which of `saved` a gradient is, if it is just one of those.
+  std::optional<std::size_t> saved_as(std::size_t gradient) const;
+
   Graph forward;  ///< With the sizes that either direction needs.
   Values saved;   ///< The values of `forward` that the gradients need.
 

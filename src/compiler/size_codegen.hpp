@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <unordered_map>
 
 #include "graph/node.hpp"
 #include "tape/program.hpp"
@@ -22,22 +21,32 @@ class SizeCodegen {
   tape::Int operator()(const Size& size);
   std::vector<tape::Int> operator()(const Sizes& sizes);
 
+  /// The size, or if it has many terms a symbol for it. So a sum that keeps growing is not written
+  /// out from its start each time.
+  Size abridged(const Size& size);
+
   tape::Int compute(tape::Opcode opcode, tape::Int a, tape::Int b);
   /// Appends an instruction, with a new register as its result.
   tape::Int emit(tape::Instruction instruction);
 
-  /// What the code so far has worked out, or could. Whoever writes code that may be skipped puts
-  /// this back afterwards.
-  struct Known {
-    std::map<std::string, std::function<tape::Int()>> symbols;
-    std::unordered_map<std::uint64_t, tape::Int> atoms;
-    std::map<std::tuple<tape::Opcode, tape::Int, tape::Int>, tape::Int> computed;
-  } known;
+  /// Whoever writes code that may be skipped takes a mark before it, and afterwards has all that it
+  /// worked out forgotten.
+  std::size_t mark() const { return ways_back_.size(); }
+  void forget_since(std::size_t mark);
 
  private:
-  tape::Int generate(const Atom& atom);
+  tape::Int generate(const Size& size, std::size_t depth);
+  tape::Int generate(const Atom& atom, std::size_t depth);
+  template <class Table>
+  typename Table::mapped_type learn(Table& table, const typename Table::key_type& key,
+                                    typename Table::mapped_type value);
 
   tape::Function& function_;
+  // What the code so far has worked out, or could.
+  std::map<std::string, std::function<tape::Int()>> symbols_;
+  std::map<std::uint64_t, tape::Int> atoms_;
+  std::map<std::tuple<tape::Opcode, tape::Int, tape::Int>, tape::Int> computed_;
+  std::vector<std::function<void()>> ways_back_;  ///< Each removes one entry of those.
 };
 
 }  // namespace spool

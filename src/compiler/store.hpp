@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "core/text.hpp"
 #include "graph/node.hpp"
@@ -25,7 +27,7 @@ class Store {
 
   Place constant(const Node& node) {
     const Tensor& tensor = node.tensor;
-    const auto [entry, is_new] = constants_.try_emplace(tensor);
+    const auto [entry, is_new] = constants_[hash_of_start(tensor)].try_emplace(tensor);
     if (is_new) {
       entry->second =
           add_to(program_.constants, tape::Stored::of(held_name(node.result()), tensor));
@@ -46,18 +48,24 @@ class Store {
   }
 
  private:
+  static std::size_t hash_of_start(const Tensor& tensor) {
+    return std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(tensor.bytes()), std::min(tensor.byte_size(), kAlignment)});
+  }
+
   /// Does not read a tensor to compare it with itself.
   struct ByContents {
     bool operator()(const Tensor& a, const Tensor& b) const {
-      if (a.dtype() != b.dtype() || a.shape() != b.shape()) return to_string(a) < to_string(b);
+      if (a.dtype() != b.dtype()) return a.dtype() < b.dtype();
+      if (a.shape() != b.shape()) return std::ranges::lexicographical_compare(a.shape(), b.shape());
       return a.count() > 0 && a.bytes() != b.bytes() &&
              std::memcmp(a.bytes(), b.bytes(), a.byte_size()) < 0;
     }
   };
 
   tape::Program& program_;
-  std::map<Tensor, std::uint32_t, ByContents> constants_;
-  std::map<std::string, std::uint32_t> globals_;
+  std::unordered_map<std::size_t, std::map<Tensor, std::uint32_t, ByContents>> constants_;
+  std::unordered_map<std::string, std::uint32_t> globals_;
 };
 
 }  // namespace spool

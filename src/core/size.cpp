@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "core/checked.hpp"
 #include "core/hash.hpp"
@@ -33,6 +34,7 @@ Terms terms_of(const Size& size) {
 Size sum_of(Terms terms) {
   std::ranges::sort(terms, {}, factors_hash);
   Polynomial sum{};
+  sum.terms.reserve(terms.size());
   for (Term& term : terms) {
     if (!sum.terms.empty() && factors_hash(sum.terms.back()) == factors_hash(term)) {
       sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
@@ -49,11 +51,25 @@ Size sum_of(Terms terms) {
   return Size(std::make_shared<const Polynomial>(std::move(sum)));
 }
 
+/// A long chain would overflow the stack if each atom destroyed those within it.
+void destroy(const Atom* atom) {
+  thread_local std::vector<const Atom*>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(atom);
+  std::vector<const Atom*> others;
+  waiting = &others;
+  for (delete atom; !others.empty(); delete atom) {
+    atom = others.back();
+    others.pop_back();
+  }
+  waiting = nullptr;
+}
+
 Size make_atom(Kind kind, std::string name, Sizes operands, bool never_negative) {
   std::uint64_t identity = mix(static_cast<std::uint64_t>(kind), name);
   for (const Size& operand : operands) identity = mix(identity, hash(operand));
-  Atom atom{kind, std::move(name), std::move(operands), never_negative, identity};
-  return sum_of({{1, {std::make_shared<const Atom>(std::move(atom))}}});
+  const std::shared_ptr<const Atom> atom(
+      new Atom{kind, std::move(name), std::move(operands), never_negative, identity}, destroy);
+  return sum_of({{1, {atom}}});
 }
 
 /// The atom, if the size is nothing but one of this kind.
@@ -83,6 +99,39 @@ bool never_negative(const Size& size) {
   return std::ranges::all_of(size.polynomial()->terms, [](const Term& term) {
     return term.coefficient > 0 && std::ranges::all_of(term.factors, &Atom::never_negative);
   });
+}
+
+std::int64_t constant_term(const Size& size) {
+  if (size.is_constant()) return size.value();
+  const Term& first = size.polynomial()->terms.front();
+  return first.factors.empty() ? first.coefficient : 0;
+}
+
+std::span<const Term> variable_terms(const Size& size) {
+  if (size.is_constant()) return {};
+  const Terms& terms = size.polynomial()->terms;
+  return std::span(terms).subspan(terms.front().factors.empty() ? 1 : 0);
+}
+
+/// `never_negative(b - a - margin)`. Every shape rule asks this, so the difference is not built.
+bool exceeds_by(const Size& b, const Size& a, std::int64_t margin) {
+  if (checked_sub(constant_term(b), constant_term(a)) < margin) return false;
+  std::span<const Term> added = variable_terms(b);
+  std::span<const Term> taken = variable_terms(a);
+  while (!added.empty() || !taken.empty()) {
+    const Term& term =
+        taken.empty() || (!added.empty() && factors_hash(added[0]) < factors_hash(taken[0]))
+            ? added[0]
+            : taken[0];
+    const auto pop_like = [&](std::span<const Term>& terms) -> std::int64_t {
+      if (terms.empty() || factors_hash(terms[0]) != factors_hash(term)) return 0;
+      return std::exchange(terms, terms.subspan(1))[0].coefficient;
+    };
+    const std::int64_t left = checked_sub(pop_like(added), pop_like(taken));
+    if (left < 0 || (left > 0 && !std::ranges::all_of(term.factors, &Atom::never_negative)))
+      return false;
+  }
+  return true;
 }
 
 /// The single term `q` with `q * divisor == dividend`, or such a sum if the divisor is one term.
@@ -158,6 +207,7 @@ bool operator==(const Size& a, const Size& b) {
 
 Size operator+(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return checked_add(a.value(), b.value());
+  if (a == 0 || b == 0) return a == 0 ? b : a;
   Terms terms = terms_of(a);
   for (Term& term : terms_of(b)) terms.push_back(std::move(term));
   return sum_of(std::move(terms));
@@ -170,9 +220,12 @@ Size operator-(const Size& a, const Size& b) {
 
 Size operator*(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return checked_mul(a.value(), b.value());
+  if (a == 0 || b == 1) return a;
+  if (b == 0 || a == 1) return b;
   Terms terms;
+  const Terms rights = terms_of(b);
   for (const Term& left : terms_of(a)) {
-    for (const Term& right : terms_of(b)) {
+    for (const Term& right : rights) {
       Term term{checked_mul(left.coefficient, right.coefficient), {}};
       std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), hash_less);
       terms.push_back(std::move(term));
@@ -219,18 +272,21 @@ Size broadcast(const Size& a, const Size& b) {
 
 bool surely_at_most(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return a.value() <= b.value();
-  if (never_negative(b - a)) return true;
+  if (exceeds_by(b, a, 0)) return true;
   const Atom* least = lone_atom(a, Kind::kMin);
   const Atom* most = lone_atom(b, Kind::kMax);
-  const auto below_b = [&](const Size& size) { return never_negative(b - size); };
-  const auto above_a = [&](const Size& size) { return never_negative(size - a); };
+  const auto below_b = [&](const Size& size) { return exceeds_by(b, size, 0); };
+  const auto above_a = [&](const Size& size) { return exceeds_by(size, a, 0); };
   return (least != nullptr && std::ranges::any_of(least->operands, below_b)) ||
          (most != nullptr && std::ranges::any_of(most->operands, above_a));
 }
 
 bool surely_less(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return a.value() < b.value();
-  return surely_at_most(a + 1, b);
+  if (exceeds_by(b, a, 1)) return true;
+  // Only a lone minimum in `a + 1`, or a lone maximum in `b`, could prove more.
+  return (constant_term(a) == -1 || lone_atom(b, Kind::kMax) != nullptr) &&
+         surely_at_most(a + 1, b);
 }
 
 bool surely_differ(const Size& a, const Size& b) {
@@ -259,42 +315,6 @@ Size is_equal(const Size& a, const Size& b) {
 Size choose(const Size& condition, const Size& a, const Size& b) {
   if (condition.is_constant()) return condition != 0 ? a : b;
   return a == b ? a : condition * a + (1 - condition) * b;
-}
-
-void Symbols::add(const Size& size) {
-  if (size.is_constant()) return;
-  for (const Term& term : size.polynomial()->terms) {
-    for (const auto& atom : term.factors) {
-      if (!seen_.insert(atom->hash).second) continue;
-      if (atom->kind == Kind::kSymbol) names.insert(atom->name);
-      for (const Size& operand : atom->operands) add(operand);
-    }
-  }
-}
-
-Size substitute(const Size& size, const std::map<std::string, Size>& values) {
-  const auto rebuild = [&](const Atom& atom) -> Size {
-    if (atom.kind == Kind::kSymbol) {
-      if (values.contains(atom.name)) return values.at(atom.name);
-      return make_atom(Kind::kSymbol, atom.name, {}, atom.never_negative);
-    }
-    Size result = substitute(atom.operands[0], values);
-    for (const Size& operand : std::span(atom.operands).subspan(1)) {
-      const Size next = substitute(operand, values);
-      if (atom.kind == Kind::kDiv) result = result / next;
-      if (atom.kind == Kind::kMin) result = min(result, next);
-      if (atom.kind == Kind::kMax) result = max(result, next);
-      if (atom.kind == Kind::kBroadcast) result = broadcast(result, next);
-    }
-    return result;
-  };
-  Size sum = 0;
-  for (const Term& term : terms_of(size)) {
-    Size value = term.coefficient;
-    for (const auto& factor : term.factors) value = value * rebuild(*factor);
-    sum = sum + value;
-  }
-  return sum;
 }
 
 std::string to_string(const Size& size) {

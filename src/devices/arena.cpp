@@ -9,22 +9,17 @@ std::size_t Arena::take(std::size_t bytes) {
   if (bytes == 0) return 0;
   bytes = round_up(bytes, alignment_);
   taken_ += bytes;
-  const auto length = [](auto gap) { return gap->second - gap->first; };
-  auto best = gaps_.end();
-  for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-    if (length(gap) >= bytes && (best == gaps_.end() || length(gap) < length(best))) best = gap;
-  }
-  if (best != gaps_.end()) {
-    const auto [start, end] = *best;
-    gaps_.erase(best);
-    if (start + bytes < end) gaps_[start + bytes] = end;
+  if (const auto best = by_length_.lower_bound({bytes, 0}); best != by_length_.end()) {
+    const std::size_t start = best->second;
+    const std::size_t end = remove_gap(start);
+    if (start + bytes < end) add_gap(start + bytes, end);
     return start;
   }
 
   std::size_t start = size_;
   if (!gaps_.empty() && gaps_.rbegin()->second == size_) {
     start = gaps_.rbegin()->first;
-    gaps_.erase(start);
+    remove_gap(start);
   }
   if (__builtin_add_overflow(start, bytes, &size_)) fail("the workspace is larger than any memory");
   return start;
@@ -34,11 +29,24 @@ void Arena::give_back(std::size_t offset, std::size_t bytes) {
   if (bytes == 0) return;
   std::size_t end = offset + round_up(bytes, alignment_);
   taken_ -= end - offset;
-  if (auto next = gaps_.extract(end)) end = next.mapped();
+  if (gaps_.contains(end)) end = remove_gap(end);
   const auto after = gaps_.lower_bound(offset);
-  if (after != gaps_.begin() && std::prev(after)->second == offset)
+  if (after != gaps_.begin() && std::prev(after)->second == offset) {
     offset = std::prev(after)->first;
-  gaps_[offset] = end;
+    remove_gap(offset);
+  }
+  add_gap(offset, end);
+}
+
+void Arena::add_gap(std::size_t start, std::size_t end) {
+  gaps_.emplace(start, end);
+  by_length_.emplace(end - start, start);
+}
+
+std::size_t Arena::remove_gap(std::size_t start) {
+  const std::size_t end = gaps_.extract(start).mapped();
+  by_length_.erase({end - start, start});
+  return end;
 }
 
 }  // namespace spool

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
+#include <utility>
 
 namespace spool {
 
@@ -12,7 +14,7 @@ class Arena {
  public:
   explicit Arena(std::size_t alignment = kAlignment) : alignment_(alignment) {}
 
-  /// Takes the tightest gap that fits, or else grows.
+  /// Takes the first of the tightest gaps that fit, or else grows.
   std::size_t take(std::size_t bytes);
   void give_back(std::size_t offset, std::size_t bytes);
 
@@ -21,8 +23,13 @@ class Arena {
   std::size_t taken() const { return taken_; }
 
  private:
+  void add_gap(std::size_t start, std::size_t end);
+  /// Returns its end.
+  std::size_t remove_gap(std::size_t start);
+
   std::size_t alignment_;
-  std::map<std::size_t, std::size_t> gaps_;  ///< From start to end. No two touch.
+  std::map<std::size_t, std::size_t> gaps_;                  ///< From start to end. No two touch.
+  std::set<std::pair<std::size_t, std::size_t>> by_length_;  ///< The length and start of each.
   std::size_t size_ = 0;
   std::size_t taken_ = 0;
 };

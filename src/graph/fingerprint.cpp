@@ -15,7 +15,8 @@ class Fingerprint {
     for (const Node* node : in_order(graph)) {
       numbers_.emplace(node, numbers_.size());
       add(node->op, node->inputs, node->attributes.all(), node->arguments, node->source);
-      add(node->names, node->bodies.size());
+      for (std::size_t i = 0; i < node->types.size(); ++i) add(node->names[i]);
+      add(node->types.size(), node->bodies.size());
       if (node->has_own_types()) add(node->types);
       if (is_body && node->is_literal())
         add(std::string_view(reinterpret_cast<const char*>(node->tensor.bytes()),

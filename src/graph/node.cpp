@@ -5,23 +5,44 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "graph/slab_allocator.hpp"
 
 namespace spool {
 namespace {
 
 thread_local const std::string* innermost_source = nullptr;
 
+/// The serials below this are those of the late inputs.
+constexpr std::uint64_t kFirstSerial = std::uint64_t{1} << 48;
+
+Value new_node(std::shared_ptr<const Computation> computation, Values inputs,
+               std::uint64_t serial = Node::next_serial()) {
+  // A leaf may be kept for long, and would keep its whole slab.
+  if (inputs.empty()) return {std::make_shared<Node>(std::move(computation), Values(), serial), 0};
+  return {std::allocate_shared<Node>(SlabAllocator<Node>(), std::move(computation),
+                                     std::move(inputs), serial),
+          0};
+}
+
+Value new_node(Computation computation, Values inputs, std::uint64_t serial = Node::next_serial()) {
+  return new_node(std::make_shared<Computation>(std::move(computation)), std::move(inputs), serial);
+}
+
 Value leaf(const Op& op, std::string name, Type type, const Tensor& tensor,
            std::uint64_t serial = Node::next_serial()) {
-  auto node = std::make_shared<Node>();
-  node->serial = serial;
-  node->op = &op;
-  node->types = {std::move(type)};
-  node->names = {std::move(name)};
-  node->forms.resize(1);
-  node->tensor = tensor.storage().use_count() == 0 && tensor.count() > 0 ? tensor.clone() : tensor;
-  node->is_constant = node->is_literal();
-  return node->result();
+  Computation computation{&op, {}, {}, {}};
+  computation.types.push_back(std::move(type));
+  const bool is_borrowed = tensor.storage().use_count() == 0 && tensor.count() > 0;
+  computation.tensor = is_borrowed ? tensor.clone() : tensor;
+  return new_node(std::move(computation), {}, serial).named(std::move(name));
+}
+
+bool has_own_name(const Value& value) {
+  return !value.name().empty() && value.node().forms[value.index()].empty();
+}
+
+bool have_same_type(const Value& a, const Value& b) {
+  return &a.type() == &b.type() || a.type() == b.type();
 }
 
 Value stored_leaf(const Op& op, std::string name, const Tensor& tensor) {
@@ -47,6 +68,14 @@ const Op kConstant{"constant"};
 const Op kWeight{"weight"};
 const Op kGlobal{"global"};
 
+Node::Node(std::shared_ptr<const Computation> what, Values operands, std::uint64_t number)
+    : op(what->op), inputs(std::move(operands)), serial(number), computation(std::move(what)) {
+  const auto is_known = [](const Value& value) { return value.node().is_constant; };
+  is_constant = has_own_types() ? is_literal()
+                                : std::ranges::all_of(inputs, is_known) &&
+                                      std::ranges::all_of(arguments, &Size::is_constant);
+}
+
 Node::~Node() {
   // A long chain would overflow the stack if each node destroyed the one before it.
   Values orphans = std::move(inputs);
@@ -54,17 +83,20 @@ Node::~Node() {
     const std::shared_ptr<const Node> node = std::move(orphans.back().node_);
     orphans.pop_back();
     if (node.use_count() != 1) continue;
-    for (Value& input : const_cast<Node&>(*node).inputs) orphans.push_back(std::move(input));
+    Values& further = const_cast<Node&>(*node).inputs;
+    std::ranges::move(further, std::back_inserter(orphans));
+    further.clear();
   }
 }
 
 std::uint64_t Node::next_serial() {
-  static std::atomic<std::uint64_t> made = 0;
+  static std::atomic<std::uint64_t> made = kFirstSerial;
   return ++made;
 }
 
 Values Node::results() const {
   Values all;
+  all.reserve(types.size());
   for (std::size_t index = 0; index < types.size(); ++index) all.push_back(result(index));
   return all;
 }
@@ -79,22 +111,21 @@ const Type& Value::type() const { return node().types[index_]; }
 const std::string& Value::name() const { return node().names[index_]; }
 
 const Value& Value::named(std::string name) const {
-  const bool has_own = !node().names[index_].empty() && node_->forms[index_].empty();
-  if (has_own || name.empty()) return *this;
-  node_->names[index_] = std::move(name);
-  node_->forms[index_].clear();
+  if (has_own_name(*this) || name.empty()) return *this;
+  node_->names.set(index_, std::move(name));
+  node_->forms.set(index_, "");
   return *this;
 }
 
 Value named_after(const Value& value, const Value& original, std::string_view form) {
   if (original.name().empty()) return value;
-  std::string whole =
-      form::combined(original.node().forms[original.index()], form, original.rank());
-  if (whole.empty()) return value.named(original.name());
-  if (value.name().empty()) {
-    value.node().names[value.index()] = original.name();
-    value.node().forms[value.index()] = std::move(whole);
-  }
+  const Node& from = original.node();
+  const Node& to = value.node();
+  const std::string& earlier = from.forms[original.index()];
+  std::string whole = form.empty() ? earlier : form::combined(earlier, form, original.rank());
+  if (whole.empty() ? has_own_name(value) : !value.name().empty()) return value;
+  to.names.set(value.index(), from.names, original.index());
+  to.forms.set(value.index(), std::move(whole));
   return value;
 }
 
@@ -112,7 +143,8 @@ Value parameter(std::string name, Type type) {
 }
 
 Value late_input(std::string name, Type type) {
-  return leaf(kInput, std::move(name), std::move(type), {}, 0);
+  static std::atomic<std::uint64_t> made = 0;
+  return leaf(kInput, std::move(name), std::move(type), {}, ++made);
 }
 
 Value constant(const Tensor& tensor) { return stored_leaf(kConstant, "", tensor); }
@@ -127,6 +159,7 @@ Value global(std::string name, const Tensor& initial) {
 
 Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) {
   Types input_types;
+  input_types.reserve(inputs.size());
   for (const Value& value : inputs) {
     if (value.type().is_list) {
       fail("{}: {} is a list, not a tensor", describe(op.name, SourceScope::current()),
@@ -141,43 +174,30 @@ Value make(const Op& op, Values inputs, Attributes attributes, Sizes arguments) 
   const Infer infer{attributes, input_types, arguments,
                     [&](std::size_t number) { return inputs[number].name(); }};
 
-  auto node = std::make_shared<Node>();
-  node->op = &op;
-  node->types = infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name,
-                          SourceScope::current());
-  node->names.resize(node->types.size());
-  node->forms.resize(node->types.size());
-  node->source = SourceScope::current();
-  node->is_constant =
-      std::ranges::all_of(inputs, [](const Value& value) { return value.node().is_constant; }) &&
-      std::ranges::all_of(arguments, &Size::is_constant);
-  node->inputs = std::move(inputs);
-  node->attributes = std::move(attributes);
-  node->arguments = std::move(arguments);
-  return node->result();
+  const std::string& source = SourceScope::current();
+  Types types = infer.run(op.infer != nullptr ? op.infer : op.primitive->infer, op.name, source);
+  return new_node({&op, std::move(attributes), std::move(arguments), std::move(types), {}, source},
+                  std::move(inputs));
 }
 
 Values make_typed(const Op& op, Values inputs, Sizes arguments, Types types,
                   std::vector<Graph> bodies, Attributes attributes) {
-  auto node = std::make_shared<Node>();
-  node->op = &op;
-  node->inputs = std::move(inputs);
-  node->arguments = std::move(arguments);
-  node->names.resize(types.size());
-  node->forms.resize(types.size());
-  node->types = std::move(types);
-  node->bodies = std::move(bodies);
-  node->attributes = std::move(attributes);
-  node->source = SourceScope::current();
-  return node->results();
+  return new_node({&op, std::move(attributes), std::move(arguments), std::move(types),
+                   std::move(bodies), SourceScope::current()},
+                  std::move(inputs))
+      .node()
+      .results();
 }
 
 Value remake(const Node& node, Values inputs) {
-  if (node.has_own_types()) {
-    return make_typed(*node.op, std::move(inputs), node.arguments, node.types, node.bodies,
-                      node.attributes)[0];
-  }
-  return make(*node.op, std::move(inputs), node.attributes, node.arguments);
+  if (!node.has_own_types() && !std::ranges::equal(inputs, node.inputs, have_same_type))
+    return make(*node.op, std::move(inputs), node.attributes, node.arguments);
+  const std::string& source = SourceScope::current();
+  if (&source == &node.source || source == node.source)
+    return new_node(node.computation, std::move(inputs));
+  Computation computation = *node.computation;
+  computation.source = source;
+  return new_node(std::move(computation), std::move(inputs));
 }
 
 SourceScope::SourceScope(std::string source)

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/forms.hpp"
+#include "graph/labels.hpp"
 #include "graph/symbolic_view.hpp"
 #include "primitives/primitive.hpp"
 #include "tape/instruction.hpp"
@@ -66,28 +67,44 @@ struct Op {
 /// The leaves. A weight is a constant that training may turn into a global.
 extern const Op kInput, kConstant, kWeight, kGlobal;
 
-struct Node : std::enable_shared_from_this<Node> {
-  Node() = default;
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
-  ~Node();
-
-  const Op* op = nullptr;
-  Values inputs;
+/// All of a node that stays when a pass gives it other inputs of the same types. Every node after a
+/// change is remade, so the old one and the new one share this.
+struct Computation {
+  const Op* op;
   Attributes attributes;
   Sizes arguments;
   Types types;  ///< Of each result.
   /// A branch's or a loop's own graphs. Each reads only its inputs, constants and size symbols.
-  std::vector<Graph> bodies;
-  std::uint64_t serial = next_serial();  ///< A node that is made later has a greater one.
-  std::string source;  ///< The node of the user's model that this came from; may be empty.
-  Tensor tensor;       ///< A constant's elements, or those with which a global starts.
+  std::vector<Graph> bodies{};
+  std::string source{};  ///< The node of the user's model that this came from; may be empty.
+  Tensor tensor{};       ///< A constant's elements, or those with which a global starts.
+};
+
+struct Node : std::enable_shared_from_this<Node> {
+  /// Checks nothing: see `make`.
+  Node(std::shared_ptr<const Computation> what, Values operands, std::uint64_t number);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  const Op* op;
+  Values inputs;
+  std::uint64_t serial;  ///< No two are equal, and a node that is made later has a greater one.
   /// Whether the results can be computed at compile time.
   bool is_constant = false;
+
+  std::shared_ptr<const Computation> computation;
+  const Attributes& attributes = computation->attributes;
+  const Sizes& arguments = computation->arguments;
+  const Types& types = computation->types;
+  const std::vector<Graph>& bodies = computation->bodies;
+  const std::string& source = computation->source;
+  const Tensor& tensor = computation->tensor;
+
   /// Of each result. With `forms`, the one thing that may be set later.
-  mutable std::vector<std::string> names;
+  mutable Labels names;
   /// Of each result. Empty, unless its name is only borrowed: see `named_after`.
-  mutable std::vector<std::string> forms;
+  mutable Labels forms;
 
   bool is(const Op& other) const { return op == &other; }
   /// Whether `tensor` is the result.

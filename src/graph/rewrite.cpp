@@ -1,11 +1,25 @@
 #include "graph/rewrite.hpp"
 
 #include <algorithm>
-#include <unordered_set>
+#include <utility>
 
+#include "graph/leaf.hpp"
 #include "graph/lineage.hpp"
 
 namespace spool {
+
+struct Readers::Table {
+  struct Range {
+    std::uint32_t first;
+    std::uint32_t count;
+  };
+
+  Table(const Nodes& nodes, const Values& results);
+
+  NodeTable<Range> ranges;
+  Nodes readers;  ///< Those of one value are neighbours.
+};
+
 namespace {
 
 Values results_of(const Graph& graph) {
@@ -20,11 +34,10 @@ Values results_of(const Graph& graph) {
 template <class IsLeftOut>
 Nodes walk(const Values& roots, IsLeftOut is_left_out) {
   Nodes order;
-  std::pmr::monotonic_buffer_resource memory;  // Or else most of a walk is malloc.
-  std::pmr::unordered_set<const Node*> seen(&memory);
+  NodeTable<bool> seen;
   std::vector<std::pair<const Node*, std::size_t>> path;  // Each with its next input.
   const auto enter = [&](const Value& value) {
-    if (!is_left_out(value) && seen.insert(&value.node()).second)
+    if (!is_left_out(value) && !std::exchange(seen[&value.node()], true))
       path.emplace_back(&value.node(), 0);
   };
   for (const Value& root : roots) {
@@ -41,17 +54,71 @@ Nodes walk(const Values& roots, IsLeftOut is_left_out) {
   return order;
 }
 
+/// Visits the nodes in order, and meanwhile fetches those ahead: a large graph is not in the cache.
+template <class Visit>
+void sweep(const Nodes& nodes, Visit visit) {
+  constexpr std::size_t kAhead = 8;
+  constexpr std::size_t kLine = 64;
+  for (std::size_t at = 0; at < nodes.size(); ++at) {
+    if (at + 2 * kAhead < nodes.size()) {
+      const auto* far = reinterpret_cast<const std::byte*>(nodes[at + 2 * kAhead]);
+      for (std::size_t i = 0; i < sizeof(Node); i += kLine) __builtin_prefetch(far + i);
+      __builtin_prefetch(nodes[at + kAhead]->inputs.data());
+      __builtin_prefetch(nodes[at + kAhead]->computation.get());
+    }
+    visit(nodes[at]);
+  }
+}
+
+/// What is known of one graph.
+struct Walk {
+  Values inputs;
+  Values results;
+  Nodes nodes;
+  bool has_bodies = false;
+  std::shared_ptr<const Readers::Table> readers = nullptr;  ///< Null until they are asked for.
+
+  bool is_of(const Graph& graph) const {
+    std::span rest(results);
+    for (const auto* list : {&graph.sizes, &graph.outputs, &graph.assignments}) {
+      const auto part = rest.first(std::min(rest.size(), list->size()));
+      if (!std::ranges::equal(part, *list, {}, {}, &NamedValue::value)) return false;
+      rest = rest.subspan(part.size());
+    }
+    return rest.empty() && inputs == graph.inputs;
+  }
+};
+
+thread_local std::size_t sharers = 0;
+thread_local std::shared_ptr<Walk> last_walk;
+
+std::shared_ptr<Walk> walk_of(const Graph& graph) {
+  if (last_walk != nullptr && last_walk->is_of(graph)) return last_walk;
+  last_walk = nullptr;
+  auto made = std::make_shared<Walk>(Walk{graph.inputs, results_of(graph), {}});
+  Values roots = made->inputs;
+  roots.insert(roots.end(), made->results.begin(), made->results.end());
+  made->nodes = in_order(roots);
+  made->has_bodies = std::ranges::any_of(made->nodes, [](const Node* node) {
+    return node->has_own_types() && !is_leaf(*node) && !node->bodies.empty();
+  });
+  if (sharers > 0) last_walk = made;
+  return made;
+}
+
 }  // namespace
+
+SharedWalks::SharedWalks() { ++sharers; }
+
+SharedWalks::~SharedWalks() {
+  if (--sharers == 0) last_walk = nullptr;
+}
 
 Nodes in_order(const Values& roots) {
   return walk(roots, [](const Value&) { return false; });
 }
 
-Nodes in_order(const Graph& graph) {
-  Values roots = results_of(graph);
-  roots.insert(roots.begin(), graph.inputs.begin(), graph.inputs.end());
-  return in_order(roots);
-}
+Nodes in_order(const Graph& graph) { return walk_of(graph)->nodes; }
 
 Nodes in_order_throughout(const Graph& graph) {
   Nodes all;
@@ -63,48 +130,67 @@ Nodes in_order_throughout(const Graph& graph) {
   return all;
 }
 
-Readers::Readers(const Graph& graph) {
-  const auto add = [&](const Value& value, const Node* reader) {
-    Nodes& readers = readers_[value];
-    if (readers.empty() || readers.back() != reader) readers.push_back(reader);
-  };
-  for (const Node* node : in_order(graph)) {
-    for (const Value& input : node->inputs) add(input, node);
+Readers::Table::Table(const Nodes& nodes, const Values& results) {
+  std::vector<std::pair<Range*, const Node*>> reads;
+  sweep(nodes, [&](const Node* node) {
+    for (const Value& input : node->inputs) reads.emplace_back(&ranges[input], node);
+  });
+  for (const Value& result : results) reads.emplace_back(&ranges[result], nullptr);
+
+  // A counting sort. The first place is left unused, so that 0 may stand for a range without one.
+  for (const auto& [range, reader] : reads) ++range->count;
+  readers.resize(reads.size() + 1);
+  std::uint32_t next = 1;
+  for (const auto& [range, reader] : reads) {
+    if (range->first == 0) {
+      range->first = next;
+      next += std::exchange(range->count, 0);
+    }
+    if (range->count == 0 || readers[range->first + range->count - 1] != reader)
+      readers[range->first + range->count++] = reader;
   }
-  for (const Value& result : results_of(graph)) add(result, nullptr);
 }
 
-const Nodes& Readers::of(const Value& value) const {
-  static const Nodes kNone;
-  const auto found = readers_.find(value);
-  return found != readers_.end() ? found->second : kNone;
+Readers::Readers(const Graph& graph) {
+  const std::shared_ptr<Walk> known = walk_of(graph);
+  if (known->readers == nullptr)
+    known->readers = std::make_shared<Table>(known->nodes, known->results);
+  table_ = known->readers;
+}
+
+std::span<const Node* const> Readers::of(const Value& value) const {
+  const auto [first, count] = table_->ranges.get(value);
+  return std::span(table_->readers).subspan(first, count);
 }
 
 const Value& Rewriter::now(const Value& old) const {
-  const auto found = changed_.find(&old.node());
-  return found != changed_.end() ? found->second[old.index()] : old;
+  const Value& changed = changed_.get(old);
+  return changed ? changed : old;
 }
 
 Value Rewriter::rebuilt(const Node& old) const {
   if (std::ranges::all_of(old.inputs, [&](const Value& input) { return now(input) == input; }))
     return old.result();
-  Values inputs = old.inputs;
-  for (Value& input : inputs) input = Value(now(input));
+  Values inputs;
+  inputs.reserve(old.inputs.size());
+  for (const Value& input : old.inputs) inputs.push_back(now(input));
   return remake(old, std::move(inputs));
 }
 
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
-  for (const Node* old : in_order(graph)) {
+  sweep(in_order(graph), [&](const Node* old) {
     const SourceScope scope(*old);
-    Values values = rule(*old, *this).values;
-    if (values.empty()) {
-      const Value same = rebuilt(*old);
-      if (&same.node() == old) continue;
-      values = same.node().results();
-    }
-    for (std::size_t i = 0; i < values.size(); ++i) named_after(values[i], old->result(i));
-    changed_[old] = std::move(values);
-  }
+    const auto note = [&](std::size_t index, const Value& value) {
+      const Value before = old->result(index);
+      changed_[before] = named_after(value, before);
+    };
+    const Values values = rule(*old, *this).values;
+    for (std::size_t i = 0; i < values.size(); ++i) note(i, values[i]);
+    if (!values.empty()) return;
+    const Value same = rebuilt(*old);
+    if (&same.node() == old) return;
+    for (std::size_t i = 0; i < old->types.size(); ++i) note(i, same.node().result(i));
+  });
   Graph result = graph;
   for (Value& input : result.inputs) input = (*this)[input];
   for (NamedValue& output : result.outputs) output.value = (*this)[output.value];
@@ -124,7 +210,7 @@ Graph replace(Graph graph, std::unordered_map<Value, Value> replacements) {
     if (std::ranges::none_of(old->inputs, is_replaced)) continue;
     Values inputs = old->inputs;
     std::ranges::for_each(inputs, update);
-    const SourceScope scope(old->source);
+    const SourceScope scope(*old);
     for (const Value& result : remake(*old, inputs).node().results()) {
       const Value before = old->result(result.index());
       replacements.emplace(before, named_after(result, before));
@@ -137,13 +223,15 @@ Graph replace(Graph graph, std::unordered_map<Value, Value> replacements) {
 }
 
 Graph run_throughout(const Graph& graph, const std::function<Graph(const Graph&)>& pass) {
-  const auto is_plain = [](const Node* node) { return node->bodies.empty(); };
-  if (std::ranges::all_of(in_order(graph), is_plain)) return pass(graph);
+  if (!walk_of(graph)->has_bodies) return pass(graph);
   return pass(Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
-    if (is_plain(&old)) return {};
+    if (old.bodies.empty()) return {};
     std::vector<Graph> bodies;
     for (const Graph& body : old.bodies) bodies.push_back(run_throughout(body, pass));
-    return make_typed(*old.op, now.rebuilt(old).node().inputs, old.arguments, old.types, bodies,
+    if (std::ranges::equal(bodies, old.bodies, is_same)) return {};
+    Values inputs;
+    for (const Value& input : old.inputs) inputs.push_back(now[input]);
+    return make_typed(*old.op, std::move(inputs), old.arguments, old.types, std::move(bodies),
                       old.attributes);
   }));
 }

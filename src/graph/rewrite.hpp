@@ -2,16 +2,17 @@
 #pragma once
 
 #include <functional>
-#include <memory_resource>
+#include <span>
 #include <unordered_map>
 
 #include "core/hash.hpp"
-#include "graph/node.hpp"
+#include "graph/node_table.hpp"
 
+/// Values that were made one after another get neighbouring buckets, which spares the cache.
 template <>
 struct std::hash<spool::Value> {
   std::size_t operator()(const spool::Value& value) const {
-    return spool::mix(reinterpret_cast<std::uintptr_t>(&value.node()), value.index());
+    return value.node().serial + (value.index() << 24);
   }
 };
 
@@ -28,18 +29,29 @@ Nodes in_order(const Graph& graph);
 /// it.
 Nodes in_order_throughout(const Graph& graph);
 
+/// While one lives, this thread remembers the order and the readers of the last graph that it
+/// walked, and keeps that graph alive. So passes that change nothing share one walk.
+class SharedWalks {
+ public:
+  SharedWalks();
+  SharedWalks(const SharedWalks&) = delete;
+  SharedWalks& operator=(const SharedWalks&) = delete;
+  ~SharedWalks();
+};
+
 /// Who reads each value of a graph.
 class Readers {
  public:
   explicit Readers(const Graph& graph);
 
   /// Each reader once, in order. Null stands for the graph's sizes, outputs and assignments.
-  const Nodes& of(const Value& value) const;
+  std::span<const Node* const> of(const Value& value) const;
   bool is_sole(const Value& value) const { return of(value).size() == 1; }
 
+  struct Table;
+
  private:
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<Value, Nodes> readers_{&memory_};
+  std::shared_ptr<const Table> table_;
 };
 
 /// What a rule puts in the place of a node's results: nothing, one value, or one for each.
@@ -70,7 +82,7 @@ class Rewriter {
  private:
   const Value& now(const Value& old) const;
 
-  std::unordered_map<const Node*, Values> changed_;  ///< Most passes leave most nodes as they are.
+  NodeTable<Value> changed_;  ///< No value for one that is left as it is.
 };
 
 /// For a rule that needs nothing of the old graph: it is given each node already rebuilt.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <unordered_set>
 #include <utility>
 
 namespace spool {
@@ -47,6 +46,7 @@ Trace::Trace() : outer_(std::exchange(innermost, this)) {}
 Trace::Trace(const Graph& begun) : Trace() {
   goes_on_ = true;
   sizes_ = begun.sizes;
+  for (const auto& [symbol, value] : sizes_) definitions_.emplace(symbol, value);
   Symbols mentioned;
   for (const Node* node : in_order(begun)) add_symbols(*node, mentioned);
   symbols_ = std::move(mentioned.names);
@@ -91,13 +91,15 @@ Size Trace::measure(const Value& integers, std::int64_t index) {
 Size Trace::new_symbol() { return Size::symbol(current().new_name()); }
 
 void Trace::settles(const Size& symbol, const Value& value) {
-  current().sizes_.push_back({symbol.symbol_name().value(), value});
+  const std::string name = symbol.symbol_name().value();
+  current().sizes_.push_back({name, value});
+  current().definitions_.emplace(name, value);
 }
 
 Value Trace::definition(const std::string& symbol) {
   for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
-    const auto found = std::ranges::find(trace->sizes_, symbol, &NamedValue::name);
-    if (found != trace->sizes_.end()) return found->value;
+    const auto found = trace->definitions_.find(symbol);
+    if (found != trace->definitions_.end()) return found->second;
   }
   return {};
 }
@@ -169,12 +171,12 @@ template <class IsOuter>
 Values Trace::gather_sizes(Graph& graph, IsOuter is_outer) {
   Symbols needed;
   Values outer;
-  std::unordered_set<Value> seen;
+  NodeTable<bool> seen;
   const auto walk = [&](const Value& root) {
     for (Values pending{root}; !pending.empty();) {
       const Value value = std::move(pending.back());
       pending.pop_back();
-      if (!seen.insert(value).second) continue;
+      if (std::exchange(seen[value], true)) continue;
       const Node& node = value.node();
       if (is_outer(node)) {
         outer.push_back(value);

@@ -88,6 +88,7 @@ class Trace {
   Value iteration_;
   std::unordered_map<Value, Value> extensions_;  ///< Each node goes by its first result.
   std::vector<NamedValue> sizes_;
+  std::unordered_map<std::string, Value> definitions_;  ///< The same, by symbol.
   std::unordered_map<Value, std::map<std::int64_t, Size>> measured_;
 };
 

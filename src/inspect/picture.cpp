@@ -53,7 +53,7 @@ Kind kind_of(const Primitive& primitive) {
   };
   if (is_among({&kMatmul, &kMatmulInteger, &kMatmulBlocks, &kConv, &kConvWeightGrad}))
     return Kind::kProduct;
-  if (is_among({&kAttention})) return Kind::kAttention;
+  if (is_among({&kAttention, &kAttentionGrad})) return Kind::kAttention;
   if (is_among({&kMap, &kPhilox})) return Kind::kElementwise;
   if (is_among({&kCopy, &kConcat, &kPad, &kGather, &kScatter})) return Kind::kMovement;
   return is_among({&kAdam}) ? Kind::kUpdate : Kind::kReduction;

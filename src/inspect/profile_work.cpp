@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "primitives/gather.hpp"
 #include "primitives/map.hpp"
+#include "primitives/quantized.hpp"
 
 namespace spool {
 namespace {
@@ -77,12 +78,29 @@ struct Operands {
 /// The maximum, a difference, an exponential, the sum, and a division.
 constexpr double kSoftmaxFlops = 5;
 
-double matmul_flops(const Operands& o) { return o.sums_of(real(o.shape(0).back())); }
+double matmul_flops(const Operands& o) {
+  const Shape a = o.shape(0);
+  return o.sums_of(product(part(a, a.size() - primitives::depth_axes(o.attributes()), a.size())));
+}
+
+/// With `causal`, only the keys that a query sees count.
+double attention_scores(const Operands& o) {
+  const double queries = real(o.shape(0)[1]);
+  const double keys = real(o.shape(1)[1]);
+  if (!o.attributes().flag("causal") || queries == 0) return o.rows(0) * keys;
+  const double seeing = std::min(queries, keys);
+  return o.rows(0) / queries * seeing * (keys - (seeing - 1) / 2);
+}
 
 double attention_flops(const Operands& o) {
-  const double scores = o.rows(0) * real(o.shape(1)[1]);
   const double features = real(o.shape(0).back() + o.shape(2).back());
-  return scores * (2 * features + kSoftmaxFlops);
+  return attention_scores(o) * (2 * features + kSoftmaxFlops);
+}
+
+/// The scores again, four more products, and four operations to pass back through the softmax.
+double attention_grad_flops(const Operands& o) {
+  const double features = real(3 * o.shape(0).back() + 2 * o.shape(2).back());
+  return attention_scores(o) * (2 * features + kSoftmaxFlops + 4);
 }
 
 struct Arithmetic {
@@ -110,9 +128,16 @@ constexpr Arithmetic kArithmetic[] = {
     {&primitives::kSoftmax, [](const Operands& o) { return o.count(0) * kSoftmaxFlops; }},
     {&primitives::kCrossEntropy,
      [](const Operands& o) { return o.count(0) * (kSoftmaxFlops - 1); }},
-    // The mean, a difference, its square, their sum, a division, the scale and the bias.
-    {&primitives::kNormalize, [](const Operands& o) { return o.count(0) * 7; }},
+    // The mean, a difference, its square, their sum, a division, the scale and the bias. RMS
+    // normalisation has no mean, difference or bias.
+    {&primitives::kNormalize,
+     [](const Operands& o) { return o.count(0) * (o.launch.inputs.size() == 3 ? 7 : 4); }},
     {&primitives::kAttention, attention_flops},
+    {&primitives::kAttentionGrad, attention_grad_flops},
+    {&primitives::kCrossEntropyGrad, [](const Operands& o) { return o.count(0) * kSoftmaxFlops; }},
+    // Five to normalise again, four for two sums along a row, three for two across, and four for
+    // dx.
+    {&primitives::kNormalizeGrad, [](const Operands& o) { return o.count(0) * 16; }},
     // Three for the mean, four for the square, and seven for the weight.
     {&primitives::kAdam, [](const Operands& o) { return o.count(0) * 14; }},
 };

@@ -72,6 +72,8 @@ void check_fits(const ValueInfo& declared, const Type& given) {
 /// The inputs that the tape will take. The scope learns of the others.
 Values declare_inputs(Scope& scope, const CompileOptions& options) {
   const GraphProto& graph = scope.context.model.graph;
+  std::unordered_set<std::string_view> initialized;  // An old model lists each as an input too.
+  for (const Initializer& each : graph.initializers) initialized.insert(each.name);
   Values inputs;
   for (const ValueInfo& info : graph.inputs) {
     const std::string& name = info.name;
@@ -81,7 +83,7 @@ Values declare_inputs(Scope& scope, const CompileOptions& options) {
       } else if (options.inputs.contains(name)) {
         check_fits(info, options.inputs.at(name));
         inputs.push_back(input(name, options.inputs.at(name)));
-      } else if (find_named(graph.initializers, name) != nullptr) {
+      } else if (initialized.contains(name)) {
         continue;
       } else if (info.is_optional) {
         scope.define(name, {});

@@ -41,6 +41,8 @@ Tape Source::open(const CompileOptions& options) const {
   }
   if (!options.keep.empty())
     fail("{} is a tape, and values can be kept only when compiling", label_);
+  if (!options.weights.empty())
+    fail("{} is a tape, and the format of weights can be chosen only when compiling", label_);
   return adopt_tape(file_, label_);
 }
 

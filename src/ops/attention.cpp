@@ -47,19 +47,12 @@ Value attend_in_order(Value q, const Value& k, const Value& v, const Value& mask
   Sizes sizes = q.sizes();
   const Size queries = q.size(-2);
   const Size keys = sizes.back() = k.size(-2);
-  const auto hiding = [&](const Value& seen, const Value& bias) {
-    return where(seen, bias ? bias : ops::scalar(q.dtype(), 0), -HUGE_VAL);
-  };
   Value bias;
   if (mask) {
     if (is_integer(mask.dtype())) fail("the mask must hold bools or floats, not {}", mask.dtype());
     bias = fold_mask(mask, sizes, head_axes);
-    bias = mask.dtype() == DType::kBool ? hiding(bias, {}) : cast(bias, q.dtype());
-  }
-  if (options.causal && queries != 1) {
-    const Value last_seen =
-        expand_dims(ops::indices_up_to(queries), 1) + ops::as_tensor(keys - queries);
-    bias = hiding(less_equal(ops::indices_up_to(keys), last_seen), bias);
+    bias = mask.dtype() == DType::kBool ? where(bias, ops::scalar(q.dtype(), 0), -HUGE_VAL)
+                                        : cast(bias, q.dtype());
   }
 
   const Size features = q.size(-1);
@@ -69,8 +62,9 @@ Value attend_in_order(Value q, const Value& k, const Value& v, const Value& mask
   if (!options.scale && !features.is_constant()) q = q * rsqrt(to_value(features, q.dtype()));
 
   const bool may_see_none = mask || (options.causal && !surely_at_most(queries, keys));
-  const Value y = ops::attend(fold(q, head_axes), fold(k, head_axes), fold(v, head_axes), bias,
-                              {.scale = scale, .zero_masked_rows = may_see_none});
+  const Value y =
+      ops::attend(fold(q, head_axes), fold(k, head_axes), fold(v, head_axes), bias,
+                  {.scale = scale, .zero_masked_rows = may_see_none, .causal = options.causal});
   sizes.back() = v.size(-1);
   return reshape(y, sizes);
 }

@@ -21,9 +21,11 @@ Values grad_of_choice(const Backward& b) {
           where(equal(b.output(), b.input(1)), share, 0)};
 }
 
-/// Of one side of a clip. At the bound itself all of it goes to x, as in PyTorch's `clamp`.
+/// Of one side of a clip. At the bound itself all of it goes to x, as in PyTorch's `clamp`. It
+/// reads no result, which would be one more tensor to fetch.
+template <bool kIsLower>
 Values grad_of_bound(const Backward& b) {
-  const Value kept = equal(b.output(), b.input(0));
+  const Value kept = less_equal(b.input(kIsLower ? 1 : 0), b.input(kIsLower ? 0 : 1));
   return {where(kept, b.dy(), 0), where(kept, 0, b.dy())};
 }
 
@@ -52,8 +54,8 @@ const Op kCopySign = scalar_operator<ScalarOp::kCopySign>([](const Backward& b) 
 const Op kPow = scalar_operator<ScalarOp::kPow>(grad_of_pow);
 const Op kMax = scalar_operator<ScalarOp::kMax>(grad_of_choice);
 const Op kMin = scalar_operator<ScalarOp::kMin>(grad_of_choice);
-const Op kAtLeast = scalar_operator<ScalarOp::kMax>(grad_of_bound);
-const Op kAtMost = scalar_operator<ScalarOp::kMin>(grad_of_bound);
+const Op kAtLeast = scalar_operator<ScalarOp::kMax>(grad_of_bound<true>);
+const Op kAtMost = scalar_operator<ScalarOp::kMin>(grad_of_bound<false>);
 const Op kAnd = scalar_operator<ScalarOp::kAnd>();
 const Op kOr = scalar_operator<ScalarOp::kOr>();
 const Op kXor = scalar_operator<ScalarOp::kXor>();

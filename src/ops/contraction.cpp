@@ -9,15 +9,15 @@
 namespace spool {
 namespace ops::contraction {
 
-Factor contract(const Factor& a, const Factor& b, const Labels& kept) {
-  const Labels batch = among(among(a.labels, b.labels), kept);
-  const Labels inner = without(a.labels, kept);
-  const Labels rows = without(a.labels, b.labels);
-  const Labels columns = without(b.labels, a.labels);
+Factor contract(const Factor& a, const Factor& b, const AxisLabels& kept) {
+  const AxisLabels batch = among(among(a.labels, b.labels), kept);
+  const AxisLabels inner = without(a.labels, kept);
+  const AxisLabels rows = without(a.labels, b.labels);
+  const AxisLabels columns = without(b.labels, a.labels);
 
   Sizes depths = a.sizes(inner);
   std::ranges::transform(depths, b.sizes(inner), depths.begin(), broadcast);
-  const auto arranged = [&](const Factor& x, const Labels& before, const Labels& after) {
+  const auto arranged = [&](const Factor& x, const AxisLabels& before, const AxisLabels& after) {
     const Sizes whole = joined(joined(x.sizes(before), depths), x.sizes(after));
     return broadcast_to(x.arranged(joined(joined(before, inner), after)), whole);
   };
@@ -36,7 +36,7 @@ Factor contract(const Factor& a, const Factor& b, const Labels& kept) {
   return {reshape(result, sizes), joined(joined(batch, rows), columns)};
 }
 
-Names names_in(const std::vector<Factor>& factors, const Labels& result) {
+Names names_in(const std::vector<Factor>& factors, const AxisLabels& result) {
   std::map<std::int64_t, std::string> names;
   std::map<std::int64_t, std::pair<const Value*, std::int64_t>> origins;
   for (const auto& [value, labels] : factors) {
@@ -66,9 +66,9 @@ using namespace ops::contraction;
 
 /// For each axis of b, its position in a if it is summed over or has a name that a has too; or else
 /// a label of its own.
-Labels label_against(const Value& a, const Value& b, const Ints& over_a, const Ints& over_b) {
+AxisLabels label_against(const Value& a, const Value& b, const Ints& over_a, const Ints& over_b) {
   const Names names = ops::names_of(b);
-  Labels labels;
+  AxisLabels labels;
   for (const std::int64_t axis : ops::all_axes(b.rank())) {
     const std::string& name = names.begin()[axis];
     const std::int64_t own = std::ssize(a.type().axes) + axis;
@@ -96,14 +96,14 @@ std::optional<std::int64_t> loose_axis(const Value& x, const Ints& summed) {
 
 /// The product of two factors whose shared labels have equal sizes: the batch, then the rest of
 /// each.
-Value product_over(const std::vector<Factor>& factors, const Labels& summed) {
+Value product_over(const std::vector<Factor>& factors, const AxisLabels& summed) {
   const Value& a = factors[0].value;
   const Value& b = factors[1].value;
   Factor left{ops::beside(ops::bare(a), b), factors[0].labels};
   Factor right{ops::beside(ops::bare(b), a), factors[1].labels};
-  const Labels shared = among(left.labels, right.labels);
-  const Labels batch = without(shared, summed);
-  const Labels result =
+  const AxisLabels shared = among(left.labels, right.labels);
+  const AxisLabels batch = without(shared, summed);
+  const AxisLabels result =
       joined(joined(batch, without(left.labels, shared)), without(right.labels, shared));
 
   // Weights are packed only as the second operand, and only if no check comes between.
@@ -160,7 +160,7 @@ Value tensordot(const Value& a, const Value& b, const AxisPairs& axes) {
     const auto [over_a, over_b] = paired(a, b, axes);
     if (over_a.size() != over_b.size())
       fail("it lists {} axes of one and {} of the other", over_a.size(), over_b.size());
-    Labels labels = without(ops::all_axes(a.rank() + b.rank()), ops::all_axes(a.rank()));
+    AxisLabels labels = without(ops::all_axes(a.rank() + b.rank()), ops::all_axes(a.rank()));
     for (std::size_t i = 0; i < over_b.size(); ++i) labels.begin()[over_b[i]] = over_a[i];
     return product_over({{a, ops::all_axes(a.rank())}, {b, labels}}, over_a);
   });

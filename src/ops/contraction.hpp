@@ -9,9 +9,9 @@ namespace spool::ops::contraction {
 
 /// One for each axis. In an equation it is a letter, or for the axes of an ellipsis -1, -2, ...
 /// from its end.
-using Labels = Ints;
+using AxisLabels = Ints;
 
-inline bool has(const Labels& labels, std::int64_t label) {
+inline bool has(const AxisLabels& labels, std::int64_t label) {
   return std::ranges::count(labels, label) > 0;
 }
 
@@ -21,38 +21,38 @@ std::vector<T> joined(std::vector<T> front, const std::vector<T>& back) {
   return front;
 }
 
-inline Labels among(Labels labels, const Labels& others) {
+inline AxisLabels among(AxisLabels labels, const AxisLabels& others) {
   std::erase_if(labels, [&](std::int64_t label) { return !has(others, label); });
   return labels;
 }
 
-inline Labels without(Labels labels, const Labels& others) {
+inline AxisLabels without(AxisLabels labels, const AxisLabels& others) {
   std::erase_if(labels, [&](std::int64_t label) { return has(others, label); });
   return labels;
 }
 
 struct Factor {
   /// The first axis of each label.
-  Ints axes(const Labels& some) const {
+  Ints axes(const AxisLabels& some) const {
     Ints found;
     for (const std::int64_t label : some) {
       found.push_back(std::ranges::find(labels, label) - labels.begin());
     }
     return found;
   }
-  Sizes sizes(const Labels& some) const { return permuted<Size>(value.sizes(), axes(some)); }
-  Value arranged(const Labels& order) const { return transpose(value, axes(order)); }
+  Sizes sizes(const AxisLabels& some) const { return permuted<Size>(value.sizes(), axes(some)); }
+  Value arranged(const AxisLabels& order) const { return transpose(value, axes(order)); }
   Factor bare() const { return {ops::bare(value), labels}; }
 
   Value value;
-  Labels labels;
+  AxisLabels labels;
 };
 
 /// The product, summed over the labels that are not `kept`, each of which both factors have.
-Factor contract(const Factor& a, const Factor& b, const Labels& kept);
+Factor contract(const Factor& a, const Factor& b, const AxisLabels& kept);
 
 /// The name that each label of a result has in the factors, unless another would have it too.
 /// Refuses any label that has two.
-Names names_in(const std::vector<Factor>& factors, const Labels& result);
+Names names_in(const std::vector<Factor>& factors, const AxisLabels& result);
 
 }  // namespace spool::ops::contraction

@@ -14,9 +14,9 @@ using namespace ops::contraction;
 
 constexpr std::string_view kEllipsis = "...";
 
-Labels parse_labels(std::string_view text, std::int64_t ellipsis_rank) {
+AxisLabels parse_labels(std::string_view text, std::int64_t ellipsis_rank) {
   const std::size_t ellipsis = text.find(kEllipsis);
-  Labels labels;
+  AxisLabels labels;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (at == ellipsis) {
       for (std::int64_t label = -ellipsis_rank; label < 0; ++label) labels.push_back(label);
@@ -31,8 +31,8 @@ Labels parse_labels(std::string_view text, std::int64_t ellipsis_rank) {
 }
 
 /// Without an arrow: the ellipsis, then the letters that occur once, in order.
-Labels implied_result(const Labels& all) {
-  Labels result;
+AxisLabels implied_result(const AxisLabels& all) {
+  AxisLabels result;
   for (const std::int64_t label : all) {
     if (label < 0 ? !has(result, label) : std::ranges::count(all, label) == 1) {
       result.push_back(label);
@@ -56,8 +56,8 @@ Factor diagonals(Factor x) {
   return x;
 }
 
-Factor summed_down_to(const Factor& x, const Labels& kept) {
-  const Labels dropped = without(x.labels, kept);
+Factor summed_down_to(const Factor& x, const AxisLabels& kept) {
+  const AxisLabels dropped = without(x.labels, kept);
   return dropped.empty() ? x : Factor{sum(x.value, x.axes(dropped)), among(x.labels, kept)};
 }
 
@@ -72,7 +72,7 @@ std::vector<Factor> parse_factors(std::string_view terms, const Values& operands
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     const auto rank = static_cast<std::int64_t>(operand.rank());
-    Labels labels = parse_labels(term, rank - std::ssize(parse_labels(term, 0)));
+    AxisLabels labels = parse_labels(term, rank - std::ssize(parse_labels(term, 0)));
     if (std::ssize(labels) != rank) fail("{} does not fit {}", quote(term), operand.type());
     Value value = operand;
     for (const Value& other : operands) value = ops::beside(value, other);
@@ -102,9 +102,9 @@ Value evaluate(const std::string& equation, const Values& operands) {
   const std::vector<Factor> factors = parse_factors(text.substr(0, arrow), operands);
   expect_sizes_agree(factors);
 
-  Labels all;
+  AxisLabels all;
   for (const Factor& factor : factors) all = joined(all, factor.labels);
-  Labels result = implied_result(all);
+  AxisLabels result = implied_result(all);
   if (arrow != std::string::npos) {
     result = parse_labels(text.substr(arrow + 2), result.empty() ? 0 : -result[0]);
   }
@@ -118,7 +118,7 @@ Value evaluate(const std::string& equation, const Values& operands) {
   const Names names = names_in(factors, result);
   Factor total;
   for (std::size_t i = 0; i < factors.size(); ++i) {
-    Labels kept = result;
+    AxisLabels kept = result;
     for (std::size_t later = i + 1; later < factors.size(); ++later) {
       kept = joined(kept, factors[later].labels);
     }

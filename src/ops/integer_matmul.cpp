@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "core/size.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/products.hpp"
 #include "ops/views.hpp"
-#include "primitives/matmul.hpp"
+#include "primitives/quantized.hpp"
 
 namespace spool::ops {
 namespace {
 
 using primitives::kPanel;
+using primitives::kWordBytes;
 
 /// An axis as two, of which the second has `size` elements. Zeros fill the last run.
 Value split_axis(const Value& x, std::size_t axis, std::int64_t size) {
@@ -24,14 +26,26 @@ Value split_axis(const Value& x, std::size_t axis, std::int64_t size) {
   return reshape(padded, sizes);
 }
 
-/// Whether a zero point is given, and is not known to be 0.
-bool shifts(const Value& zero) {
-  if (!zero || !zero.node().is_literal()) return static_cast<bool>(zero);
+/// Whether a zero point, which is 0 if there is none, is known to be this number throughout.
+bool is_known_as(const Value& zero, std::int64_t number) {
+  if (!zero || !zero.node().is_literal()) return !zero && number == 0;
   const Tensor& held = zero.node().tensor;
   for (std::int64_t i = 0; i < held.count(); ++i) {
-    if (load(held.dtype(), held.bytes(), i) != Scalar()) return true;
+    if (load(held.dtype(), held.bytes(), i).integer() != number) return false;
   }
-  return false;
+  return true;
+}
+
+/// x - zero, in i32.
+Value centred(const Value& x, const Value& zero) {
+  return zero ? cast(x, DType::kI32) - cast(zero, DType::kI32) : cast(x, DType::kI32);
+}
+
+/// The last `count` axes.
+Ints last_axes(std::size_t count) {
+  Ints axes = all_axes(count);
+  for (std::int64_t& axis : axes) axis -= std::ssize(axes);
+  return axes;
 }
 
 void check_quantized(const Value& x, const Value& zero) {
@@ -43,9 +57,9 @@ void check_quantized(const Value& x, const Value& zero) {
   }
 }
 
-/// From [..., K, N] to [..., panel, pair, 16, 2].
-Value in_pairs(const Value& b) {
-  const Value split = split_axis(split_axis(b, b.rank() - 1, kPanel), b.rank() - 2, 2);
+/// From [..., K, N] to [..., panel, word, 16, 4].
+Value in_words(const Value& b) {
+  const Value split = split_axis(split_axis(b, b.rank() - 1, kPanel), b.rank() - 2, kWordBytes);
   return move_axis(move_axis(split, -3, -1), -3, -4);
 }
 
@@ -57,16 +71,6 @@ Value out_of_panels(const Value& x, std::int64_t panels, const Size& columns) {
   return narrow(merge(move_axis(x, panels, -2), {-2, -1}), -1, 0, columns);
 }
 
-/// x, through which nothing is folded. A gradient needs the weights as floats, and makes them at
-/// each step: stored, they would undo what quantising saves.
-Value unfolded(const Value& x) {
-  static const Op kUnfolded{
-      .name = "unfolded",
-      .view = [](const Node&, const SymbolicView& from) { return std::optional(from); },
-      .grad = [](const Backward& b) { return Values{b.dy()}; }};
-  return make_typed(kUnfolded, {x}, {}, {x.type()})[0];
-}
-
 /// The gradients of the operands of a product of floats.
 Values grad_of_product(const Value& left, const Value& right, const Value& dy) {
   const Value product = make(kMatmul, {left, right});
@@ -74,10 +78,31 @@ Values grad_of_product(const Value& left, const Value& right, const Value& dy) {
 }
 
 Values grad_of_matmul_integer(const Backward& b) {
-  const Value pairs = out_of_panels(move_axis(unfolded(b.input(1)), -1, -2), -4, b.dy().size(-1));
-  const Value right = narrow(merge(pairs, {-3, -2}), -2, 0, b.input(0).size(-1));
-  const Values d = grad_of_product(cast(b.input(0), DType::kF32), cast(right, DType::kF32), b.dy());
-  return {d[0], in_pairs(d[1])};
+  const Value& a = b.input(0);
+  const Value left = merge(cast(a, DType::kF32) - cast(b.input(2), DType::kF32),
+                           last_axes(primitives::depth_axes(b.node.attributes)));
+  const Value words = out_of_panels(move_axis(unfolded(b.input(1)), -1, -2), -4, b.dy().size(-1));
+  const Value right = narrow(merge(words, {-3, -2}), -2, 0, left.size(-1));
+  const Values d = grad_of_product(left, cast(right, DType::kF32), b.dy());
+  return {reshape(d[0], a.sizes()), in_words(d[1]), -sum(d[0])};
+}
+
+/// (a - a_zero)(b - b_zero), where a has one zero point, and its last `depth_axes` are summed over.
+/// `row_sums` are those of a - a_zero, as i32[..., M, 1].
+Value centred_product(const Value& a, std::size_t depth_axes, const Value& b, const Value& a_zero,
+                      const Value& b_zero, const Value& row_sums) {
+  // The primitive's weights are signed, so unsigned ones move down, and their zero points too.
+  const std::int64_t shift = b.dtype() == DType::kU8 ? 128 : 0;
+  const Value weights = shift == 0 ? b : cast(cast(b, DType::kI16) - shift, DType::kI8);
+  Attributes attributes;
+  if (depth_axes > 1) attributes.set("depth_axes", static_cast<std::int64_t>(depth_axes));
+  Value product = make(kMatmulInteger,
+                       {a, named_after(in_words(weights), b, form::kPacked),
+                        a_zero ? reshape(a_zero, {}) : scalar(a.dtype(), 0)},
+                       attributes, {b.size(-1)});
+  if (is_known_as(b_zero, shift)) return product;
+  const Value per_column = cast(b_zero ? b_zero : scalar(b.dtype(), 0), DType::kI32) - shift;
+  return product - row_sums * broadcast_to(per_column, product.sizes());
 }
 
 Values grad_of_matmul_blocks(const Backward& b) {
@@ -117,17 +142,53 @@ Value matmul_integer(const Value& a, const Value& b, const Value& a_zero, const 
   if (b.rank() == 1) return squeeze(matmul_integer(a, expand_dims(b, {1}), a_zero, b_zero), {-1});
   if (a.rank() == 1) return squeeze(matmul_integer(expand_dims(a, {0}), b, a_zero, b_zero), {-2});
 
-  Value rows =
-      cast(require(a, {a.size(-1), b.size(-2), "the operands differ in depth"}), DType::kI16);
-  if (shifts(a_zero)) {
-    const Value per_row = a_zero.rank() == 1 ? expand_dims(a_zero, {1}) : a_zero;
-    rows = rows - broadcast_to(cast(per_row, DType::kI16), a.sizes());
-  }
+  const Value rows = require(a, {a.size(-1), b.size(-2), "the operands differ in depth"});
+  const bool is_per_row = a_zero && a_zero.type().count() != 1;
+  const Value shared = a_zero && !is_per_row ? reshape(a_zero, {}) : Value();
   Value product =
-      make(kMatmulInteger, {rows, named_after(in_pairs(b), b, form::kPacked)}, {}, {b.size(-1)});
-  if (!shifts(b_zero)) return product;
-  const Value per_column = broadcast_to(cast(b_zero, DType::kI32), product.sizes());
-  return product - sum(cast(rows, DType::kI32), Ints{-1}, true) * per_column;
+      centred_product(rows, 1, b, shared, b_zero, sum(centred(rows, shared), Ints{-1}, true));
+  if (!is_per_row) return product;
+  Sizes one_column = a.sizes();
+  one_column.back() = 1;
+  const Value per_row =
+      broadcast_to(a_zero.rank() == 1 ? expand_dims(a_zero, {1}) : a_zero, one_column);
+  return product - cast(per_row, DType::kI32) * sum(centred(b, b_zero), Ints{-2}, true);
+}
+
+Value conv_integer(const Value& image, const Value& weights, const Sliding& window,
+                   std::int64_t groups, const Value& image_zero, const Value& weights_zero) {
+  SourceScope::check("conv_integer", [&] {
+    check_quantized(image, image_zero);
+    check_quantized(weights, weights_zero);
+  });
+  const std::size_t depth_axes = weights.rank() - 1;
+  const Sizes sizes = weights.sizes();
+  const Size depth = product(std::span(sizes).first(depth_axes));
+  const Value pixels = require(
+      image, {image.size(-1), weights.size(-2) * groups, "the channels must fit the weights"});
+  const Value rows = patches(pixels, window, image_zero);
+  const auto sums_of = [&](const Value& terms) {
+    return expand_dims(sum(terms, last_axes(depth_axes)), {-1});
+  };
+  if (groups == 1) {
+    const Value of_pixels = sum(centred(pixels, image_zero), Ints{-1}, true);
+    return centred_product(rows, depth_axes, reshape(weights, {depth, sizes.back()}), image_zero,
+                           weights_zero, sums_of(patches(of_pixels, window)));
+  }
+
+  // The groups are a stack of products, before all the axes of the result's pixels.
+  const auto by_group = [&](const Value& x) {
+    return move_axis(split(x, -1, {groups, x.size(-1) / groups}), -2, 0);
+  };
+  const auto stacked = [&](const Value& matrix) {
+    return by_group(with_rank(matrix, image.rank()));
+  };
+  const Value own = by_group(rows);
+  const Value sums =
+      centred_product(own, depth_axes, stacked(reshape(weights, {depth, sizes.back()})), image_zero,
+                      weights_zero ? stacked(broadcast_to(weights_zero, {sizes.back()})) : Value(),
+                      sums_of(centred(own, image_zero)));
+  return merge(move_axis(sums, 0, -2), {-2, -1});
 }
 
 Value matmul_blocks(const Value& a, const Value& packed, const Value& scales,
@@ -163,6 +224,14 @@ Value matmul_blocks(const Value& a, const Value& packed, const Value& scales,
                    {rows, named_after(numbers, packed, form::kPacked), per_block(scales), zeros},
                    {{"bits", bits}}, {columns}),
               a.dtype());
+}
+
+Value unfolded(const Value& x) {
+  static const Op kUnfolded{
+      .name = "unfolded",
+      .view = [](const Node&, const SymbolicView& from) { return std::optional(from); },
+      .grad = [](const Backward& b) { return Values{b.dy()}; }};
+  return make_typed(kUnfolded, {x}, {}, {x.type()})[0];
 }
 
 }  // namespace spool::ops

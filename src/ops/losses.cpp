@@ -17,10 +17,19 @@ Value is_label(const Value& labels, const Value& logits) {
   return equal(classes, expand_dims(labels, {-1}));
 }
 
+Values expand_cross_entropy_grad(const Node& node) {
+  const Value chances = softmax(node.inputs[0]);
+  const Value errors = where(is_label(node.inputs[1], node.inputs[0]), chances - 1, chances);
+  return {errors * expand_dims(node.inputs[2], {-1})};
+}
+
+const Op kCrossEntropyGrad{.name = "cross_entropy_grad",
+                           .primitive = &primitives::kCrossEntropyGrad,
+                           .expand = expand_cross_entropy_grad,
+                           .is_summed_in_f32 = true};
+
 Values grad_of_cross_entropy(const Backward& b) {
-  const Value chances = softmax(b.input(0));
-  const Value errors = where(is_label(b.input(1), b.input(0)), chances - 1, chances);
-  return {errors * expand_dims(b.dy(), {-1}), {}};
+  return {make(kCrossEntropyGrad, {b.input(0), b.input(1), b.dy()}), {}};
 }
 
 const Op kCrossEntropy{.name = "cross_entropy",

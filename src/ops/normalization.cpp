@@ -13,15 +13,23 @@ namespace {
 
 using ops::Moments;
 
-Values grad_of_layer_norm(const Backward& b) {
+Values expand_layer_norm_grad(const Node& node) {
   const Ints last{-1};
-  const Moments moments(b.input(0), last, b.node.attributes.real("epsilon"));
+  const Value& scale = node.inputs[1];
+  const Value& dy = node.inputs[2];
+  const Moments moments(node.inputs[0], last, node.attributes.real("epsilon"));
   const Value normal = moments.centred * moments.inverse_deviation;
-  const Value g = b.dy() * b.input(1);
-  const Value dx = g - mean(g, last, true) - normal * mean(g * normal, last, true);
-  const Values affine = ops::sums_to({b.dy() * normal, b.dy()}, b.input(1).sizes());
-  return {dx * moments.inverse_deviation, affine[0], affine[1]};
+  const Value g = dy * scale;
+  const Value dx =
+      (g - mean(g, last, true) - normal * mean(g * normal, last, true)) * moments.inverse_deviation;
+  const Values affine = ops::sums_to({dy * normal, dy}, scale.sizes());
+  return {node.inputs.size() > 3 ? dx + node.inputs[3] : dx, affine[0], affine[1]};
 }
+
+const Op kLayerNormGrad{.name = "layer_norm_grad",
+                        .primitive = &primitives::kNormalizeGrad,
+                        .expand = expand_layer_norm_grad,
+                        .is_summed_in_f32 = true};
 
 Types infer_batch_norm(const Infer& op) {
   op.expect_inputs(5);
@@ -35,17 +43,26 @@ Types infer_batch_norm(const Infer& op) {
 
 /// What training with the batch's own statistics computes. The gradient builds the same nodes
 /// again, and the compiler merges the two.
-struct Batch : Moments {
-  explicit Batch(const Node& node)
-      : Moments(node.inputs[0], ops::all_axes(node.inputs[0].rank() - 1),
-                node.attributes.real("epsilon")),
-        count(to_value(
-            product(std::span<const Size>(node.inputs[0].sizes()).first(centred.rank() - 1)),
-            centred.dtype())),
-        factor(node.inputs[1] * inverse_deviation) {}
+struct Batch {
+  explicit Batch(const Node& node) {
+    const Value& x = node.inputs[0];
+    const Size elements = product(std::span<const Size>(x.sizes()).first(x.rank() - 1));
+    // One pass takes both moments, about the mean of a sixteenth of the examples. That is within
+    // four deviations of the true mean, so the variance loses at most four bits to cancellation.
+    const Value some = ops::narrow(x, 0, 0, (x.size(0) + 15) / 16);
+    const Value guess = stop_gradient(mean(ops::widened(some), ops::all_axes(x.rank() - 1), true));
+    const Value offset = ops::widened(x) - guess;
+    const Values sums = ops::sums_to({offset, offset * offset}, guess.sizes());
+    const Value error = sums[0] / elements;
+    average = cast(guess + error, x.dtype());
+    variance = cast(relu(sums[1] / elements - error * error), x.dtype());
+    centred = x - average;
+    inverse_deviation = rsqrt(variance + node.attributes.real("epsilon"));
+    count = to_value(elements, x.dtype());
+    factor = node.inputs[1] * inverse_deviation;
+  }
 
-  Value count;
-  Value factor;
+  Value average, variance, centred, inverse_deviation, count, factor;
 };
 
 Values expand_batch_training(const Node& node) {
@@ -68,7 +85,11 @@ Values grad_of_batch_training(const Backward& b) {
   const Values sums = ops::sums_to({b.dy() * batch.centred, b.dy()}, channels);
   const Value slope = sums[0] * batch.inverse_deviation * batch.inverse_deviation / batch.count;
   const Value dx = (b.dy() - sums[1] / batch.count - batch.centred * slope) * batch.factor;
-  return {dx, sums[0] * reshape(batch.inverse_deviation, channels), sums[1], {}, {}};
+  // A shift of a channel changes nothing, so a bias before the norm has a gradient of 0; or of NaN,
+  // if anything here is not finite.
+  const Value total = (slope + sums[1]) * batch.factor * 0;
+  const Value d_scale = sums[0] * reshape(batch.inverse_deviation, channels);
+  return {ops::with_known_sum(dx, total), d_scale, sums[1], {}, {}};
 }
 
 constexpr std::size_t kStatistics[] = {3, 4};
@@ -113,7 +134,7 @@ namespace ops {
 
 const Op kLayerNorm{.name = "layer_norm",
                     .primitive = &primitives::kNormalize,
-                    .grad = grad_of_layer_norm,
+                    .grad = [](const Backward& b) { return grad_of_layer_norm(b, {}); },
                     .is_summed_in_f32 = true};
 
 const Op kBatchNorm{
@@ -126,6 +147,12 @@ const Op kBatchNorm{
         },
     .statistics = kStatistics,
 };
+
+Values grad_of_layer_norm(const Backward& b, const Value& so_far) {
+  Values inputs{widened(b.input(0)), widened(b.input(1)), widened(b.dy())};
+  if (so_far) inputs.push_back(widened(so_far));
+  return make(kLayerNormGrad, inputs, b.node.attributes).node().results();
+}
 
 Moments::Moments(const Value& x, const Ints& axes, double epsilon)
     : average(mean(x, axes, true)),
@@ -234,11 +261,10 @@ Value dropout(const Value& x, double p, const std::optional<Operand>& key) {
     if (!is_float(x.dtype())) fail("it takes floats, not {}", x.dtype());
     if (!(p >= 0 && p <= 1)) fail("p must be from 0 to 1, not {}", p);
     if (p == 0) return x;
-    const Value chances = key ? random_uniform(x.sizes(), *key)
-                              : random_uniform(x.sizes(), 0, 0, ops::next_random_counter());
-    const Value factors =
-        where(less(chances, p), 0, ops::scalar(x.dtype(), p < 1 ? 1 / (1 - p) : 0));
-    return ops::named_like(ops::dropout(ops::bare(x), factors), x);
+    const ops::Dropped dropped = ops::dropout(
+        ops::bare(x), ops::scalar(DType::kF32, p), ops::scalar(x.dtype(), p < 1 ? 1 / (1 - p) : 0),
+        key.value_or(0), key ? Operand(0) : ops::next_random_counter());
+    return ops::named_like(dropped.result, x);
   });
 }
 

@@ -8,6 +8,8 @@ namespace spool::ops {
 
 /// (x, scale, bias), over the last axis.
 extern const Op kLayerNorm;
+/// Its rule. The gradient that x has `so_far`, if that is a value, is added in the same pass.
+Values grad_of_layer_norm(const Backward& b, const Value& so_far);
 
 /// (x, scale, bias, mean, variance), with the channels last and the running statistics.
 extern const Op kBatchNorm;

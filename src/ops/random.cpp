@@ -69,7 +69,21 @@ Value fractions(const Value& words, DType dtype) {
 
 }  // namespace
 
-Value ops::dropout(const Value& x, const Value& factors) { return make(kDropout, {x, factors}); }
+/// Each half of a word decides one element, and seven rounds are the fewest that Philox's authors
+/// found to pass BigCrush. Only the last step has x's shape, so that all before it are one kernel.
+ops::Dropped ops::dropout(const Value& x, const Value& chance, const Value& factor,
+                          const Operand& key, const Operand& counter) {
+  constexpr int kBits = 16;
+  const Size count = x.type().count();
+  const Value words = random_bits({(count + 1) / 2}, key, 0, counter, 7);
+  const Value shifts = expand_dims(indices_up_to(2, DType::kU32) * kBits, 1);
+  const Value drawn = cast(bitwise_and(right_shift(words, shifts), (1 << kBits) - 1), DType::kI32);
+  const Value kept = less_equal(cast(round(chance * (1 << kBits)), DType::kI32), drawn);
+  const auto like_x = [&](const Value& halves) {
+    return reshape(narrow(flatten(halves), 0, 0, count), x.sizes());
+  };
+  return {make(kDropout, {x, like_x(where(kept, factor, 0))}), like_x(kept)};
+}
 
 Value random_uniform(const Dims& shape, const Operand& key, const Operand& counter_lo,
                      const Operand& counter_hi, std::int64_t rounds, DType dtype) {

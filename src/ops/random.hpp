@@ -6,7 +6,14 @@
 
 namespace spool::ops {
 
-/// x times `factors`, except in the "predict" of a training tape, where it is x.
-Value dropout(const Value& x, const Value& factors);
+struct Dropped {
+  Value result;  ///< In the "predict" of a training tape, it is x.
+  Value kept;    ///< Bools.
+};
+
+/// Zeroes each element of x by `chance`, an f32[] that is rounded to a multiple of 2^-16, and
+/// multiplies the others by `factor`, of rank 0.
+Dropped dropout(const Value& x, const Value& chance, const Value& factor, const Operand& key,
+                const Operand& counter);
 
 }  // namespace spool::ops

@@ -10,21 +10,27 @@ namespace spool {
 namespace {
 
 /// Given the gates' sums from the input and from the hidden state, and the states: the next states.
-using Cell = Values (*)(const Values& fed, const Values& recurred, const Values& states);
+using Cell = Values (*)(const Value& fed, const Value& recurred, const Values& states);
 
-Values lstm_cell(const Values& fed, const Values& recurred, const Values& states) {
-  enum Gate : std::uint8_t { kInput, kForget, kCandidate, kOutput };
-  const auto sum_of = [&](Gate gate) { return fed[gate] + recurred[gate]; };
-  const Value cell =
-      sigmoid(sum_of(kForget)) * states[1] + sigmoid(sum_of(kInput)) * tanh(sum_of(kCandidate));
-  return {sigmoid(sum_of(kOutput)) * tanh(cell), cell};
+/// The gates that lie side by side on the last axis.
+Values by_gate(const Value& all, std::size_t count, const Value& state) {
+  return ops::cut(all, -1, Sizes(count, state.size(-1)));
 }
 
-Values gru_cell(const Values& fed, const Values& recurred, const Values& states) {
+Values lstm_cell(const Value& fed, const Value& recurred, const Values& states) {
+  enum Gate : std::uint8_t { kInput, kForget, kCandidate, kOutput };
+  const Values sums = by_gate(recurred + fed, 4, states[0]);
+  const Value cell =
+      sigmoid(sums[kForget]) * states[1] + sigmoid(sums[kInput]) * tanh(sums[kCandidate]);
+  return {sigmoid(sums[kOutput]) * tanh(cell), cell};
+}
+
+Values gru_cell(const Value& fed, const Value& recurred, const Values& states) {
   enum Gate : std::uint8_t { kReset, kUpdate, kCandidate };
-  const Value reset = sigmoid(fed[kReset] + recurred[kReset]);
-  const Value candidate = tanh(fed[kCandidate] + reset * recurred[kCandidate]);
-  return {candidate + sigmoid(fed[kUpdate] + recurred[kUpdate]) * (states[0] - candidate)};
+  const Values x = by_gate(fed, 3, states[0]);
+  const Values h = by_gate(recurred, 3, states[0]);
+  const Value candidate = tanh(x[kCandidate] + sigmoid(x[kReset] + h[kReset]) * h[kCandidate]);
+  return {candidate + sigmoid(x[kUpdate] + h[kUpdate]) * (states[0] - candidate)};
 }
 
 /// The axis of the steps. In a matrix, the one besides the features need not have the name.
@@ -51,7 +57,6 @@ Values recur(Cell cell, std::int64_t gates, const Value& x, const Value& weight_
   const Ints axes = ops::positions(x, {step_axis(x, read, options.axis), read});
   ops::expect_equal(x, axes[1], weight_ih, 1);
   const Size& steps = x.size(axes[0]);
-  const Size& hidden = weight_hh.size(1);
 
   std::vector<Axis> output = x.type().axes;
   output[static_cast<std::size_t>(axes[1])] = weight_hh.type().axes[1];
@@ -67,16 +72,13 @@ Values recur(Cell cell, std::int64_t gates, const Value& x, const Value& weight_
   const auto wide = [](const Value& value) {
     return value ? ops::widened(ops::bare(value)) : value;
   };
-  const auto by_gate = [&](const Value& all) {
-    return ops::cut(all, -1, Sizes(static_cast<std::size_t>(gates), hidden));
-  };
   const Value rows = ops::move_axis(ops::move_axis(wide(x), axes[0], 0), features + 1, -1);
   const Value fed = linear(rows, wide(weight_ih), wide(options.bias_ih));
   const Value weight = wide(weight_hh);
   const Value bias = wide(options.bias_hh);
   Values results = ops::iterate(steps, states, [&](const Value& iteration, const Values& now) {
     const Value step = options.reverse ? to_value(steps - 1) - iteration : iteration;
-    Values next = cell(by_gate(take(fed, step, 0)), by_gate(linear(now[0], weight, bias)), now);
+    Values next = cell(take(fed, step, 0), linear(now[0], weight, bias), now);
     next.push_back(next[0]);
     return next;
   });

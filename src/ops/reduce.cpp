@@ -52,6 +52,10 @@ Value reduce_transposed(const Node& node, const Values& inputs, const Ints& orde
                 ops::permuted<Size>(node.types[0].sizes(), ops::inverse(order)));
 }
 
+const Op kKnownSum{.name = "with_known_sum",
+                   .infer = [](const Infer& op) { return Types{op[0]}; },
+                   .expand = [](const Node& node) { return Values{node.inputs[0]}; }};
+
 /// The axes that a reduction is over, by position.
 struct Over {
   /// Folds x, which has no names.
@@ -157,7 +161,17 @@ Values sums_to(const Values& xs, const Sizes& sizes) {
   return sums;
 }
 
-Value sum_to(const Value& x, const Sizes& sizes) { return sums_to({x}, sizes)[0]; }
+Value sum_to(const Value& x, const Sizes& sizes) {
+  if (x.node().is(kKnownSum)) {
+    const Value& total = x.node().inputs[1];
+    Sizes kept = sizes;
+    kept.insert(kept.begin(), x.rank() - sizes.size(), 1);
+    if (kept == total.sizes()) return reshape(total, sizes);
+  }
+  return sums_to({x}, sizes)[0];
+}
+
+Value with_known_sum(const Value& x, const Value& total) { return make(kKnownSum, {x, total}); }
 
 }  // namespace ops
 

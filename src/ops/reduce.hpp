@@ -12,5 +12,7 @@ extern const Op kReduce;
 Values sums_to(const Values& xs, const Sizes& sizes);
 /// Undoes a broadcast from `sizes`.
 Value sum_to(const Value& x, const Sizes& sizes);
+/// x itself, for which `sum_to` the sizes of `total`, of the same rank, gives that without a pass.
+Value with_known_sum(const Value& x, const Value& total);
 
 }  // namespace spool::ops

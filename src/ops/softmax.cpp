@@ -1,15 +1,21 @@
-// Softmax, and the primitive of attention.
+// Softmax, and the primitives of attention.
 #include "ops/softmax.hpp"
 
 #include <spool/ops/products.hpp>
 
+#include <algorithm>
 #include <limits>
 
+#include "ops/create.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/reduce.hpp"
 #include "ops/views.hpp"
+#include "primitives/softmax.hpp"
 
 namespace spool {
 namespace {
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 Value row_sums(const Value& x) { return sum(x, Ints{-1}, true); }
 
@@ -46,33 +52,55 @@ Value repeat_heads(const Value& x, const Value& q) {
   return reshape(runs, {x.size(0), q.size(1), x.size(2), x.size(3)});
 }
 
-/// The weights are computed again, so the forward pass need not keep them.
-Values grad_of_attention(const Backward& b) {
+/// The gradients of q, k, v and the scores, as plain graph, from the inputs of `attention_grad`. It
+/// holds two copies of all the scores.
+Values attention_gradients(const Values& inputs, const Attributes& attributes) {
   using ops::transpose_matrices;
-  const Value q = swap_heads(b.input(0));
-  const Value k = repeat_heads(swap_heads(b.input(1)), q);
-  const Value v = repeat_heads(swap_heads(b.input(2)), q);
-  const Value dy = swap_heads(b.dy());
-  const double scale = b.node.attributes.real("scale");
-  const bool has_bias = b.node.inputs.size() == 4;
+  const Value keys = swap_heads(inputs[1]);
+  const Value q = swap_heads(inputs[0]);
+  const Value k = repeat_heads(keys, q);
+  const Value v = repeat_heads(swap_heads(inputs[2]), q);
+  const Value dy = swap_heads(inputs[3]);
+  const double scale = attributes.real("scale");
+  Value bias = inputs.size() > primitives::kBiasOfGradient ? inputs.back() : Value();
+  if (attributes.flag("causal")) bias = ops::causal_bias(bias, q, k);
 
   const Value scaled = matmul(q, transpose_matrices(k)) * scale;
-  const Value scores = has_bias ? scaled + b.input(3) : scaled;
+  const Value scores = bias ? scaled + bias : scaled;
   Value weights = softmax(scores);
-  if (b.node.attributes.flag("zero_masked_rows")) {
-    const double masked = -std::numeric_limits<double>::infinity();
-    weights = where(equal(amax(scores, Ints{-1}, true), masked), 0, weights);
-  }
-  if (b.node.attributes.flag("zero_nan_rows")) weights = where(equal(weights, weights), weights, 0);
+  if (attributes.flag("zero_masked_rows"))
+    weights = where(equal(amax(scores, Ints{-1}, true), kMasked), 0, weights);
+  if (attributes.flag("zero_nan_rows")) weights = where(equal(weights, weights), weights, 0);
   const auto per_head = [&](const Value& gradient) {
-    const Value keys = swap_heads(b.input(1));
     return swap_heads(keys.size(1) == q.size(1) ? gradient : sum(in_runs(gradient, keys), Ints{2}));
   };
   const Value d_scores = softmax_gradient(weights, matmul(dy, transpose_matrices(v)));
-  Values gradients{swap_heads(matmul(d_scores, k) * scale),
-                   per_head(matmul(transpose_matrices(d_scores), q) * scale),
-                   per_head(matmul(transpose_matrices(weights), dy))};
-  if (has_bias) gradients.push_back(ops::sum_to(d_scores, b.input(3).sizes()));
+  return {swap_heads(matmul(d_scores, k) * scale),
+          per_head(matmul(transpose_matrices(d_scores), q) * scale),
+          per_head(matmul(transpose_matrices(weights), dy)), d_scores};
+}
+
+const Op kAttentionGrad{.name = "attention_grad",
+                        .primitive = &primitives::kAttentionGrad,
+                        .expand =
+                            [](const Node& node) {
+                              Values gradients = attention_gradients(node.inputs, node.attributes);
+                              gradients.pop_back();
+                              return gradients;
+                            },
+                        .is_summed_in_f32 = true};
+
+/// The weights are computed again, so the forward pass need not keep them.
+Values grad_of_attention(const Backward& b) {
+  using primitives::kBias;
+  Values inputs = b.node.inputs;
+  inputs.insert(inputs.begin() + kBias, b.dy());
+  if (b.wanted.size() <= kBias || !b.wanted[kBias]) {
+    std::ranges::transform(inputs, inputs.begin(), ops::widened);
+    return make(kAttentionGrad, inputs, b.node.attributes).node().results();
+  }
+  Values gradients = attention_gradients(inputs, b.node.attributes);
+  gradients[kBias] = ops::sum_to(gradients[kBias], b.input(kBias).sizes());
   return gradients;
 }
 
@@ -98,6 +126,12 @@ Value log_softmax(const Value& x, const AxisRef& axis) {
   });
 }
 
+Value ops::causal_bias(const Value& bias, const Value& q, const Value& k) {
+  const Value own = expand_dims(indices_up_to(q.size(-2)), 1) + as_tensor(k.size(-2) - q.size(-2));
+  return where(less_equal(indices_up_to(k.size(-2)), own), bias ? bias : scalar(q.dtype(), 0),
+               kMasked);
+}
+
 Value ops::attend(const Value& q, const Value& k, const Value& v, const Value& bias,
                   const AttendOptions& options) {
   Values inputs;
@@ -112,6 +146,7 @@ Value ops::attend(const Value& q, const Value& k, const Value& v, const Value& b
   Attributes attributes{{"scale", options.scale}};
   if (options.zero_masked_rows) attributes.set("zero_masked_rows", std::int64_t{1});
   if (options.zero_nan_rows) attributes.set("zero_nan_rows", std::int64_t{1});
+  if (options.causal && q.size(2) != 1) attributes.set("causal", std::int64_t{1});
   return swap_heads(make(kAttention, inputs, std::move(attributes)));
 }
 

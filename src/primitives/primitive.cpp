@@ -9,10 +9,13 @@ namespace primitives {
 
 std::span<const Primitive* const> all() {
   static constexpr std::array kAll{
-      &kMap,          &kReduce,    &kCopy,           &kConcat,   &kPad,      &kGather,
-      &kScatter,      &kCumulate,  &kSort,           &kSuppress, &kMatmul,   &kMatmulInteger,
-      &kMatmulBlocks, &kConv,      &kConvWeightGrad, &kPool,     &kPoolGrad, &kSoftmax,
-      &kCrossEntropy, &kNormalize, &kAttention,      &kAdam,     &kPhilox,
+      &kMap,           &kReduce,        &kCopy,           &kConcat,
+      &kPad,           &kGather,        &kScatter,        &kCumulate,
+      &kSort,          &kSuppress,      &kMatmul,         &kMatmulInteger,
+      &kMatmulBlocks,  &kConv,          &kConvWeightGrad, &kPool,
+      &kPoolGrad,      &kSoftmax,       &kCrossEntropy,   &kNormalize,
+      &kAttention,     &kAdam,          &kPhilox,         &kCrossEntropyGrad,
+      &kNormalizeGrad, &kAttentionGrad,
   };
   return kAll;
 }

@@ -38,6 +38,7 @@ extern const Primitive kMatmul, kConv, kConvWeightGrad;
 extern const Primitive kMatmulInteger, kMatmulBlocks;
 extern const Primitive kPool, kPoolGrad;
 extern const Primitive kSoftmax, kCrossEntropy, kNormalize, kAttention;
+extern const Primitive kCrossEntropyGrad, kNormalizeGrad, kAttentionGrad;
 extern const Primitive kAdam, kPhilox;
 
 std::span<const Primitive* const> all();

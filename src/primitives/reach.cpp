@@ -54,11 +54,33 @@ Shape in_attention(std::span<const TensorRef> inputs, std::size_t input, const S
   return {at[0], kAnywhere, shared_head, input == 1 ? kAnywhere : at[3]};
 }
 
+/// Of (q, k, v, dy, bias). A query's gradient depends on what its result does, and a key's on all
+/// the queries that it serves.
+std::optional<Shape> in_attention_grad(std::span<const TensorRef> inputs, std::size_t input,
+                                       std::size_t result, const Shape& at) {
+  if (result == 2 && input == 2) return std::nullopt;
+  const std::int64_t heads_each = inputs[0].size(2) / inputs[1].size(2);
+  if (input == 1 || input == 2)
+    return Shape{at[0], kAnywhere, result == 0 ? at[2] / heads_each : at[2], kAnywhere};
+  const std::int64_t query = result == 0 ? at[1] : kAnywhere;
+  const std::int64_t head = result == 0 || heads_each == 1 ? at[2] : kAnywhere;
+  if (input == 4) return before_broadcast(inputs[4].shape(), {at[0], head, query, kAnywhere});
+  return Shape{at[0], query, head, result == 2 && input == 3 ? at[3] : kAnywhere};
+}
+
+/// Of (x, scale, dy, residual), where `all` covers the input.
+std::optional<Shape> in_normalize_grad(const Shape& all, std::size_t input, std::size_t result,
+                                       const Shape& at) {
+  if (result == 0) return input == 1 ? all : input == 3 ? at : with_last(at, kAnywhere);
+  if (input == 2) return with_last(all, at[0]);
+  return result == 1 && input == 0 ? std::optional(all) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Shape> reach(const Kernel& kernel, std::span<const TensorRef> inputs,
                            std::span<const std::int64_t> arguments, std::size_t input,
-                           const Shape& position) {
+                           std::size_t result, const Shape& position) {
   const auto is = [&](const Primitive& primitive) { return kernel.primitive == &primitive; };
   const Shape& sizes = inputs[input].shape();
   const Shape all = Shape::filled(sizes.size(), kAnywhere);
@@ -68,8 +90,12 @@ std::optional<Shape> reach(const Kernel& kernel, std::span<const TensorRef> inpu
   if (is(kPad)) return in_padded(sizes, arguments, kernel.attributes.integers("steps"), position);
   if (is(kGather) && is_first) return in_table(kernel, inputs[0], inputs[1], position);
   if (is(kAttention)) return in_attention(inputs, input, position);
+  if (is(kAttentionGrad)) return in_attention_grad(inputs, input, result, position);
+  if (is(kNormalizeGrad)) return in_normalize_grad(all, input, result, position);
+  if (is(kCrossEntropyGrad)) return part(with_last(position, kAnywhere), 0, sizes.size());
   if (is(kCumulate)) return with(position, axis_of(kernel), kAnywhere);
   if (is(kCrossEntropy) && is_first) return append(position, Shape{kAnywhere});
+  if (depth_axes(kernel.attributes) > 1) return all;
   if (is_first && (is(kMatmul) || is(kMatmulBlocks) || is(kSoftmax) || is(kNormalize)))
     return before_broadcast(sizes, with_last(position, kAnywhere));
   if (is(kMatmul) && input == 1 && !kernel.attributes.has("packed"))

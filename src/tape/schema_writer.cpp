@@ -1,5 +1,8 @@
 #include <tape_generated.h>
 
+#include <memory_resource>
+#include <unordered_map>
+
 #include "core/memory.hpp"
 #include "tape/schema.hpp"
 
@@ -28,8 +31,12 @@ class SchemaWriter {
   template <class T>
   using Offset = flatbuffers::Offset<T>;
 
+  /// Each text once. The builder could see to that, but by searching a tree.
   Offset<flatbuffers::String> write(std::string_view text) {
-    return builder_.CreateSharedString(text.data(), text.size());
+    if (const auto found = texts_.find(text); found != texts_.end()) return found->second;
+    auto* kept = static_cast<char*>(memory_.allocate(text.size() + 1, 1));
+    return texts_[{kept, text.copy(kept, text.size())}] =
+               builder_.CreateString(text.data(), text.size());
   }
 
   Offset<flatbuffers::String> write(DType dtype) { return write(to_string(dtype)); }
@@ -145,6 +152,8 @@ class SchemaWriter {
   }
 
   flatbuffers::FlatBufferBuilder builder_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, Offset<flatbuffers::String>> texts_{&memory_};
   std::size_t weights_size_ = 0;
 };
 

@@ -33,9 +33,8 @@ void check_same_type(const Register& actual, const Register& expected) {
   }
 }
 
-Register as_list(Register declared, bool is_list = true) {
-  declared.is_list = is_list;
-  return declared;
+Register as_list(const Register& declared, bool is_list = true) {
+  return {declared.dtype, declared.rank, {}, is_list};
 }
 
 void check_tensors(const std::vector<Register>& operands) {
@@ -61,7 +60,7 @@ void check_list_types(const Instruction& instruction, const std::vector<Register
   for (const Register& result : results) check_same_type(result, takes_out ? tensor : list);
 }
 
-void check_same_types(const std::vector<Register>& actual, const std::vector<Register>& expected,
+void check_same_types(std::span<const Register> actual, std::span<const Register> expected,
                       std::string_view what) {
   if (actual.size() != expected.size()) {
     fail("it has {} {} where {} belong", actual.size(), what, expected.size());
@@ -75,6 +74,17 @@ std::vector<Register> declarations(const std::vector<Port>& ports) {
   return all;
 }
 
+/// A different symbol for each number. The first ones are made once, as every launch needs them.
+Size unknown_size(std::size_t number) {
+  const auto make = [](std::size_t each) { return Size::symbol(fmt::format("n{}", each)); };
+  static const Sizes& first = *[&] {
+    auto* sizes = new Sizes(64);  // Never freed: a thread may load a tape as the process ends.
+    for (std::size_t i = 0; i < sizes->size(); ++i) (*sizes)[i] = make(i);
+    return sizes;
+  }();
+  return number < first.size() ? first[number] : make(number);
+}
+
 class FunctionVerifier {
  public:
   FunctionVerifier(const Program& program, const Function& function, Site& site)
@@ -83,9 +93,9 @@ class FunctionVerifier {
   void run() const {
     site_ = {&function_};
     const std::vector<Register> inputs = declarations(function_.signature.inputs);
-    std::vector<Register> receivers = function_.registers;
-    if (receivers.size() > inputs.size()) receivers.resize(inputs.size());
-    check_same_types(receivers, inputs, "registers for its inputs");
+    const std::span<const Register> registers = function_.registers;
+    check_same_types(registers.first(std::min(registers.size(), inputs.size())), inputs,
+                     "registers for its inputs");
 
     std::size_t integer_writes = 0;
     for (std::size_t at = 0; at < function_.code.size(); ++at) {
@@ -152,6 +162,7 @@ class FunctionVerifier {
 
   void check_types(const Instruction& instruction) const {
     std::vector<Register> operands;
+    operands.reserve(instruction.tensors.size());
     for (const TensorOperand& tensor : instruction.tensors) {
       operands.push_back(program_.declared(function_, tensor.place));
       if (tensor.view) operands.back().rank = tensor.view->sizes.size();
@@ -216,10 +227,12 @@ class FunctionVerifier {
 std::vector<Register> launch_results(const Kernel& kernel, std::span<const Register> operands,
                                      std::size_t integers) {
   std::size_t symbols = 0;
-  const auto unknown = [&] { return Size::symbol(fmt::format("n{}", symbols++)); };
+  const auto unknown = [&] { return unknown_size(symbols++); };
   Types inputs;
+  inputs.reserve(operands.size());
   for (const Register& operand : operands) {
     Type& type = inputs.emplace_back(Type{operand.dtype, {}});
+    type.axes.reserve(operand.rank);
     while (type.rank() < operand.rank) type.axes.push_back({unknown()});
   }
   Sizes arguments(integers);

@@ -76,6 +76,22 @@ bool are_rotary(const Node& a, const Node& b) {
   return varies(a) && varies(b) && !(all_elements(a, is_small) && all_elements(b, is_small));
 }
 
+/// The weights that are rotary with another. The two of a pair are read together, so each is tried
+/// only with the last few of its type.
+std::unordered_set<const Node*> find_rotary(const Nodes& weights) {
+  constexpr std::size_t kReach = 32;
+  std::unordered_map<std::string, Nodes> by_type;
+  std::unordered_set<const Node*> rotary;
+  for (const Node* weight : weights) {
+    Nodes& alike = by_type[to_string(weight->types[0])];
+    alike.push_back(weight);
+    for (const Node* other : std::span(alike).last(std::min(alike.size(), kReach))) {
+      if (are_rotary(*weight, *other)) rotary.insert({weight, other});
+    }
+  }
+  return rotary;
+}
+
 // What the uses say.
 
 bool is_product(const Node& node) { return node.is(ops::kMatmul) || node.is(ops::kConv); }
@@ -102,7 +118,7 @@ bool is_codes(Value value) {
 
 class Judge {
  public:
-  Judge(const Graph& graph, const Uses& uses) : uses_(uses) {
+  Judge(const Graph& graph, const Uses& uses) : uses_(uses), rotary_(find_rotary(uses.weights())) {
     for (const Value& input : graph.inputs) raw_.insert(&input.node());
     for (const Node* node : uses.nodes()) look_back(*node);
     const Nodes& nodes = uses.nodes();
@@ -116,9 +132,7 @@ class Judge {
     if (weight.tensor.rank() == 0) return "a number without axes";
     if (weight.tensor.count() == 0) return "empty";
     if (byte_size(weight.tensor.dtype()) == 1) return "quantised";
-    const auto is_counterpart = [&](const Node* other) { return are_rotary(weight, *other); };
-    if (is_sinusoidal(weight) || std::ranges::any_of(uses_.weights(), is_counterpart))
-      return "a table of sines and cosines";
+    if (is_sinusoidal(weight) || rotary_.contains(&weight)) return "a table of sines and cosines";
 
     Role role = "out of any gradient's reach";
     for (const Use& use : uses_.of(weight.result(), moves)) {
@@ -268,6 +282,7 @@ class Judge {
   }
 
   const Uses& uses_;
+  std::unordered_set<const Node*> rotary_;
   std::unordered_set<const Node*> data_;    ///< What depends on an input.
   std::unordered_set<const Node*> raw_;     ///< The inputs, perhaps shifted and scaled.
   std::unordered_set<const Node*> rooted_;  ///< The constants that depend on a square root.

@@ -121,6 +121,8 @@ class Stepper {
 }  // namespace
 
 void check_settings(const TrainOptions& options) {
+  if (!options.compile.weights.empty())
+    fail("small weights are for inference; train without them, and compile the exported model");
   std::visit(
       [](const auto& optimizer) {
         check("the optimiser's lr", optimizer.lr);

@@ -55,7 +55,7 @@ bool are_equal(const Node& a, const Node& b) {
 }
 
 /// The transposition that every reader of a value is, or else the identity.
-Ints shared_order(const Value& value, const Nodes& readers) {
+Ints shared_order(const Value& value, std::span<const Node* const> readers) {
   std::set<Ints> orders;
   for (const Node* reader : readers) {
     const bool transposes = reader != nullptr && reader->is(ops::kTranspose);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <deque>
 
 namespace spool::vm {
 namespace {
@@ -179,68 +180,119 @@ Feedback::Feedback(Machine& machine, const Links& patterns) : machine_(machine) 
       }
     }
   }
+  const std::vector<tape::Function>& functions = machine.module().program().functions;
+  for (std::size_t function = 0; function < functions.size(); ++function) {
+    if (functions[function].exported) wirings_.emplace(function, wire(function));
+  }
+}
+
+Feedback::Wiring Feedback::wire(std::size_t function) {
+  const tape::Signature& signature = machine_.module().program().functions[function].signature;
+  Wiring wiring{{}, {}, InPlaceForm::of(machine_.module(), function)};
+  bool holds_cache = false;
+  for (const Port& port : signature.inputs) {
+    holds_cache |=
+        gives(port.name) && wiring.in_place && wiring.in_place->has_room_in(wiring.inputs.size());
+    wiring.inputs.push_back(gives(port.name) ? &loops_.at(port.name) : nullptr);
+  }
+  for (const Port& port : signature.outputs)
+    wiring.outputs.push_back(takes(port.name) ? &loops_.at(links_.at(port.name)) : nullptr);
+  if (!holds_cache) wiring.in_place.reset();
+  return wiring;
 }
 
 std::vector<Tensor> Feedback::call(std::size_t function, Inputs inputs,
                                    std::span<const std::size_t> wanted, Observer* also) {
-  const tape::Signature& signature = machine_.module().program().functions[function].signature;
-  const auto implied = [&](const std::string& name) {
-    const Loop& loop = loops_.at(name);
-    return implied_shape(loop.input, loop.result, signature.inputs, inputs);
+  const std::vector<Port>& ports = machine_.module().program().functions[function].signature.inputs;
+  const auto implied = [&](const Loop& loop) {
+    return implied_shape(loop.input, loop.result, ports, inputs);
   };
   Device& device = machine_.device();
   const std::lock_guard lock(mutex_);
+  const Wiring& wiring = wirings_.at(function);
 
-  // The state keeps its own references, so the call cannot overwrite it.
-  std::map<std::string, DeviceTensor> next = held_;
-  std::vector<DeviceTensor> values;
-  values.reserve(inputs.size());
-  for (const Port& port : signature.inputs) {
-    if (const std::optional<Tensor>& given = inputs[values.size()]) {
-      values.push_back(machine_.lend(*given));
-      if (gives(port.name)) next[port.name] = values.back();
-    } else if (held_.contains(port.name)) {
-      values.push_back(held_.at(port.name));
+  std::deque<Roomy> made;
+  std::vector<const Roomy*> arguments;
+  std::vector<std::pair<Loop*, Roomy>> next;
+  for (Loop* loop : wiring.inputs) {
+    const Port& port = ports[arguments.size()];
+    if (const std::optional<Tensor>& given = inputs[arguments.size()]) {
+      arguments.push_back(&made.emplace_back(Roomy{machine_.lend(*given)}));
+      if (loop != nullptr) next.emplace_back(loop, made.back());
+    } else if (loop->held) {
+      arguments.push_back(&*loop->held);
     } else {
-      Shape shape = implied(port.name);
+      Shape shape = implied(*loop);
       std::ranges::replace(shape, -1, 0);
       machine_.limits().check_memory(byte_size(port.type.dtype, shape),
                                      "input " + quote(port.name));
-      values.push_back(device.upload(Tensor::zeros(port.type.dtype, shape)));
+      arguments.push_back(
+          &made.emplace_back(Roomy{device.upload(Tensor::zeros(port.type.dtype, shape))}));
     }
   }
 
-  machine_.call(function, values, also);
+  std::vector<Roomy> results = run(function, arguments, !next.empty(), also);
 
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const auto link = links_.find(signature.outputs[i].name);
-    if (link == links_.end()) continue;
-    if (element_count(values[i].shape) == 0 &&
-        is_placeholder(values[i].shape, implied(link->second)))
+  std::vector<DeviceTensor> values(results.size());
+  for (const std::size_t output : wanted) values[output] = results[output].trimmed(device);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Loop* loop = wiring.outputs[i];
+    const Shape shape = results[i].shape();
+    if (loop == nullptr || (element_count(shape) == 0 && is_placeholder(shape, implied(*loop))))
       continue;
-    next[link->second] = values[i];
+    std::erase_if(next, [&](const auto& seed) { return seed.first == loop; });
+    next.emplace_back(loop, std::move(results[i]));
   }
-  for (auto& [name, value] : next) {
-    if (value.buffer.use_count() == 0) value = device.clone(value);  // It is the caller's memory.
+  results.clear();
+  for (auto& [loop, value] : next) {
+    if (value.whole.buffer.use_count() == 0)  // It is the caller's memory.
+      value.whole = device.clone(value.whole);
   }
-  std::vector<Tensor> results = machine_.release(values, wanted);
-  held_ = std::move(next);
+  std::vector<Tensor> released = machine_.release(values, wanted);
+  for (auto& [loop, value] : next) loop->held = std::move(value);
+  return released;
+}
+
+std::vector<Roomy> Feedback::run(std::size_t function, std::span<const Roomy* const> inputs,
+                                 bool is_seeded, Observer* also) {
+  Wiring& wiring = wirings_.at(function);
+  // An observer should see the function that the user knows.
+  const bool is_tried =
+      wiring.in_place && !wiring.is_declined && also == nullptr && !machine_.has_observers();
+  try {
+    if (is_tried) return wiring.in_place->call(machine_, inputs);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the function itself has the last word.
+  }
+
+  // The state keeps its own references, so the call cannot overwrite it.
+  std::vector<DeviceTensor> values;
+  values.reserve(inputs.size());
+  for (const Roomy* input : inputs) values.push_back(input->trimmed(machine_.device()));
+  machine_.call(function, values, also);
+  if (is_tried && !is_seeded) wiring.is_declined = true;
+  std::vector<Roomy> results;
+  results.reserve(values.size());
+  for (DeviceTensor& value : values) results.push_back({std::move(value)});
   return results;
 }
 
 NamedTensors Feedback::held() {
+  Device& device = machine_.device();
   const std::lock_guard lock(mutex_);
   NamedTensors state;
-  for (const auto& [name, value] : held_)
-    state.push_back({name, machine_.device().download(value)});
+  for (const auto& [name, loop] : loops_) {
+    if (loop.held) state.push_back({name, device.download(loop.held->trimmed(device))});
+  }
   return state;
 }
 
 void Feedback::hold(const NamedTensors& state) {
-  std::map<std::string, DeviceTensor> next;
-  for (const auto& [name, tensor] : state) next[name] = machine_.device().upload(tensor);
+  std::map<std::string, Roomy> next;
+  for (const auto& [name, tensor] : state) next[name] = {machine_.device().upload(tensor)};
   const std::lock_guard lock(mutex_);
-  held_ = std::move(next);
+  for (auto& [name, loop] : loops_)
+    loop.held = next.contains(name) ? std::optional(next.at(name)) : std::nullopt;
+  for (auto& [function, wiring] : wirings_) wiring.is_declined = false;
 }
 
 }  // namespace spool::vm

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "vm/machine.hpp"
+#include "vm/in_place.hpp"
 #include "vm/turns.hpp"
 
 namespace spool::vm {
@@ -20,7 +20,8 @@ Links resolve_links(const Links& patterns, std::span<const tape::Port> outputs,
 bool grows(const Size& input, const Size& result);
 
 /// A session's state: the results of each call that are inputs of the next, by the inputs' names.
-/// It spans the functions of a tape, so that one may fill a cache for another.
+/// It spans the functions of a tape, so that one may fill a cache for another. A cache is kept with
+/// room to grow, if the tape has a form of the function for that.
 class Feedback {
  public:
   /// Refuses results that could never fit their inputs. The machine must outlive this.
@@ -44,12 +45,26 @@ class Feedback {
   struct Loop {
     Type result;
     Type input;
+    std::optional<Roomy> held{};
   };
+
+  /// How a function is connected to the state: a loop, or null, for each port.
+  struct Wiring {
+    std::vector<Loop*> inputs;
+    std::vector<Loop*> outputs;
+    std::optional<InPlaceForm> in_place;
+    /// That form has failed where the function did not, so it is not tried until the next reset.
+    bool is_declined = false;
+  };
+
+  Wiring wire(std::size_t function);
+  std::vector<Roomy> run(std::size_t function, std::span<const Roomy* const> inputs, bool is_seeded,
+                         Observer* also);
 
   Machine& machine_;
   Links links_;
-  std::map<std::string, Loop> loops_;  ///< By the input's name.
-  std::map<std::string, DeviceTensor> held_;
+  std::map<std::string, Loop> loops_;      ///< By the input's name.
+  std::map<std::size_t, Wiring> wirings_;  ///< Of the exported functions.
   Turns mutex_;
 };
 

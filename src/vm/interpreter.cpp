@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/checked.hpp"
+#include "devices/copy_view.hpp"
 #include "vm/signature.hpp"
 
 namespace spool::vm {
@@ -33,19 +34,6 @@ std::string describe_use(const tape::Program& program, const Frame& frame) {
     dependent.insert(later.integer_results.begin(), later.integer_results.end());
   }
   return "function " + quote(function.signature.name);
-}
-
-/// A tensor of just that element, made on the device.
-DeviceTensor copy_element(Device& device, const DeviceTensor& tensor, std::int64_t index) {
-  static const Kernel kernel{&primitives::kCopy};
-  const std::unique_ptr<Plan> plan =
-      device.plan({{{Slot::Role::kInput, tensor.dtype, tensor.shape, nullptr, 0},
-                    {Slot::Role::kOutput, tensor.dtype, {1}, nullptr, 1}},
-                   {{&kernel, {{0, View{index, {1}, {1}}}}, {}, {1}}}});
-  DeviceTensor element{tensor.dtype, {1}, device.allocate(byte_size(tensor.dtype))};
-  plan->execute(std::array{tensor.buffer.get(), element.buffer.get()},
-                device.allocate(plan->workspace_bytes()).get());
-  return element;
 }
 
 }  // namespace
@@ -252,7 +240,7 @@ std::int64_t Interpreter::read_integer(const DeviceTensor& tensor, std::int64_t 
   Device& device = *state_.device;
   const Tensor host = device.download(index < kLongestDownload
                                           ? DeviceTensor{tensor.dtype, {index + 1}, tensor.buffer}
-                                          : copy_element(device, tensor, index));
+                                          : copy_view(device, tensor, {index, {1}, {1}}));
   const std::int64_t value = load(host.dtype(), host.bytes(), host.count() - 1).integer();
   if (host.dtype() == DType::kU64 && value < 0) fail("an integer that is read overflows 64 bits");
   return value;

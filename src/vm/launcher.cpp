@@ -110,11 +110,15 @@ Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
 
   std::list<Planned>& plans = plans_[run.id];
   const auto found = std::ranges::find(plans, key_, &Planned::key);
-  if (found != plans.begin()) spares_.forget();
   if (found != plans.end()) {
+    // A loop's first iteration often has a plan of its own, with the same shapes.
+    if (found != plans.begin() &&
+        !std::ranges::equal(found->outputs, plans.front().outputs, {}, &Slot::shape, &Slot::shape))
+      spares_.forget();
     plans.splice(plans.begin(), plans, found);
     return plans.front();
   }
+  spares_.forget();
 
   Run settled = Settler(state_, frame, run).settle();
   Planned planned{key_, nullptr, {}, {}};
@@ -164,7 +168,7 @@ DeviceTensor Launcher::join(std::span<const DeviceTensor> parts, std::size_t axi
 
   const std::unique_ptr<Plan> plan = state_.device->plan(std::move(run));
   reserve_workspace(plan->workspace_bytes());
-  DeviceTensor joined{result.dtype, result.shape, state_.device->allocate(result.bytes())};
+  DeviceTensor joined{result.dtype, result.shape, spares_.allocate(*state_.device, result.bytes())};
   ports_.push_back(joined.buffer.get());
   plan->execute(ports_, workspace_.get());
   return joined;
@@ -189,7 +193,8 @@ void Launcher::execute(const LaunchRun& run, Frame& frame) {
   for (std::size_t i = 0; i < planned.outputs.size(); ++i) {
     if (const std::optional<std::size_t> input = planned.overwritten[i]) {
       outputs_.push_back(tensor_at(state_, frame, run.inputs[*input].place).buffer);
-    } else if (state_.module->imports_of(frame.function).empty()) {
+    } else if (state_.module->imports_of(frame.function).empty() &&
+               !state_.module->has_lists(frame.function)) {
       outputs_.push_back(state_.device->allocate(planned.outputs[i].bytes()));
     } else {
       outputs_.push_back(spares_.allocate(*state_.device, planned.outputs[i].bytes()));

@@ -40,8 +40,8 @@ class Launcher {
   std::map<std::size_t, std::vector<LaunchStep>> steps_;  ///< Of the runs that have been observed.
   Buffer workspace_;
   std::size_t workspace_bytes_ = 0;
-  /// Imports cut a function into runs, so that what would be temporaries are outputs. Those come
-  /// from here, for as long as no run changes its shapes.
+  /// Imports and loops that collect cut a function into runs, so that what would be temporaries are
+  /// outputs. Those come from here, for as long as no run changes its shapes.
   Spares spares_;
   // Kept between calls for their capacity.
   Ints key_;

@@ -28,6 +28,8 @@ class Machine {
   /// Drops the observers for which `is_unwanted` holds, and says how many that was.
   std::size_t forget_observers(const std::function<bool(const Observer&)>& is_unwanted);
 
+  bool has_observers() const { return has_observers_; }
+
   /// Checks the inputs, which are in the order of the signature, and never changes them. Nothing
   /// else refers to the results' memory.
   std::vector<Tensor> call(std::size_t function, std::span<const Tensor> inputs);

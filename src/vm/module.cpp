@@ -85,8 +85,8 @@ void Module::find_runs(const tape::Function& function) {
 
 void Module::find_last_uses(std::size_t index) {
   const tape::Function& function = program().functions[index];
-  Releases after(function.code.size() + 1);
-  Releases releases = trace_liveness(function, [&](std::size_t at, const tape::RegisterSet& live) {
+  tape::Releases after(function.code.size() + 1);
+  const auto note_deaths = [&](std::size_t at, const tape::RegisterSet& live) {
     const auto is_dead = [&](Place place) {
       return place.space == Place::Space::kRegister && !live.has(place.index);
     };
@@ -105,7 +105,8 @@ void Module::find_last_uses(std::size_t index) {
         release(input.place);
       }
     }
-  });
+  };
+  tape::Releases releases = trace_liveness(function, note_deaths).releases;
   for (std::size_t at = 0; at < releases.size(); ++at)
     releases[at].insert(releases[at].end(), after[at].begin(), after[at].end());
   releases_.push_back(std::move(releases));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tape/file.hpp"
-#include "vm/liveness.hpp"
+#include "tape/liveness.hpp"
 
 namespace spool::vm {
 
@@ -80,7 +80,7 @@ class Module {
   std::vector<bool> assigns_globals_;
   std::vector<std::set<std::size_t>> imports_;
   std::vector<bool> has_lists_;
-  std::vector<Releases> releases_;
+  std::vector<tape::Releases> releases_;
 };
 
 }  // namespace spool::vm

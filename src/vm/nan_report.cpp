@@ -129,8 +129,9 @@ std::string place_text(const Origin& origin) {
   constexpr std::array kParts{"", "the product of ", "the epilogue of ", "the body of ",
                               "the fold of "};
   const Launched& launch = *origin.launch;
+  const bool is_in_result = origin.part == Part::kFold || launch.expression == nullptr;
   const std::string position = position_text(
-      origin.position, origin.part == Part::kFold ? launch.result_shape : launch.domain);
+      origin.position, is_in_result ? launch.result_shapes[origin.result] : launch.domain);
   return fmt::format("{}{} in {}{}", position, position.empty() ? "" : ",",
                      kParts[static_cast<std::size_t>(origin.part)], launch_text(launch));
 }

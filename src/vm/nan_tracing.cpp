@@ -7,6 +7,7 @@
 #include "primitives/fused.hpp"
 #include "primitives/map.hpp"
 #include "primitives/reach.hpp"
+#include "primitives/softmax.hpp"
 #include "vm/nan_trail.hpp"
 
 namespace spool::vm {
@@ -52,10 +53,11 @@ Origin computed_with(Origin origin, const std::string& node) {
   return origin;
 }
 
-/// Traces within one launch.
+/// Traces within one launch, from one of its results.
 class Tracer {
  public:
-  explicit Tracer(std::shared_ptr<const Launched> launch) : launch_(std::move(launch)) {
+  explicit Tracer(std::shared_ptr<const Launched> launch, std::size_t result = 0)
+      : launch_(std::move(launch)), result_(result) {
     for (const Launched::Input& input : launch_->inputs) inputs_.push_back(input.ref());
     if (launch_->expression == nullptr) return;
     every_step_ = {launch_->expression->steps, {}};
@@ -63,9 +65,9 @@ class Tracer {
     std::iota(every_step_.results.begin(), every_step_.results.end(), 0);
   }
 
-  Origin of_result(std::size_t result, const Shape& position, Oddity oddity) const {
+  Origin of_result(const Shape& position, Oddity oddity) const {
     if (launch_->expression == nullptr) return of_primitive(position, oddity);
-    const std::size_t step = launch_->expression->results[result];
+    const std::size_t step = launch_->expression->results[result_];
     if (kernel_.primitive == &primitives::kReduce) return of_fold(step, position, oddity);
     return of_replayed(step, position, oddity, kernel_.source);
   }
@@ -84,7 +86,7 @@ class Tracer {
   std::size_t first_read() const { return has_epilogue() ? primitives::factor_count(kernel_) : 0; }
 
   Origin here(Kind kind, Part part, const std::string& node, const Shape& position) const {
-    return {kind, launch_, part, node, position};
+    return {kind, launch_, part, node, position, result_};
   }
 
   Values replay(const Shape& position) const {
@@ -172,7 +174,7 @@ class Tracer {
   Origin of_fold(std::size_t step, const Shape& position, Oddity oddity) const {
     Shape reach = position;
     for (std::size_t axis = 0; axis < reach.size(); ++axis) {
-      if (launch_->result_shape[axis] == 1) reach[axis] = primitives::kAnywhere;
+      if (launch_->result_shapes[result_][axis] == 1) reach[axis] = primitives::kAnywhere;
     }
     const auto in_body = [&](double number, Oddity kind) -> std::optional<Origin> {
       const std::optional<Shape> found =
@@ -194,10 +196,11 @@ class Tracer {
 
   /// Whether -inf is a mask in that input, which does no harm unless it fills a row.
   bool takes_mask(std::size_t input) const {
-    return kernel_.primitive == &primitives::kAttention
-               ? input == 3
-               : kernel_.primitive == &primitives::kSoftmax ||
-                     kernel_.primitive == &primitives::kCrossEntropy;
+    const auto is = [&](const Primitive& primitive) { return kernel_.primitive == &primitive; };
+    if (is(primitives::kAttention)) return input == primitives::kBias;
+    if (is(primitives::kAttentionGrad)) return input == primitives::kBiasOfGradient;
+    return input == 0 && (is(primitives::kSoftmax) || is(primitives::kCrossEntropy) ||
+                          is(primitives::kCrossEntropyGrad));
   }
 
   /// Of an oddity among what the primitive read for that position, if there is any.
@@ -205,7 +208,8 @@ class Tracer {
     for (const double number : numbers_of(oddity)) {
       for (std::size_t input = 0; input < launch_->own_inputs().size(); ++input) {
         if (!launch_->inputs[input].oddities.has(oddity)) continue;
-        const auto reach = primitives::reach(kernel_, inputs_, launch_->arguments, input, position);
+        const auto reach =
+            primitives::reach(kernel_, inputs_, launch_->arguments, input, result_, position);
         if (!reach) continue;
         const auto find = [&](bool is_equal) {
           return find_position(inputs_[input].shape(), *reach, [&](const Shape& at) {
@@ -234,6 +238,7 @@ class Tracer {
   }
 
   std::shared_ptr<const Launched> launch_;
+  std::size_t result_;
   const Kernel& kernel_ = launch_->kernel;
   std::vector<TensorRef> inputs_;
   Expression every_step_;  ///< The launch's expression, with each step as a result.
@@ -242,8 +247,8 @@ class Tracer {
 }  // namespace
 
 Origin trace(const Maker& maker, std::int64_t index, Oddity oddity) {
-  return Tracer(maker.launch)
-      .of_result(maker.result, position_at(index, maker.launch->result_shape), oddity);
+  return Tracer(maker.launch, maker.result)
+      .of_result(position_at(index, maker.launch->result_shapes[maker.result]), oddity);
 }
 
 Origin trace_step(std::shared_ptr<const Launched> launch, std::size_t step, std::size_t reader,

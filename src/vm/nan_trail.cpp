@@ -97,10 +97,11 @@ Launched::Launched(const Moment& moment, std::size_t serial,
       function(moment.function()),
       offset(moment.offset()),
       kernel(*moment.kernel()),
-      result_shape(moment.held(moment.instruction().tensor_results[0]).shape),
-      domain(result_shape),
       expression(primitives::expression_of(kernel)),
       device_(moment.device()) {
+  for (const tape::Place& result : moment.instruction().tensor_results)
+    result_shapes.push_back(moment.held(result).shape);
+  domain = result_shapes[0];
   for (const auto& [place, view] : moment.instruction().tensors) {
     const DeviceTensor& held = moment.operand(inputs.size());
     const Tensor whole = place.space == tape::Place::Space::kConstant

@@ -37,7 +37,8 @@ struct Origin {
   std::shared_ptr<const Launched> launch{};
   Part part = Part::kWhole;
   std::string node{};  ///< That made it, or that read it.
-  Shape position{};    ///< In the launch's domain.
+  Shape position{};    ///< In the launch's domain; or in `result`, if it has no expression.
+  std::size_t result = 0;
 
   /// The step that made it, if one did, and the value of each step there.
   std::optional<std::size_t> step{};
@@ -97,8 +98,8 @@ struct Launched {
   const Kernel& kernel;
   std::vector<Input> inputs;
   Ints arguments;
-  Shape result_shape;
-  Shape domain;  ///< Over which its expression runs: that shape, unless it is a reduction.
+  std::vector<Shape> result_shapes;
+  Shape domain;  ///< Over which its expression runs: the first of those, unless it is a reduction.
   /// Its body or epilogue, if it has one.
   const Expression* expression = nullptr;
   std::size_t history = 0;  ///< The longest chain of launches that it keeps alive.

@@ -92,7 +92,7 @@ const Row kRows[] = {
    "map{f32(x0)} packed matmul map{f16(relu(x0))}"},
   {"epilogue_of_another_type", {"u8[5, 4]"},
    OF(cast(ops::matmul_integer(x[0], random_weight("a", {4, 3}, DType::kI8)), DType::kF32) * 2),
-   "map{i16(x0)} matmul_integer{mul(f32(x0), 2)}"},
+   "matmul_integer{mul(f32(x0), 2)}"},
   {"patches_stay_last", {"f32[n, 3, 4, 4]", "f32[n, 4, 5]"},
    OF(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {}, {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
   {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, OF(matmul(softmax(matmul(x[0], x[1])), x[1])),

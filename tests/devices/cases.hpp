@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/passes.hpp"
 #include "graph/node.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
@@ -53,10 +54,36 @@ inline Value masking(const Value& bias) {
                -std::numeric_limits<double>::infinity());
 }
 
+/// Attention to only the first `count` keys of x[1], which has NaNs after its first 90.
+inline Value counted(const Values& x, std::int64_t count) {
+  const Value roomy = pad(x[1], {0, 0, 0, 0}, {0, 0, 60, 0}, std::nan(""));
+  const Value whole = ops::attend(x[0], roomy, roomy, x[2], {.scale = 0.3});
+  const Node& node = whole.node().inputs[0].node();
+  Values inputs = node.inputs;
+  inputs.push_back(to_value(count, DType::kI32));
+  return make(*node.op, inputs, node.attributes);
+}
+
+/// x[0] * x[1] + x[0] with the two halves of this axis swapped * x[2].
+inline Value crossed(const Values& x, std::int64_t axis) {
+  return x[0] * x[1] + reverse(x[0], axis) * x[2];
+}
+
 /// x[0] by weights in blocks, whose numbers are made of x[1] and whose scales are x[2].
 inline Value in_blocks(const Values& x, std::int64_t bits, const Value& zero_points = {}) {
   return ops::matmul_blocks(x[0], scrambled(x[1], DType::kU8), x[2], zero_points, bits,
                             x[1].size(2).value() * 8 / bits);
+}
+
+/// y, with its constant weights in a small format.
+inline Value shrunk(const Value& y, std::string_view format) {
+  return passes::shrink_weights({{}, {{"y", y}}}, format).outputs[0].value;
+}
+
+/// x[0] by any bits at all, as numbers of this kind in blocks of 16, with a zero point for each.
+inline Value in_any_blocks(const Values& x, const Attributes& kind, DType scale_type) {
+  const Value scales = cast(positive(x[2]), scale_type);
+  return make(ops::kMatmulBlocks, {x[0], scrambled(x[1], DType::kU8), scales, x[2]}, kind, {21});
 }
 
 inline WindowOptions window(std::int64_t stride, std::int64_t padding, std::int64_t dilation = 1) {
@@ -201,6 +228,7 @@ inline const std::vector<Case> kCases = {
   {"matmul_large_tiles", {"f32[19, 390]", "f32[19, 370]"}, OF(matmul(transpose(x[0], {1, 0}), x[1]))},
   {"matmul_narrow_tiles", {"f32[4300, 4]", "f32[4, 10]", "f32[4, 28]"}, OF(concatenate({matmul(x[0], x[1]), matmul(x[0], x[2])}, 1))},
   {"matmul_few_long_rows", {"f32[3, 4200]", "f32[18, 4200]"}, OF(matmul(x[0], transpose(x[1], {1, 0})) + 1)},
+  {"matmul_cut_sums", {"float[2300, 18]", "float[2300, 70]"}, OF(matmul(transpose(x[0], {1, 0}), x[1]))},
   {"matmul_many_small", {"f32[1030, 2, 3]", "f32[1030, 3, 2]"}, OF(matmul(x[0], x[1]))},
   {"matmul_long_integers", {"i64[5, 700]", "i64[700, 3]"}, OF(matmul(x[0], x[1]))},
   {"matmul_nothing", {"float[3, 0]", "float[0, 4]"}, OF(matmul(x[0], x[1]) + 1)},
@@ -213,6 +241,25 @@ inline const std::vector<Case> kCases = {
    OF(cast(ops::matmul_integer(scrambled(x[0], DType::kU8), scrambled(x[1], DType::kI8), x[2] + 100), DType::kF32) * 0.5)},
   {"matmul_integer_batches", {"f32[3, 1, 5, 8]", "f32[2, 8, 19]", "i8[5]", "u8[19]"},
    OF(ops::matmul_integer(scrambled(x[0], DType::kI8), scrambled(x[1], DType::kU8), x[2], x[3]))},
+  {"matmul_integer_of_every_tile", {"f32[11, 70]", "f32[70, 117]", "i8[]"},
+   OF(ops::matmul_integer(scrambled(x[0], DType::kI8), scrambled(x[1], DType::kI8), x[2] - 7))},
+  {"matmul_integer_where_bytes_saturate", {"u8[3, 64]", "i8[64, 64]"}, OF(ops::matmul_integer(x[0] * 0 + 255, x[1] * 0 + -128))},
+  {"conv_integer", {"f32[2, 7, 6, 5]", "f32[3, 2, 5, 19]", "u8[]", "u8[19]"},
+   OF(ops::conv_integer(scrambled(x[0], DType::kU8), scrambled(x[1], DType::kU8), {{3, 2}, {2, 1}, {1, 2}, {1, 0, 2, 1}}, 1, x[2] + 9, x[3]))},
+  {"conv_integer_in_groups", {"f32[2, 9, 12]", "f32[3, 4, 6]"},
+   OF(ops::conv_integer(scrambled(x[0], DType::kI8), scrambled(x[1], DType::kI8), {{3}, {1}, {1}, {1, 1}}, 3, {}, {}))},
+  {"weights_f16", {"f32[1, 67]", "f32[35]"}, OF(shrunk(relu(matmul(x[0], fixed(x[0], {67, 35})) + x[1]), "f16"))},
+  {"weights_bf16", {"f32[7, 67]"}, OF(shrunk(matmul(x[0], fixed(x[0], {67, 35})), "bf16"))},
+  {"weights_f16_of_a_convolution", {"f32[1, 7, 9, 8]"}, OF(shrunk(conv(x[0], fixed(x[0], {19, 7, 3, 3}), {}, window(1, 1)), "f16"))},
+  {"weights_int8", {"f32[2, 70]", "f32[2, 35]"}, OF(shrunk(tanh(matmul(x[0], fixed(x[0], {70, 35})) + x[1]), "int8")), 2e-4},
+  {"weights_int8_on_the_left", {"f32[64, 9]"}, OF(shrunk(matmul(fixed(x[0], {20, 64}), x[0]), "int8")), 4e-5},
+  {"weights_int4", {"f32[1, 96]"}, OF(shrunk(matmul(x[0], fixed(x[0], {96, 530})), "int4")), 4e-5},
+  {"weights_int4_of_a_convolution", {"f32[2, 7, 15, 15]"}, OF(shrunk(conv(x[0], fixed(x[0], {19, 7, 3, 3}), {}, window(2, 1)), "int4")), 4e-5},
+  {"weights_mxfp4", {"f32[11, 64]"}, OF(shrunk(matmul(x[0], fixed(x[0], {64, 35})), "mxfp4")), 4e-5},
+  {"matmul_blocks_of_e2m1", {"f32[3, 45]", "f32[2, 3, 2, 16, 4]", "f32[2, 3, 16]"},
+   OF(in_any_blocks(x, {{"bits", std::int64_t{4}}, {"e2m1", std::int64_t{1}}}, DType::kF8E8M0))},
+  {"matmul_blocks_with_narrow_scales", {"f32[2, 45]", "f32[2, 3, 4, 16, 4]", "f32[2, 3, 16]"},
+   OF(in_any_blocks(x, {{"bits", std::int64_t{8}}, {"may_round", std::int64_t{1}}}, DType::kF16))},
   {"matmul_blocks", {"f32[2, 7, 600]", "f32[70, 19, 16]", "f32[70, 19]", "f32[70]"}, OF(relu(in_blocks(x, 4) + x[3]))},
   {"matmul_blocks_one_row", {"f32[1, 192]", "f32[200, 3, 32]", "f32[200, 3]", "f32[200]"}, OF(relu(in_blocks(x, 4) + x[3]))},
   {"matmul_blocks_of_2_bits", {"f32[2, 40]", "f32[21, 3, 4]", "f32[21, 3]"}, OF(in_blocks(x, 2, x[2] + 1))},
@@ -239,6 +286,13 @@ inline const std::vector<Case> kCases = {
   {"winograd_staged", {"f32[2, 48, 13, 14]"}, OF(sigmoid(conv(x[0], fixed(x[0], {32, 48, 3, 3})) * 0.125)), 2e-5},
   {"winograd_fused", {"f32[2, 32, 31, 30]"},
    OF(relu(biased(conv(x[0], fixed(x[0], {32, 32, 3, 3}), {}, window(1, 1)), fixed(x[0], {32})) + relu(x[0]))), 2e-5},
+  {"winograd_in_training", {"float[3, 16, 15, 14]", "float[16, 16, 3, 3]"}, OF(conv(x[0], x[1], {}, window(1, 1))), 2e-5},
+  {"winograd_in_training_wide", {"float[9, 80, 4, 6]", "float[16, 80, 3, 3]"}, OF(conv(x[0], x[1], {}, window(1, 1))), 2e-5},
+  {"winograd_gradient_in_parts", {"float[2, 16, 33, 35]", "float[16, 16, 3, 3]"}, OF(conv(x[0], x[1])), 2e-5},
+  {"conv_narrow_groups", {"float[2, 20, 5, 17]", "float[20, 4, 3, 3]"}, OF(conv(x[0], x[1], {}, window(1, 1), 5))},
+  {"conv_narrow_groups_of_any_window", {"float[1, 6, 5, 9]", "float[6, 2, 2, 4]"}, OF(conv(x[0], x[1], {}, window(2, 1), 3))},
+  {"depthwise_of_5", {"float[2, 17, 6, 19]", "float[17, 1, 5, 5]"}, OF(conv(x[0], x[1], {}, window(2, 2), 17))},
+  {"depthwise_of_7", {"float[1, 3, 8, 22]", "float[3, 1, 7, 7]"}, OF(conv(x[0], x[1], {}, window(1, 3), 3))},
   {"depthwise", {"float[1, 19, 9, 23]", "float[19, 1, 3, 3]", "float[19]"},
    OF(clip(biased(conv(x[0], x[1], {}, window(1, 1), 19), x[2]), 0, 1))},
   {"depthwise_many_pixels", {"float[1, 2, 18, 17]", "float[4, 1, 2, 2]"}, OF(conv(x[0], x[1], {}, window(1, 1), 2))},
@@ -263,6 +317,7 @@ inline const std::vector<Case> kCases = {
   {"softmax_long", {"f32[5, 9001]"}, OF(softmax(where(less(iota(x[0].type(), 1), iota(x[0].type(), 0) * 2500), -std::numeric_limits<double>::infinity(), x[0] * 5)))},
   {"layer_norm_long", {"f32[2, 9001]", "f32[9001]"}, OF(layer_norm(x[0] + iota(x[0].type(), 1) * 1e-3, x[1], x[1]))},
   {"layer_norm", {"float[150, 45]", "float[45]", "float[45]"}, OF(layer_norm(x[0], x[1], x[2]))},
+  {"layer_norm_residual", {"float[2, 190, 70]", "float[70]"}, OF(x[0] + layer_norm(x[0], x[1], -x[1]))},
   {"layer_norm_large_mean", {"f32[4, 250]", "f32[250]"}, OF(layer_norm(x[0] + 40000, x[1], x[1]))},
   {"batch_norm", {"float[3, 5, 4]", "float[5]", "float[5]"}, OF(batch_norm(x[0], x[1], positive(x[2]), x[1], x[2]))},
   {"batch_norm_training", {"float[n, 9, 4, 5]", "float[9]", "float[9]"},
@@ -273,6 +328,13 @@ inline const std::vector<Case> kCases = {
   {"attention_unbiased", {"float[1, 2, 1, 8]", "float[1, 2, 5, 8]"}, OF(attention(x[0], x[1], x[1], {}, {.scale = 1}))},
   {"attention_grouped", {"float[2, 6, 7, 8]", "float[2, 2, 9, 8]"}, OF(ops::attend(x[0], x[1], x[1] * 2, {}, {.scale = 0.5}))},
   {"attention_decoding", {"float[2, 4, 2, 19]", "float[2, 2, 77, 19]", "float[77]"}, OF(ops::attend(x[0], x[1], -x[1], x[2], {}))},
+  {"attention_counted", {"f32[2, 4, 1, 64]", "f32[2, 2, 90, 64]", "f32[2, 1, 1, 150]"}, OF(counted(x, 83))},
+  {"attention_counted_many", {"f32[1, 2, 30, 8]", "f32[1, 1, 90, 8]", "f32[30, 150]"}, OF(counted(x, 67))},
+  {"attention_counted_none", {"f32[1, 2, 2, 8]", "f32[1, 1, 90, 8]", "f32[1]"}, OF(counted(x, -4))},
+  {"rms_norm_rows", {"float[150, 45]", "float[45]"}, OF(rms_norm(x[0], x[1], 1e-3))},
+  {"rms_norm_long", {"f32[2, 9001]"}, OF(rms_norm(x[0]))},
+  {"rotated_halves", {"float[40, 9, 2, 37]", "float[40, 1, 2, 37]", "float[40, 1, 2, 37]"}, OF(crossed(x, 2))},
+  {"rotated_neighbours", {"float[3, 5, 19, 2]", "float[3, 1, 19, 1]", "float[3, 1, 19, 2]"}, OF(crossed(x, 3))},
   {"attention_wide", {"f32[1, 2, 18, 40]", "f32[1, 1, 70, 40]", "f32[1, 1, 70, 135]"}, OF(ops::attend(x[0], x[1], x[2], {}, {.scale = 0.2}))},
   {"attention_one_wide_query", {"f32[2, 2, 1, 21]", "f32[2, 1, 70, 21]", "f32[2, 1, 70, 135]", "f32[70]"}, OF(ops::attend(x[0], x[1], x[2], x[3], {.scale = 0.2}))},
   {"attention_many_keys", {"f32[1, 2, 3, 4]", "f32[1, 2, 1100, 4]", "f32[3, 1100]"},
@@ -282,6 +344,11 @@ inline const std::vector<Case> kCases = {
    OF(ops::attend(x[0], x[0], x[0], masking(cast(x[1], x[0].dtype())), {.zero_masked_rows = true}))},
   {"attention_nan_rows", {"f32[1, 1, 5, 8]", "f32[5, 5]"},
    OF(ops::attend(spoiled(x[0]), x[0], x[0], masking(x[1]), {.zero_nan_rows = true}))},
+  {"attention_causal", {"float[1, 2, 41, 6]", "float[1, 1, 53, 6]"}, OF(ops::attend(x[0], x[1], -x[1], {}, {.scale = 0.5, .causal = true}))},
+  {"attention_causal_padded", {"float[2, 1, 37, 4]", "float[2, 1, 35, 4]", "f32[2, 1, 1, 35]"},
+   OF(ops::attend(x[0], x[1], x[1] + 1, where(less(iota(x[2].type(), 3), 17), -HUGE_VAL, cast(x[2], x[0].dtype())), {.zero_masked_rows = true, .causal = true}))},
+  {"attention_in_parts", {"float[1, 3, 90, 3]", "float[1, 1, 20, 3]", "float[1, 1, 20, 70]", "f32[90, 1]"},
+   OF(ops::attend(x[0], x[1], x[2], cast(x[3], x[0].dtype()), {.scale = 0.5}))},
   {"cross_entropy", {"float[n, 5, 11]", "i64[n, 5]"}, OF(cross_entropy(x[0] * 6, x[1]))},
   {"cross_entropy_long", {"f32[2, 9001]", "i64[2]"}, OF(cross_entropy(x[0] * 6, x[1]))},
   {"mse", {"float[n, 4]", "float[n, 4]"}, OF(mse(x[0], x[1]))},

@@ -105,20 +105,44 @@ PassWatcher::Watch wrong_pass(const std::string& name, const std::string& value,
   return [=](const PendingPass& pass, const Graph& before) {
     if (pass.name != name) return pass.run(before);
     const Graph changed = with_changed(before, value, change);
-    return pass.run(name.starts_with("fuse") ? passes::lower_elementwise(changed) : changed);
+    return pass.run(name.starts_with("fuse") || name == "merge_step_maps"
+                        ? passes::lower_elementwise(changed)
+                        : changed);
   };
 }
 
 TEST_F(Check, NamesEachWrongPassAndItsValue) {
   passes({model});
-  for (const std::string name :
-       {"drop_axis_names", "fold_small_constants", "simplify", "recognize_layer_norm",
-        "recognize_gelu", "recognize_attention", "sink_transposes", "fold_batch_norm",
-        "expand_for_autodiff", "expand", "widen_floats", "pack_weights", "fold_rounded_tables",
-        "fold_constants", "lower_elementwise", "fuse_maps", "fuse_epilogues"}) {
+  for (const std::string name : {"drop_axis_names",
+                                 "fold_small_constants",
+                                 "simplify",
+                                 "recognize_layer_norm",
+                                 "recognize_gelu",
+                                 "recognize_silu",
+                                 "recognize_attention",
+                                 "sink_transposes",
+                                 "fold_batch_norm",
+                                 "hoist_invariants",
+                                 "mask_before_unpooling",
+                                 "spare_row_copies",
+                                 "expand_for_autodiff",
+                                 "expand",
+                                 "widen_floats",
+                                 "recognize_rms_norm",
+                                 "recognize_rotary",
+                                 "recognize_integer_products",
+                                 "pack_weights",
+                                 "fold_rounded_tables",
+                                 "fold_constants",
+                                 "lower_elementwise",
+                                 "fuse_maps",
+                                 "fuse_epilogues",
+                                 "merge_step_maps"}) {
     const PassWatcher fault(wrong_pass(name, "s"));
+    // By the last pass, the value is a product's epilogue.
+    const std::string node = name == "merge_step_maps" ? "'make_h'" : "'make_s'";
     EXPECT_THAT(fails({model}), AllOf(HasSubstr("the pass '" + name + "' changes the value 's'"),
-                                      HasSubstr("'make_s'"), HasSubstr("at [")));
+                                      HasSubstr(node), HasSubstr("at [")));
     if (is_optional_pass(name)) passes({model, "--skip-pass", name});
   }
 }

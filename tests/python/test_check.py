@@ -62,7 +62,7 @@ def test_the_table_has_every_stage(device):
     lines = cli("check", "m.onnx", "--device", device).stdout.splitlines()
     rows = {line.split()[0]: line for line in lines if line.startswith("  ")}
     assert [*rows][:2] == ["import", "drop_axis_names"]
-    assert [*rows][-4:] == ["fuse_epilogues", "generate", "kernels", "run"]
+    assert [*rows][-4:] == ["merge_step_maps", "generate", "kernels", "run"]
     assert rows["pack_weights"].endswith("ok")
     assert rows["recognize_gelu"].endswith("no change")
     assert lines[-1] == f"Every stage agrees, on '{device}'."

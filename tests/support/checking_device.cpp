@@ -141,8 +141,11 @@ class CheckingDevice final : public host::HostDevice {
 
 std::unique_ptr<Device> open_checking_device(double tolerance) {
   return std::make_unique<CheckingDevice>([=](const RunOn& run_on, const auto& expected) {
-    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      SCOPED_TRACE(hwy::TargetName(target));
+    // Held to one target, the kernels use nothing beyond it; left alone, they may use VNNI too.
+    std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+    if (targets[0] == HWY_AVX3) targets.push_back(0);
+    for (const std::int64_t target : targets) {
+      SCOPED_TRACE(target == 0 ? "all that the processor has" : hwy::TargetName(target));
       const std::vector<Tensor> alone = run_on(*open_cpu(target, 1));
       expect_close(alone, expected, tolerance);
       for (std::size_t threads = 2; threads <= kMostThreads; ++threads) {

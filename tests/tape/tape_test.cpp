@@ -306,9 +306,18 @@ TEST(Verifier, RefusesBadDeclarations) {
       {[](Program& p) { p.kernels[0].attributes = {}; }, "attribute 'rank' is missing"},
       {[](Program& p) { p.kernels[0].attributes.set("rank", 1.0); }, "'rank' must be an integer"},
       {[](Program& p) {
-         p.functions[0].registers.resize(40000, {DType::kF32, 0});
-         for (std::uint32_t at = 0; at < 40000; ++at)
-           p.functions[0].code.push_back({tape::Opcode::kJump, at});
+         tape::Function& function = p.functions[0];
+         tape::Instruction reads_all{tape::Opcode::kMove};
+         while (function.registers.size() < 40000) {
+           const auto index = static_cast<std::uint32_t>(function.registers.size());
+           function.registers.push_back({DType::kF32, 0});
+           reads_all.tensors.push_back({{tape::Place::Space::kRegister, index}});
+           reads_all.tensor_results.push_back(reads_all.tensors.back().place);
+         }
+         std::vector<tape::Instruction> code;
+         for (std::uint32_t at = 1; at <= 10000; ++at) code.push_back({tape::Opcode::kJump, at});
+         code.push_back(reads_all);
+         function.code.insert(function.code.begin(), code.begin(), code.end());
        },
        "too many jumps and registers"},
   };

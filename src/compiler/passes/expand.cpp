@@ -8,7 +8,7 @@ namespace {
 /// An expansion may use other composites, so this goes on until none is left.
 Graph expand_where(Graph graph, bool (*chosen)(const Op&)) {
   const auto expands = [&](const Node* node) {
-    return node->op->expand != nullptr && chosen(*node->op);
+    return node->op->expand != nullptr && node->op->primitive == nullptr && chosen(*node->op);
   };
   while (std::ranges::any_of(in_order(graph), expands)) {
     graph = rewrite(graph, [&](const Node& node) -> Replacement {

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "compiler/passes.hpp"
+#include "core/atoms.hpp"
 #include "core/text.hpp"
 
 namespace spool::passes {
@@ -24,16 +25,17 @@ Graph fix_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& s
 
 Graph substitute_sizes(const Graph& graph, const std::map<std::string, Size>& sizes) {
   if (sizes.empty()) return graph;
+  Substitution substituted(sizes);
   const auto fixed = [&](Types types) {
     for (Type& type : types) {
-      for (Axis& axis : type.axes) axis.size = substitute(axis.size, sizes);
+      for (Axis& axis : type.axes) axis.size = substituted(axis.size);
     }
     return types;
   };
   const auto fix = [&](const Node& node) -> Replacement {
     if (node.is(kInput)) return parameter("", fixed(node.types)[0]);
     Sizes arguments = node.arguments;
-    for (Size& argument : arguments) argument = substitute(argument, sizes);
+    for (Size& argument : arguments) argument = substituted(argument);
     const bool is_same = arguments == node.arguments && fixed(node.types) == node.types;
     if (is_same) return {};
     if (node.has_own_types()) {

@@ -63,38 +63,37 @@ Values constants_for(const Values& values, Folded& folded) {
 
 /// Folds each constant node that `is_worthwhile`, if its inputs are folded.
 Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthwhile) {
-  const Readers readers(graph);
-  const Nodes nodes = in_order(graph);
-  std::unordered_set<const Node*> known;
-  const auto is_known = [&](const Node* node) { return known.contains(node); };
-  for (const Node* node : nodes) {
+  NodeTable<bool> known;
+  const auto is_known = [&](const Node* node) { return known.get(node); };
+  Nodes computed;
+  for (const Node* node : in_order(graph)) {
     if (node->is_constant && is_worthwhile(*node) &&
         std::ranges::all_of(node->inputs,
                             [&](const Value& input) { return is_known(&input.node()); })) {
-      known.insert(node);
+      known[node] = true;
+      if (!node->is_literal()) computed.push_back(node);
     }
   }
+  if (computed.empty()) return graph;
 
+  const Readers readers(graph);
+  const auto is_needed = [&](const Value& result) {
+    return !std::ranges::all_of(readers.of(result), is_known);
+  };
   Values frontier;
-  for (const Node* node : nodes) {
+  for (const Node* node : computed) {
     const Values results = node->results();
-    const auto is_needed = [&](const Value& result) {
-      return !std::ranges::all_of(readers.of(result), is_known);
-    };
-    if (is_known(node) && !node->is_literal() && std::ranges::any_of(results, is_needed)) {
+    if (std::ranges::any_of(results, is_needed))
       frontier.insert(frontier.end(), results.begin(), results.end());
-    }
   }
-  if (frontier.empty()) return graph;
 
-  std::unordered_map<const Node*, Values> folded;
+  NodeTable<Values> folded;
   Folded own;
   const Values constants = constants_for(frontier, sharers > 0 ? shared : own);
   for (std::size_t i = 0; i < frontier.size(); ++i)
     folded[&frontier[i].node()].push_back(constants[i]);
-  return Rewriter().run(graph, [&](const Node& old, const Rewriter&) -> Replacement {
-    return folded.contains(&old) ? folded.at(&old) : Values{};
-  });
+  return Rewriter().run(
+      graph, [&](const Node& old, const Rewriter&) -> Replacement { return folded.get(&old); });
 }
 
 }  // namespace

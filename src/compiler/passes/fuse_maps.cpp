@@ -21,9 +21,8 @@ bool has_body(const Node* node) {
 
 const Expression& body_of(const Node& node) { return node.attributes.expression("body"); }
 
-Sizes domain_of(const Node& node) {
-  const std::span<const Size> sizes = shape_arguments(node).first(node.types[0].rank());
-  return {sizes.begin(), sizes.end()};
+std::span<const Size> domain_of(const Node& node) {
+  return shape_arguments(node).first(node.types[0].rank());
 }
 
 /// Whether computing it again costs less than storing it: simple arithmetic, which reads no more
@@ -68,7 +67,7 @@ class Kernels {
   }
 
   /// From the kernel's own node back; empty if the node stores nothing.
-  const Nodes& members(const Node& node) { return members_[&node]; }
+  const Nodes& members(const Node& node) const { return members_.get(&node); }
 
  private:
   /// The kernels of all the node's readers, if it should move into those.
@@ -77,7 +76,7 @@ class Kernels {
     const bool is_epilogue = ends_product(node, readers);
     Nodes hosts;
     for (const Node* reader : readers.of(node.result())) {
-      if (!has_body(reader) || domain_of(*reader) != domain_of(node)) return {};
+      if (!has_body(reader) || !std::ranges::equal(domain_of(*reader), domain_of(node))) return {};
       for (const Node* host : hosts_[reader]) {
         if (steps_[host] + body_of(node).steps.size() > kStepsPerKernel) return {};
         // An epilogue is free, and a kernel can be that of only one product.
@@ -89,9 +88,9 @@ class Kernels {
     return hosts;
   }
 
-  std::unordered_map<const Node*, Nodes> hosts_;
-  std::unordered_map<const Node*, Nodes> members_;
-  std::unordered_map<const Node*, std::size_t> steps_;
+  NodeTable<Nodes> hosts_;
+  NodeTable<Nodes> members_;
+  NodeTable<std::size_t> steps_;
   std::unordered_set<const Node*> epilogues_;
 };
 

@@ -1,3 +1,4 @@
+#include "compiler/loop_parts.hpp"
 #include "compiler/passes.hpp"
 #include "core/memory.hpp"
 #include "ops/products.hpp"
@@ -32,17 +33,52 @@ bool gains_from_panels(const Node& product) {
   return groups == 1 || weights.size(-1).value() / groups % kPanel == 0;
 }
 
+bool is_unpacked_product(const Node& node) {
+  return ops::is_bare_product(node) && !node.attributes.has("packed");
+}
+
+Value on_panels(const Node& product, const Value& panels) {
+  return make(*product.op, {product.inputs[0], panels},
+              product.attributes.with("packed", product.inputs[1].size(-1).value()),
+              product.arguments);
+}
+
+/// The loop, with the matrices that it captures and multiplies by packed before it.
+Replacement with_packed_captures(const Node& node) {
+  // The panels are a second copy, for as long as the loop runs. This many elements may have one.
+  std::int64_t room = std::int64_t{1} << 24;
+  LoopParts loop(node);
+  std::unordered_map<Value, Value> packed;
+  const Graph body = rewrite(Graph(loop.body), [&](const Node& inner) -> Replacement {
+    if (!inner.is(ops::kMatmul) || !is_unpacked_product(inner)) return {};
+    const Value weights = loop.captured(inner.inputs[1]);
+    if (!weights || weights.rank() != 2 || weights.dtype() != DType::kF32 ||
+        !weights.type().is_static()) {
+      return {};
+    }
+    if (!packed.contains(weights)) {
+      if (weights.type().count().value() > room) return {};
+      room -= weights.type().count().value();
+      packed[weights] = loop.capture(panels_of(weights));
+    }
+    return on_panels(inner, packed[weights]);
+  });
+  if (packed.empty()) return {};
+  loop.body.outputs = body.outputs;
+  loop.body.sizes = body.sizes;
+  return std::move(loop).rebuilt();
+}
+
 }  // namespace
 
 Graph pack_weights(const Graph& graph) {
   std::unordered_map<Value, Value> packed;  // Weights that products share stay shared.
   return rewrite(graph, [&](const Node& node) -> Replacement {
-    if (!ops::is_bare_product(node) || node.attributes.has("packed") || !gains_from_panels(node))
-      return {};
+    if (is_loop(node)) return with_packed_captures(node);
+    if (!is_unpacked_product(node) || !gains_from_panels(node)) return {};
     const Value& weights = node.inputs[1];
     if (!packed.contains(weights)) packed[weights] = panels_of(weights);
-    return make(*node.op, {node.inputs[0], packed[weights]},
-                node.attributes.with("packed", weights.size(-1).value()), node.arguments);
+    return on_panels(node, packed[weights]);
   });
 }
 

@@ -55,7 +55,53 @@ Value absorb(const Value& value, ScalarOp op) {
   });
 }
 
+const Op kRmsNorm{.name = "rms_norm", .primitive = &primitives::kNormalize};
+
+/// What is under the root, if `value` is x over a square root that only it needs.
+Value under_root(const Value& value, const Value& x, const Readers& readers) {
+  const std::size_t other = value.node().inputs[0] == x ? 1 : 0;
+  const Value& factor = value.node().inputs[other];
+  if (!readers.is_sole(factor)) return {};  // A gradient would compute it again.
+  if (ops::is(value, kDiv)) return other == 1 ? operand(factor, kSqrt) : Value();
+  if (ops::is(factor, kRsqrt)) return operand(factor, kRsqrt);
+  const bool is_inverse = ops::is(factor, kDiv) && ops::is_filled_with(operand(factor, kDiv), 1);
+  return is_inverse ? operand(operand(factor, kDiv, 1), kSqrt) : Value();
+}
+
+/// x / sqrt(mean(x * x) + epsilon), as an RMS norm that does not scale.
+Value plain_rms_norm(const Value& value, const Value& x, const Readers& readers,
+                     const Rewriter& now) {
+  constexpr std::int64_t kShortestRow = 16;  // Shorter ones are better off many to a tile.
+  const Value sum = under_root(value, x, readers);
+  return either_order(sum, kAdd, [&](const Value& mean, const Value& epsilon) {
+    const Value square = row_mean_input(mean);
+    if (!ops::filling(epsilon) || operand(square, kMul) != x || operand(square, kMul, 1) != x ||
+        x.sizes() != value.sizes() || sum.sizes() != mean.sizes() ||
+        x.size(-1).value() < kShortestRow) {
+      return Value();
+    }
+    return make(kRmsNorm, {now[x], full(Type::with_sizes(x.dtype(), {x.size(-1)}), 1)},
+                {{"epsilon", ops::filling(epsilon)->real()}});
+  });
+}
+
 }  // namespace
+
+Graph recognize_rms_norm(const Graph& graph) {
+  const Readers readers(graph);
+  return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {
+    const std::optional<ScalarOp> op = old.op->scalar;
+    if ((op != kMul && op != kDiv) || old.types[0].dtype != DType::kF32) return {};
+    return either_order(old.result(), *op, [&](const Value& x, const Value& other) {
+      const Value normal = now[x];
+      const bool is_scale = op == kMul && normal.node().is(kRmsNorm) && readers.is_sole(x) &&
+                            ops::is_filled_with(normal.node().inputs[1], 1) &&
+                            other.sizes() == Sizes{x.size(-1)};
+      return is_scale ? remake(normal.node(), {normal.node().inputs[0], now[other]})
+                      : plain_rms_norm(old.result(), x, readers, now);
+    });
+  });
+}
 
 Graph recognize_layer_norm(const Graph& graph) {
   return rewrite(graph, [](const Node& node) -> Replacement {

@@ -48,6 +48,36 @@ Value reshaped_first(const Node& transposition, const Sizes& sizes) {
   return {};
 }
 
+/// A shuffle splits axes, transposes the parts and merges them again, which takes a copy. If it
+/// began with a transposition, the copy may as well keep the layout from before that.
+Value shuffled_in_layout(const Value& parts, const Sizes& sizes) {
+  const Node& split = parts.node().inputs[0].node();
+  if (!split.is(ops::kReshape)) return {};
+  const Node* layout = leading_transpose(split);
+  if (layout == nullptr || layout->types[0].rank() != sizes.size()) return {};
+
+  const Sizes from = parts.sizes();
+  std::vector<Ints> merged;  // The parts of each axis of the result.
+  std::size_t next = 0;
+  for (const Size& size : sizes) {
+    Ints& axes = merged.emplace_back();
+    Size count = 1;
+    for (; next < from.size() && (axes.empty() || count != size); ++next) {
+      axes.push_back(static_cast<std::int64_t>(next));
+      count = count * from[next];
+    }
+    if (count != size) return {};
+  }
+  if (next < from.size()) return {};
+
+  const Ints& order = layout->attributes.integers("order");
+  Ints placed;
+  for (const Ints& axes : ops::permuted<Ints>(merged, ops::inverse(order)))
+    placed.insert(placed.end(), axes.begin(), axes.end());
+  return transpose(
+      reshape(transpose(parts, placed), ops::permuted<Size>(sizes, ops::inverse(order))), order);
+}
+
 /// A gather by a list keeps the axes of its table, and the list is not transposed with them.
 Value sink_through_gather(const Node& node) {
   const Node& table = node.inputs[0].node();
@@ -81,10 +111,15 @@ Graph sink_transposes(const Graph& graph) {
       named_after(node.inputs[0], old.result(), form::transposed(ops::inverse(order)));
       return transpose(node.inputs[0], order);
     }
-    if (node.is(ops::kReshape) && leading_transpose(node) != nullptr)
-      return reshaped_first(node.inputs[0].node(), node.arguments);
+    if (node.is(ops::kReshape) && leading_transpose(node) != nullptr) {
+      const Value sunk = reshaped_first(node.inputs[0].node(), node.arguments);
+      return sunk ? sunk : shuffled_in_layout(node.inputs[0], node.arguments);
+    }
     if (node.is(ops::kGather)) return sink_through_gather(node);
     if (node.op->transposed == nullptr || node.types.size() != 1 || stores_table(old, readers))
+      return {};
+    // A cache that is returned would have to be transposed back.
+    if (node.is(ops::kConcat) && std::ranges::count(readers.of(old.result()), nullptr) > 0)
       return {};
     const Node* leader = leading_transpose(node);
     if (leader == nullptr) return {};

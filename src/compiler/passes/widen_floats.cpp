@@ -38,6 +38,8 @@ std::unordered_set<Value> find_unseen(const Graph& graph) {
 }  // namespace
 
 Graph widen_floats(const Graph& graph) {
+  if (std::ranges::none_of(in_order(graph), [](const Node* node) { return needs_width(*node); }))
+    return graph;
   const std::unordered_set<Value> unseen = find_unseen(graph);
   std::unordered_map<Value, Value> unrounded;  // Of values of the old graph.
   return Rewriter().run(graph, [&](const Node& old, const Rewriter& now) -> Replacement {

@@ -1,169 +1,190 @@
-// A task packs one head's keys and values, and takes its queries a few at a time through scores,
-// softmax and the second product. So memory is linear in the length. With very few queries, as in
-// decoding, it reads keys and values in place instead.
-#include <cmath>
+// Attention and its gradient, as work for threads. A group is one batch's head of keys and values,
+// with the queries of all the heads that it serves.
+#include "devices/cpu/simd/attention.hpp"
 
-#include "devices/cpu/product.hpp"
-#include "devices/cpu/simd/copies.hpp"
-#include "devices/cpu/simd/products.hpp"
+#include "core/memory.hpp"
+#include "devices/cpu/few_queries.hpp"
 #include "devices/cpu/simd/rows.hpp"
-#include "devices/cpu/thread_scratch.hpp"
-#include "primitives/matmul.hpp"
+#include "primitives/softmax.hpp"
 
 namespace spool::cpu {
 namespace {
 
-using primitives::kPanel;
+/// A task packs its group's keys and values, which takes about this many queries to repay.
+constexpr std::int64_t kQueriesInATask = 256;
 
-constexpr std::int64_t kQueries = 24;
-constexpr std::int64_t kFewQueries = 5;
+thread_local ThreadScratch scratch;
 
-class Attention {
+class Groups {
  public:
-  explicit Attention(Planning& p)
-      : engine_(p.engine),
-        scale_(static_cast<float>(p.attributes().real("scale"))),
-        zeroes_masked_(p.attributes().flag("zero_masked_rows")),
-        zeroes_nan_(p.attributes().flag("zero_nan_rows")),
-        q_(p.view(0)),
-        k_(p.view(1)),
-        v_(p.view(2)),
-        result_(View::dense(p.result().shape)) {
-    if (p.input_count() == 4) {
-      bias_ = p.view(3).broadcast_to({q_.sizes[0], q_.sizes[2], q_.sizes[1], keys()});
+  /// `bias` is the input that the bias would be. The gradient has dy before it.
+  Groups(Planning& p, std::size_t bias) : bias_(bias) {
+    for (std::size_t input = 0; input < bias; ++input) {
+      if (p.view(input).strides[3] != 1) p.make_dense(input);
+      views_.push_back(p.view(input));
     }
-    is_few_ = q_.sizes[1] <= kFewQueries && q_.strides[3] == 1 && k_.strides[3] == 1 &&
-              v_.strides[3] == 1;
-    const std::int64_t heads = q_.sizes[0] * q_.sizes[2];
-    const double cost = static_cast<double>(q_.count()) * static_cast<double>(keys());
-    const std::int64_t tasks = engine_.pool.tasks_for(cost);
-    pieces_ = std::min(ceil_div(tasks, heads), ceil_div(q_.sizes[1], kQueries));
-    tasks_ = std::min(tasks, heads * pieces_);
+    const Shape q = p.shape(0);
+    const Shape k = p.shape(1);
+    if (p.input_count() > bias) bias_view_ = p.view(bias).broadcast_to({q[0], q[2], q[1], k[1]});
+    y_ = View::dense(p.result().shape);
+    key_heads_ = k[2];
+    heads_each_ = q[2] / k[2];
+    const Attributes& attributes = p.attributes();
+    form_ = {q[1],
+             k[1],
+             q[3],
+             p.shape(2)[3],
+             static_cast<float>(attributes.real("scale")),
+             attributes.flag("causal"),
+             attributes.flag("zero_masked_rows"),
+             attributes.flag("zero_nan_rows")};
   }
 
-  void operator()(const Buffers& buffers) const {
-    const std::int64_t heads = q_.sizes[2];
-    engine_.pool.run(tasks_, [&](std::int64_t task) {
-      const Range pieces = Range{0, q_.sizes[0] * heads * pieces_}.part(task, tasks_);
-      for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
-        if (is_few_) {
-          attend_in_place(buffers, piece / heads, piece % heads);
-          continue;
-        }
-        attend(buffers, piece / pieces_ / heads, piece / pieces_ % heads,
-               Range{0, q_.sizes[1]}.part(piece % pieces_, pieces_, kQueries));
-      }
-    });
+  std::int64_t count() const { return y_.sizes[0] * key_heads_; }
+  std::int64_t queries_each() const { return heads_each_ * form_.queries; }
+  /// Of the forward pass, in the pool's unit.
+  double cost() const {
+    return static_cast<double>(count() * queries_each()) * static_cast<double>(form_.keys) *
+           static_cast<double>(form_.features + form_.outputs) / 2;
+  }
+
+  /// But for dk and dv.
+  simd::Attention attention(const Buffers& buffers, std::int64_t group, Range queries) const {
+    simd::Attention attention = form_;
+    attention.own = operands(buffers, group);
+    if (group + 1 < count()) attention.next = operands(buffers, group + 1);
+    attention.rows = queries;
+    return attention;
+  }
+
+  /// A group's part of a tensor [batch, position, head, feature].
+  template <class T>
+  simd::Heads<T> heads(T* data, const View& view, std::int64_t group) const {
+    const std::int64_t head = group % key_heads_ * (view.sizes[2] / key_heads_);
+    return {data + group / key_heads_ * view.strides[0] + head * view.strides[2], view.strides[2],
+            view.strides[1]};
   }
 
  private:
-  std::int64_t keys() const { return k_.sizes[1]; }
-
-  /// Where the keys or values for one of q's heads start.
-  Shape shared_start(std::int64_t batch, std::int64_t head) const {
-    return {batch, 0, head / (q_.sizes[2] / k_.sizes[2]), 0};
+  simd::AttentionOperands operands(const Buffers& buffers, std::int64_t group) const {
+    const auto input = [&](std::size_t i) { return heads(buffers.input(i), views_[i], group); };
+    simd::AttentionOperands found;
+    found.q = input(0);
+    found.k = input(1);
+    found.v = input(2);
+    if (bias_ == primitives::kBiasOfGradient) found.dy = input(3);
+    found.y = heads(buffers.result(0), y_, group);
+    if (bias_view_) {
+      const Shape& strides = bias_view_->strides;
+      found.bias = {buffers.input(bias_) + group / key_heads_ * strides[0] +
+                        group % key_heads_ * heads_each_ * strides[1],
+                    strides[1], strides[2], strides[3]};
+    }
+    return found;
   }
 
-  void attend_in_place(const Buffers& buffers, std::int64_t batch, std::int64_t head) const {
-    thread_local ThreadScratch scratch;
-    float* const scores = scratch.get(2 * keys());
-    const Shape shared = shared_start(batch, head);
-    for (Shape query{batch, 0, head, 0}; query[1] < q_.sizes[1]; ++query[1]) {
-      engine_.simd.products.dot_rows(scores, buffers.input(0) + q_.at(query),
-                                     buffers.input(1) + k_.at(shared), k_.strides[1], keys(),
-                                     q_.sizes[3]);
-      weigh(buffers, {batch, head, query[1], 0}, scores, scores + keys());
-      engine_.simd.products.blend_rows(buffers.result(0) + result_.at(query), scores,
-                                       buffers.input(2) + v_.at(shared), v_.strides[1], keys(),
-                                       v_.sizes[3]);
-    }
+  std::size_t bias_;
+  std::vector<View> views_;  ///< Of the inputs before it.
+  std::optional<View> bias_view_;
+  View y_;
+  std::int64_t key_heads_ = 1;
+  std::int64_t heads_each_ = 1;
+  simd::Attention form_{};
+};
+
+/// The gradients of keys and values are sums over a group's queries. Where groups are few, those
+/// are cut into parts by the shape alone, and a second pass adds up the parts.
+class Gradient {
+ public:
+  explicit Gradient(Planning& p)
+      : engine_(p.engine),
+        groups_(p, primitives::kBiasOfGradient),
+        dk_(View::dense(p.shape(1))),
+        dv_(View::dense(p.shape(2))),
+        parts_(std::clamp<std::int64_t>(groups_.queries_each() / (kQueriesInATask / 2), 1,
+                                        ceil_div(kEnoughTasks, groups_.count()))),
+        tasks_(std::min(groups_.count() * parts_, engine_.pool.tasks_for(groups_.cost() * 2.5))) {
+    if (parts_ > 1) p.step.scratch_bytes = byte_size(DType::kF32, {parts_, floats_in_a_part()});
   }
 
-  void attend(const Buffers& buffers, std::int64_t batch, std::int64_t head, Range queries) const {
-    const std::int64_t features = q_.sizes[3];
-    const std::int64_t outputs = v_.sizes[3];
-    const std::int64_t width = round_up(keys(), kPanel);
-    thread_local ThreadScratch scratch;
-    float* const scores =
-        scratch.get((kQueries + 1 + features + round_up(outputs, kPanel)) * width);
-    float* const bias_row = scores + kQueries * width;
-    float* const key_panels = bias_row + width;
-    float* const value_panels = key_panels + features * width;
-    const Shape start{batch, 0, head, 0};
-    const Shape shared = shared_start(batch, head);
-    pack_panels(engine_, key_panels,
-                {buffers.input(1) + k_.at(shared), k_.strides[3], k_.strides[1]}, features, keys());
-    pack_panels(engine_, value_panels,
-                {buffers.input(2) + v_.at(shared), v_.strides[1], v_.strides[3]}, keys(), outputs);
-
-    std::array<std::int64_t, kQueries> query_rows{};
-    std::array<std::int64_t, kQueries> score_rows{};
-    for (std::size_t i = 0; i < kQueries; ++i) {
-      query_rows[i] = static_cast<std::int64_t>(i) * q_.strides[1];
-      score_rows[i] = static_cast<std::int64_t>(i) * width;
-    }
-    for (std::int64_t first = queries.begin; first < queries.end; first += kQueries) {
-      const auto count = static_cast<std::size_t>(std::min(kQueries, queries.end - first));
-      engine_.simd.products.multiply({buffers.input(0) + q_.at(with(start, 1, first)),
-                                      {query_rows.data(), count},
-                                      simd::kOneSegment,
-                                      features,
-                                      q_.strides[3],
-                                      key_panels,
-                                      features * kPanel,
-                                      width,
-                                      scores,
-                                      width});
-      for (std::size_t i = 0; i < count; ++i) {
-        weigh(buffers, {batch, head, first + static_cast<std::int64_t>(i), 0},
-              scores + score_rows[i], bias_row);
-      }
-      engine_.simd.products.multiply({scores,
-                                      {score_rows.data(), count},
-                                      simd::kOneSegment,
-                                      keys(),
-                                      1,
-                                      value_panels,
-                                      keys() * kPanel,
-                                      outputs,
-                                      buffers.result(0) + result_.at(with(start, 1, first)),
-                                      result_.strides[1]});
-    }
+  void operator()(const Buffers& buffers) const {
+    engine_.pool.run(tasks_, [&](std::int64_t task) {
+      const Range own = Range{0, groups_.count() * parts_}.part(task, tasks_);
+      for (std::int64_t i = own.begin; i < own.end; ++i) run_part(buffers, i / parts_, i % parts_);
+    });
+    if (parts_ == 1) return;
+    const auto* const sums = static_cast<const float*>(buffers.scratch);
+    add_parts(buffers.result(1), sums, dk_.count());
+    add_parts(buffers.result(2), sums + dk_.count(), dv_.count());
   }
 
-  /// Turns one query's products into its weights.
-  void weigh(const Buffers& buffers, const Shape& query, float* scores, float* spare_row) const {
-    const float* bias = bias_ ? bias_of(buffers, query, spare_row) : nullptr;
-    const bool is_masked = engine_.simd.rows.softmax(scores, scores, keys(), scale_, bias);
-    if ((zeroes_masked_ && is_masked) || (zeroes_nan_ && std::isnan(scores[0]))) {
-      std::fill_n(scores, keys(), 0.0F);
+ private:
+  static constexpr std::int64_t kEnoughTasks = 16;
+
+  std::int64_t floats_in_a_part() const { return dk_.count() + dv_.count(); }
+
+  void run_part(const Buffers& buffers, std::int64_t group, std::int64_t part) const {
+    float* dk = buffers.result(1);
+    float* dv = buffers.result(2);
+    if (parts_ > 1) {
+      dk = static_cast<float*>(buffers.scratch) + part * floats_in_a_part();
+      dv = dk + dk_.count();
     }
+    simd::Attention attention =
+        groups_.attention(buffers, group, Range{0, groups_.queries_each()}.part(part, parts_));
+    const auto place = [&](simd::AttentionOperands& operands, std::int64_t which) {
+      operands.dk = groups_.heads(dk, dk_, which);
+      operands.dv = groups_.heads(dv, dv_, which);
+    };
+    place(attention.own, group);
+    if (group + 1 < groups_.count()) place(attention.next, group + 1);
+    if (part + 1 < parts_) attention.next = {};
+    engine_.simd.attention.attend_grad(attention, scratch);
   }
 
-  /// One query's bias: where it lies, or gathered into `row`.
-  const float* bias_of(const Buffers& buffers, const Shape& query, float* row) const {
-    const float* bias = buffers.input(3) + bias_->at(query);
-    if (bias_->strides[3] == 1) return bias;
-    engine_.simd.copies.copy({row, 0, 1}, {bias, 0, bias_->strides[3]}, 1, keys(), sizeof(float));
-    return row;
+  void add_parts(float* total, const float* first, std::int64_t count) const {
+    engine_.pool.split(count, parts_, [&](Range own) {
+      engine_.simd.rows.add_rows(total + own.begin, first + own.begin, {parts_, own.size()},
+                                 floats_in_a_part());
+    });
   }
 
   const Engine& engine_;
-  float scale_;
-  bool zeroes_masked_;
-  bool zeroes_nan_;
-  View q_;
-  View k_;
-  View v_;
-  View result_;
-  std::optional<View> bias_;
-  bool is_few_ = false;
-  std::int64_t pieces_ = 1;  ///< Of each head's queries.
-  std::int64_t tasks_ = 1;
+  Groups groups_;
+  View dk_;
+  View dv_;
+  std::int64_t parts_;
+  std::int64_t tasks_;
 };
 
 }  // namespace
 
-Body plan_attention(Planning& p) { return Attention(p); }
+Body plan_attention(Planning& p) {
+  if (!p.attributes().flag("causal") || p.shape(0)[1] == 1) {
+    if (Body body = plan_few_queries(p)) return body;
+  }
+  Groups groups(p, primitives::kBias);
+  const std::int64_t each = groups.queries_each();
+  const Range all{0, groups.count() * each};
+  const std::int64_t per_thread =
+      std::clamp<std::int64_t>(all.size() / p.engine.pool.threads() / kQueriesInATask, 1, 4);
+  const std::int64_t tasks = std::min(std::max(groups.count(), all.size() / 16),
+                                      p.engine.pool.tasks_for(groups.cost(), per_thread));
+  return
+      [&engine = p.engine, groups = std::move(groups), each, all, tasks](const Buffers& buffers) {
+        engine.pool.run(tasks, [&](std::int64_t task) {
+          const Range own = all.part(task, tasks);
+          for (std::int64_t group = own.begin / each; group * each < own.end; ++group) {
+            const Range queries{std::max<std::int64_t>(own.begin - group * each, 0),
+                                std::min(own.end - group * each, each)};
+            simd::Attention attention = groups.attention(buffers, group, queries);
+            attention.keys = primitives::keys_in_use(buffers.inputs, attention.keys);
+            engine.simd.attention.attend(attention, scratch);
+          }
+        });
+      };
+}
+
+Body plan_attention_grad(Planning& p) { return Gradient(p); }
 
 }  // namespace spool::cpu

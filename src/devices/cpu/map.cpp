@@ -1,9 +1,11 @@
 #include "core/memory.hpp"
+#include "devices/cpu/paired_products.hpp"
 #include "devices/cpu/tile_program.hpp"
 
 namespace spool::cpu {
 
 Body plan_map(Planning& p) {
+  if (Body body = plan_paired_products(p)) return body;
   const Shape domain = p.result().shape;
   const TileProgram program(
       p.engine, p.attributes().expression("body"), broadcast_inputs(p, 0, domain),

@@ -21,7 +21,7 @@ Product product_of(Planning& p) {
                   .is_packed = p.attributes().has("packed")};
   if (product.is_packed) {
     p.make_dense(1);
-    product.is_b_cached = p.constant(1) != nullptr && p.are_constants_cached();
+    product.recurring_floats = p.recurring_floats(1);
     return product;
   }
 

@@ -1,6 +1,5 @@
 #include "devices/cpu/planning.hpp"
 
-#include "devices/cpu/caches.hpp"
 #include "devices/cpu/strided_copy.hpp"
 
 namespace spool::cpu {
@@ -18,12 +17,13 @@ const float* Planning::constant(std::size_t input) const {
              : nullptr;
 }
 
-bool Planning::are_constants_cached() const {
+std::optional<std::int64_t> Planning::recurring_floats(std::size_t input) const {
   constexpr std::size_t kMostSlots = 64;
-  if (slots_.size() > kMostSlots) return false;
+  if (slots_.size() > kMostSlots) return std::nullopt;
   std::size_t bytes = 0;
-  for (const Slot& each : slots_) bytes += each.role == Slot::Role::kConstant ? each.bytes() : 0;
-  return bytes <= static_cast<std::size_t>(caches().second / 2) * sizeof(float);
+  for (const Slot& each : slots_)
+    bytes += each.role == Slot::Role::kConstant || &each == &slot(input) ? each.bytes() : 0;
+  return bytes / sizeof(float);
 }
 
 void Planning::make_dense(std::size_t input) {

@@ -40,8 +40,9 @@ class Planning {
   View view(std::size_t input) const;
   /// The elements of an f32 input, if it is a whole constant; or null.
   const float* constant(std::size_t input) const;
-  /// Whether all the run's constants can stay in each core's cache, as those of a loop's step may.
-  bool are_constants_cached() const;
+  /// The floats in this input and in the run's constants, which a loop's steps all read again. None
+  /// for a run that is too long to be such a step.
+  std::optional<std::int64_t> recurring_floats(std::size_t input) const;
   Shape shape(std::size_t input) const { return step.launch.inputs[input].view.sizes; }
 
   // Each of these adds a step before this one, whose result takes the place of an input.

@@ -139,7 +139,7 @@ class ProductBody {
     const std::int64_t wanted =
         parts_ >= engine_.pool.threads() ? 1 : ceil_div(tasks, stack_ * parts_);
     // With B at hand, even a few rows are best kept on one core each from launch to launch.
-    if (product_.is_b_cached && !by_rows_ && rows_ >= 4 * engine_.pool.threads()) {
+    if (keeps_b(1) && !by_rows_ && rows_ >= 4 * engine_.pool.threads()) {
       by_rows_ = true;
       tasks_ = pieces_ = std::min(tasks, engine_.pool.threads());
       return;
@@ -151,6 +151,11 @@ class ProductBody {
     if (!by_rows_ && !has_whole_tiles && columns < 2 * pieces_ * tiles_.tile_columns)
       pieces_ = std::min(pieces_, ceil_div(engine_.pool.threads(), stack_ * parts_));
     tasks_ = std::min(tasks, stack_ * parts_ * pieces_);
+  }
+
+  /// Whether B stays in the cores' caches between calls, when this many divide it.
+  bool keeps_b(std::int64_t sharers) const {
+    return product_.recurring_floats && *product_.recurring_floats / sharers <= caches().second / 2;
   }
 
   Stretch stretch(std::int64_t number) const {
@@ -191,6 +196,7 @@ class ProductBody {
     if (product_.is_packed) {
       block.panel_stride = depth_ * kPanel;
       block.panels = b + columns.begin * depth_ + terms.begin * kPanel;
+      if (keeps_b(by_rows_ ? 1 : std::min(tasks_, engine_.pool.threads()))) return block;
       block.next_panels =
           terms.end < depth_ ? block.panels + terms.size() * kPanel : b + columns.end * depth_;
       return block;

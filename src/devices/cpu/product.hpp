@@ -33,8 +33,8 @@ struct Product {
   /// Whether long sums may be cut into parts, by the shapes alone. A weight's gradient sums over
   /// the batch, and each thread then reads only the examples that it has in its cache.
   bool may_cut_sums = false;
-  /// Whether each thread can keep all of B in its cache from one call to the next.
-  bool is_b_cached = false;
+  /// For a packed B that may stay cached from one call to the next: the floats that would have to.
+  std::optional<std::int64_t> recurring_floats{};
 
   std::int64_t depth() const { return segments.count() * run; }
 };

@@ -1,158 +1,178 @@
 // Planning the products on quantised weights.
-#include <numeric>
+#include "primitives/quantized.hpp"
 
 #include "devices/cpu/product.hpp"
+#include "devices/cpu/row_blocks.hpp"
 #include "devices/cpu/simd/quantized.hpp"
-#include "devices/cpu/thread_scratch.hpp"
-#include "primitives/matmul.hpp"
 
 namespace spool::cpu {
 namespace {
 
 using primitives::kPanel;
 
-/// What a block of rows of i16 may take of the second cache, in elements.
-constexpr std::int64_t kCached = 64 * 1024;
 /// The columns after which an epilogue runs: a tile of one row, which it can change in place.
 constexpr std::int64_t kColumns = kTile;
-/// Up to this many rows, each takes the weights apart for itself.
-constexpr std::int64_t kFewRows = 2;
 
-/// Inputs 1 to 3 of a `matmul_blocks`.
-class BlockWeights {
- public:
-  explicit BlockWeights(Planning& p)
-      : blocks(p.shape(1)[1]), words_(p.shape(1)[2]), has_one_zero_(p.view(3).count() == 1) {
-    p.make_dense(1);
-    p.make_dense(2);
-    if (has_one_zero_) return;
+/// The first input, whose leading axes are stretched to the result's.
+struct LeftOperand {
+  explicit LeftOperand(const Planning& p) {
+    const View a = p.view(0);
+    const Shape& result = p.result().shape;
+    const std::size_t first_term = a.rank() - primitives::depth_axes(p.attributes());
+    starts = a.axes(0, first_term).broadcast_to(part(result, 0, result.size() - 1));
+    terms = a.axes(first_term, a.rank());
+  }
+
+  View starts;
+  View terms;
+};
+
+simd::Code code_of(const Planning& p) {
+  using enum simd::Code;
+  if (primitives::has_halves(p.attributes())) return p.slot(1).dtype == DType::kF16 ? kF16 : kBF16;
+  if (p.attributes().flag("e2m1")) return kE2m1;
+  const std::int64_t bits = p.attributes().integer("bits");
+  return bits == 2 ? kU2 : (bits == 4 ? kU4 : kU8);
+}
+
+/// Makes the weights of a `matmul_blocks` dense, and describes them.
+simd::BlockWeights plan_weights(Planning& p) {
+  const simd::Code code = code_of(p);
+  p.make_dense(1);
+  const Shape shape = p.shape(1);
+  if (primitives::has_halves(p.attributes())) return {code, DType::kF32, true, 1, shape[1]};
+  p.make_dense(2);
+  const bool has_one_zero = p.view(3).count() == 1;
+  if (!has_one_zero) {
     SlotView& zeros = p.step.launch.inputs[3];
     zeros.view = zeros.view.broadcast_to(p.shape(2));
     p.make_dense(3);
   }
+  return {code, p.slot(2).dtype, has_one_zero, shape[1], shape[2] * 32 / bits_of(code)};
+}
 
-  simd::BlockPanel panel(const Buffers& buffers, std::int64_t column) const {
-    return {buffers.input<std::uint8_t>(1) + column * blocks * words_ * 4,
-            buffers.input(2) + column * blocks,
-            buffers.input(3) + (has_one_zero_ ? 0 : column * blocks), has_one_zero_, words_};
-  }
+simd::BlockWeights located(simd::BlockWeights weights, const Buffers& buffers) {
+  weights.numbers = buffers.input<std::uint8_t>(1);
+  if (bits_of(weights.code) == 16) return weights;
+  weights.scales = buffers.input<std::uint8_t>(2);
+  weights.zeros = buffers.input(3);
+  return weights;
+}
 
-  std::int64_t blocks;
-
- private:
-  std::int64_t words_;
-  bool has_one_zero_;
-};
-
-Body plan_few_rows(Planning& p, const BlockWeights& weights, simd::BlockKernels kernels,
-                   const Epilogue& epilogue) {
-  p.make_dense(0);
-  const std::int64_t depth = p.shape(0).back();
-  const std::int64_t rows = p.view(0).count() / depth;
-  const std::int64_t columns = p.result().shape.back();
-  p.step.scratch_bytes = static_cast<std::size_t>(rows * weights.blocks) * sizeof(float);
-  return [=, &pool = p.engine.pool](const Buffers& buffers) {
-    const float* a = buffers.input(0);
-    auto* const sums = static_cast<float*>(buffers.scratch);
-    for (std::int64_t i = 0, size = depth / weights.blocks; i < rows * weights.blocks; ++i) {
-      sums[i] = std::reduce(a + i * size, a + (i + 1) * size);
-    }
-    pool.split(ceil_div(columns, kPanel), rows * depth * kPanel / 2, [&](Range panels) {
-      const Range own{panels.begin * kPanel, std::min(columns, panels.end * kPanel)};
-      for (std::int64_t column = own.begin; column < own.end; column += kPanel) {
-        for (std::int64_t row = 0; row < rows; ++row) {
-          std::array<float, kPanel> results;  // NOLINT(*-member-init)
-          kernels.multiply_row(weights.panel(buffers, column), a + row * depth,
-                               sums + row * weights.blocks, weights.blocks, results.data());
-          std::copy_n(results.begin(), std::min(kPanel, columns - column),
-                      buffers.result(0) + row * columns + column);
-        }
+Body direct_body(const Planning& p, const simd::BlockWeights& form,
+                 const simd::DirectKernels& kernels, const Epilogue& epilogue) {
+  const LeftOperand left(p);
+  const std::int64_t depth = form.depth();
+  const std::int64_t width = p.result().shape.back();
+  const StridedRows a(left.starts, left.terms, depth);
+  const RowBlocks blocks(p.engine.pool, {.layers = 1,
+                                         .rows = left.starts.count(),
+                                         .columns = width,
+                                         .row_bytes = 2 * depth,
+                                         .column_bytes = depth});
+  return [=](const Buffers& buffers) {
+    const simd::BlockWeights weights = located(form, buffers);
+    const simd::Finish finish = epilogue.finish(buffers);
+    blocks.run([&](std::int64_t /*layer*/, Range rows, Range columns) {
+      thread_local ThreadScratch gathered;
+      thread_local ThreadScratch scratch;
+      const void* prepared =
+          kernels.prepare(weights, a.dense(buffers.input(0), rows, gathered), rows.size(),
+                          scratch.get(rows.size() * (depth + form.blocks)));
+      for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
+        const Range own{column, std::min(columns.end, column + kColumns)};
+        const std::int64_t corner = rows.begin * width + column;
+        kernels.multiply({prepared, rows.size(), weights.after(column), own.size(),
+                          buffers.result(0) + corner, width, finish.at(column, corner)});
+        epilogue.run_rest(buffers, {rows, own});
       }
-      epilogue.run_rest(buffers, {{0, rows}, own});
     });
   };
+}
+
+/// The product of f32, on panels that are unpacked as it goes.
+Body unpacking_body(const Planning& p, const simd::BlockWeights& form, const Epilogue& epilogue) {
+  const auto unpack = [form, unpack_panel = p.engine.simd.quantized.unpack](
+                          const Buffers& buffers, float* panels, Range terms, Range columns) {
+    const simd::BlockWeights weights = located(form, buffers);
+    for (std::int64_t column = columns.begin; column < columns.end; column += kPanel) {
+      unpack_panel(weights.after(column), terms.begin, terms.end,
+                   panels + (column - columns.begin) * terms.size());
+    }
+  };
+  const LeftOperand left(p);
+  const View terms = left.terms.merged().as_matrices();
+  return product_body(p.engine,
+                      {.rows = left.starts,
+                       .segments = terms.axes(0, terms.rank() - 1),
+                       .run = terms.sizes.back(),
+                       .step = terms.strides.back(),
+                       .columns = p.result().shape.back(),
+                       .unpack = unpack},
+                      epilogue);
 }
 
 }  // namespace
 
 Body plan_matmul_integer(Planning& p) {
-  const std::optional<Epilogue> epilogue = Epilogue::plan_after(p, DType::kI32);
+  const std::optional<Epilogue> epilogue = Epilogue::plan_after(p, DType::kI32, 3);
   if (!epilogue) return {};
-  const std::int64_t depth = round_up<std::int64_t>(p.shape(0).back(), 2);
-  p.pad(0, Shape::filled(p.shape(0).size(), 0), with_last(p.shape(0), depth));
   p.make_dense(1);
-
+  const LeftOperand left(p);
   const Shape shape = p.result().shape;
-  const std::int64_t columns = shape.back();
-  const auto stack_of = [&](std::size_t input, std::size_t matrix_axes) {
-    const View all = p.view(input);
-    return all.axes(0, all.rank() - matrix_axes).broadcast_to(part(shape, 0, shape.size() - 2));
-  };
-  // If B is the same for all of them, the matrices of A are one tall matrix.
-  const bool is_shared = element_count(part(p.shape(1), 0, p.shape(1).size() - 4)) == 1;
-  const View a_stack = is_shared ? View() : stack_of(0, 2);
-  const View b_stack = is_shared ? View() : stack_of(1, 4);
-  const std::int64_t rows = element_count(shape) / columns / a_stack.count();
+  const View b = p.view(1);
+  const View b_stack = b.axes(0, b.rank() - 4).broadcast_to(part(shape, 0, shape.size() - 2));
+  // While B is the same for all of them, the matrices of A are one tall matrix.
+  std::size_t stacked = b_stack.rank();
+  while (stacked > 0 && (b_stack.strides[stacked - 1] == 0 || b_stack.sizes[stacked - 1] == 1))
+    --stacked;
+  const View a_layers = left.starts.axes(0, stacked);
+  const View b_layers = b_stack.axes(0, stacked);
+  const View starts = left.starts.axes(stacked, left.starts.rank());
 
-  // Pieces are numbered by layer, block of rows and panel, and a task takes a run of them.
-  const std::int64_t panels = ceil_div(columns, kPanel);
-  const std::int64_t row_blocks = ceil_div(rows, std::clamp<std::int64_t>(kCached / depth, 12, 96));
-  const bool is_signed = p.slot(1).dtype == DType::kI8;
-  return [=, &engine = p.engine](const Buffers& buffers) {
-    const std::int64_t cost = depth * kPanel * std::max<std::int64_t>(2, rows / row_blocks) / 8;
-    engine.pool.split(a_stack.count() * row_blocks * panels, cost, [&](Range pieces) {
-      for (std::int64_t piece = pieces.begin; piece < pieces.end;) {
-        const std::int64_t layer = piece / panels / row_blocks;
-        const Shape position = position_at(layer, a_stack.sizes);
-        const Range own = Range{0, rows}.part(piece / panels % row_blocks, row_blocks);
-        const std::int64_t top = layer * rows + own.begin;
-        const std::int64_t column = piece % panels * kPanel;
-        const std::int64_t width =
-            std::min({kColumns, columns - column, (pieces.end - piece) * kPanel});
-        engine.simd.quantized.multiply_integers(
-            {.a = buffers.input<std::int16_t>(0) + a_stack.at(position) + own.begin * depth,
-             .rows = own.size(),
-             .depth = depth,
-             .panels = buffers.input<std::uint8_t>(1) + b_stack.at(position) + column * depth,
-             .is_signed = is_signed,
-             .columns = width,
-             .c = buffers.result<std::int32_t>(0) + top * columns + column,
-             .c_stride = columns});
-        epilogue->run_rest(buffers, {{top, top + own.size()}, {column, column + width}});
-        piece += ceil_div(width, kPanel);
+  const std::int64_t depth = round_up(left.terms.count(), primitives::kWordBytes);
+  const std::int64_t height = starts.count();
+  const std::int64_t width = shape.back();
+  const StridedRows a(starts, left.terms, depth);
+  const RowBlocks blocks(p.engine.pool, {.layers = a_layers.count(),
+                                         .rows = height,
+                                         .columns = width,
+                                         .row_bytes = 2 * depth,
+                                         .column_bytes = depth});
+  const bool is_signed = p.slot(0).dtype == DType::kI8;
+  return [=, kernels = p.engine.simd.quantized.integers](const Buffers& buffers) {
+    blocks.run([&](std::int64_t layer, Range rows, Range columns) {
+      thread_local ThreadScratch gathered;
+      thread_local ThreadScratch scratch;
+      const Shape position = position_at(layer, a_layers.sizes);
+      const std::uint8_t* bytes =
+          a.dense(buffers.input<std::uint8_t>(0) + a_layers.at(position), rows, gathered);
+      const simd::ByteRows prepared =
+          kernels.prepare({bytes, rows.size(), depth, is_signed, *buffers.input<std::uint8_t>(2)},
+                          scratch.get<std::uint8_t>(2 * rows.size() * depth));
+      const std::int8_t* panels = buffers.input<std::int8_t>(1) + b_layers.at(position);
+      const Range own_rows{layer * height + rows.begin, layer * height + rows.end};
+      for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
+        const Range own{column, std::min(columns.end, column + kColumns)};
+        kernels.multiply({prepared, panels + column * depth, own.size(),
+                          buffers.result<std::int32_t>(0) + own_rows.begin * width + column,
+                          width});
+        epilogue->run_rest(buffers, {own_rows, own});
       }
     });
   };
 }
 
 Body plan_matmul_blocks(Planning& p) {
-  constexpr std::size_t kOperands = 4;
-  const View a = p.view(0);
-  const View rows = a.axes(0, a.rank() - 1);
-  const bool is_few = rows.count() <= kFewRows;
   const std::optional<Epilogue> epilogue =
-      is_few ? Epilogue::plan_after(p, DType::kF32, kOperands) : Epilogue::plan(p, kOperands);
+      Epilogue::plan(p, primitives::has_halves(p.attributes()) ? 2 : 4);
   if (!epilogue) return {};
-  const BlockWeights weights(p);
-  const std::int64_t bits = p.attributes().integer("bits");
-  const simd::BlockKernels kernels =
-      p.engine.simd.quantized.blocks[static_cast<std::size_t>(bits / 4)];
-  if (is_few) return plan_few_rows(p, weights, kernels, *epilogue);
-
-  const auto unpack = [=](const Buffers& buffers, float* panels, Range terms, Range columns) {
-    for (std::int64_t column = columns.begin; column < columns.end; column += kPanel) {
-      kernels.unpack(weights.panel(buffers, column), terms.begin * bits / 32, terms.end * bits / 32,
-                     panels + (column - columns.begin) * terms.size());
-    }
-  };
-  return product_body(p.engine,
-                      {.rows = rows,
-                       .segments = {},
-                       .run = a.sizes.back(),
-                       .step = a.strides.back(),
-                       .columns = p.result().shape.back(),
-                       .unpack = unpack},
-                      *epilogue);
+  const simd::BlockWeights form = plan_weights(p);
+  const simd::DirectKernels* direct =
+      p.engine.simd.quantized.find_direct(form, p.attributes().flag("may_round"));
+  const std::int64_t rows = element_count(p.result().shape) / p.result().shape.back();
+  return direct != nullptr && rows <= direct->most_rows ? direct_body(p, form, *direct, *epilogue)
+                                                        : unpacking_body(p, form, *epilogue);
 }
 
 }  // namespace spool::cpu

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <limits>
 
 #include "onnx/operators/families.hpp"
+#include "onnx/scope.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 
@@ -125,13 +127,25 @@ Value to_power_of_two(const Value& x, const std::string& rounding, bool saturate
   return bitcast(cast(where(isnan(x), 255, exponent), DType::kU8), DType::kF8E8M0);
 }
 
+/// x as a constant, if it is only those sizes of a shape that are numbers. A factor that a model
+/// works out from them, such as attention's, then folds.
+Value as_known(const Call& c, const Value& x) {
+  if (x.dtype() != DType::kI64 || x.node().is_constant) return x;
+  const std::optional<Sizes> sizes = c.scope().context.known.find(x);
+  if (!sizes || !std::ranges::all_of(*sizes, &Size::is_constant)) return x;
+  Ints numbers;
+  for (const Size& size : *sizes) numbers.push_back(size.value());
+  return reshape(constant_list(numbers), x.sizes());
+}
+
 Value cast_as_asked(Call& c, DType to) {
   const bool saturates = c.flag("saturate", true);
   const std::string rounding = c.choice("round_mode", {"up", "down", "nearest"});
   if (to == c[0].dtype()) return c[0];
   if (to == DType::kF8E8M0) return to_power_of_two(c[0], rounding, saturates);
   const bool is_f8 = is_float(to) && info(to).bits == 8;
-  return is_f8 && saturates ? ops::cast_saturating(c[0], to) : ops::cast_overflowing(c[0], to);
+  const Value x = is_float(to) ? as_known(c, c[0]) : c[0];
+  return is_f8 && saturates ? ops::cast_saturating(x, to) : ops::cast_overflowing(x, to);
 }
 
 constexpr Operator kOperators[] = {

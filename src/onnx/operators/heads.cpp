@@ -96,7 +96,8 @@ void Attention::allow_only(const Value& mask) {
 }
 
 void Attention::make_causal(const Size& past) {
-  allow_only(less_equal(key_positions(), query_positions() + to_value(past)));
+  is_causal_ = past + q_.size(2) == k_.size(2);
+  if (!is_causal_) allow_only(less_equal(key_positions(), query_positions() + to_value(past)));
 }
 
 void Attention::add_sink(const Value& scores) {
@@ -112,7 +113,8 @@ Value Attention::grouped_product(const Value& x, const Value& matrices) const {
 Value Attention::scores(Stage stage) const {
   Value x = grouped_product(q_, ops::transpose_matrices(k_)) * scale_;
   if (stage >= kCapped && softcap_ > 0) x = tanh(x / softcap_) * softcap_;
-  if (stage >= kBiased) x = of_sizes(plus_optional(x, bias_), x.sizes());
+  const Value bias = is_causal_ ? ops::causal_bias(bias_, q_, k_) : bias_;
+  if (stage >= kBiased) x = of_sizes(plus_optional(x, bias), x.sizes());
   if (stage < kWeights) return x;
   if (sink_) {
     const Value column = broadcast_to(sink_, {x.size(0), x.size(1), x.size(2), 1});
@@ -123,7 +125,9 @@ Value Attention::scores(Stage stage) const {
 
 Value Attention::result() const {
   if (softcap_ > 0 || sink_) return cast(grouped_product(scores(kWeights), v_), dtype_);
-  return cast(ops::attend(q_, k_, v_, bias_, {.scale = scale_, .zero_masked_rows = true}), dtype_);
+  return cast(ops::attend(q_, k_, v_, bias_,
+                          {.scale = scale_, .zero_masked_rows = true, .causal = is_causal_}),
+              dtype_);
 }
 
 }  // namespace spool::onnx

@@ -55,6 +55,7 @@ class Attention {
   DType dtype_;
   Value q_, k_, v_, bias_, sink_;
   double scale_, softcap_;
+  bool is_causal_ = false;  ///< As the primitive's attribute has it, and not in `bias_`.
 };
 
 }  // namespace spool::onnx

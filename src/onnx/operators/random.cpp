@@ -59,15 +59,17 @@ Replacement convert_dropout(Call& c) {
   c.ignore("is_test");
   const auto seed = static_cast<double>(c.integer("seed", 0));
   const Value& x = c[0];
-  if (!c.has_input(2) || c.scope().context.known.find(c[2]) == Sizes{0})
+  if (!c.has_input(2) || c.scope().context.known.find(c[2]) == Sizes{0} ||
+      (c.has_input(1) && ops::is_filled_with(c[1], 0))) {
     return Values{x, full(Type{c.opset < 10 ? x.dtype() : DType::kBool, x.type().axes}, 1)};
+  }
 
   const Value asked = c.has_input(1) ? cast(c[1], DType::kF32) : ops::scalar(DType::kF32, 0.5);
   const Value ratio = where(reshape(c[2], {}), reshape(asked, {}), 0);
-  const Value kept = greater_equal(uniform(seed, x.sizes()), ratio);
   const Value wide = ops::widened(x);
-  const Value factors = where(kept, 1 / (1 - cast(ratio, wide.dtype())), 0);
-  return Values{cast(ops::dropout(wide, factors), x.dtype()), kept};
+  const auto [result, kept] = ops::dropout(wide, ratio, 1 / (1 - cast(ratio, wide.dtype())),
+                                           key_of(seed), ops::next_random_counter());
+  return Values{cast(result, x.dtype()), kept};
 }
 
 constexpr Operator kOperators[] = {

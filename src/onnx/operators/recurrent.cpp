@@ -188,13 +188,15 @@ Replacement convert_gru(Call& c) {
       return matmul(from, net.gate(ops::transpose_matrices(ops::widened(weights)), first, count));
     };
     const Value recurred = recur(h, 0, reset_last ? 3 : 2);
-    const Value gates = net.activate(net.gate(recurred, 0, 2) + net.gate(x, 0, 2), direction, 0);
-    const Value reset = net.gate(gates, 1);
+    const auto gate = [&](std::int64_t which) {
+      return net.activate(net.gate(recurred, which) + net.gate(x, which), direction, 0);
+    };
+    const Value reset = gate(1);
     const Value bias = c.has_input(kBias) ? net.gate(net.vectors(kBias, direction, 6), 5) : Value();
     const Value remembered =
         reset_last ? reset * plus_optional(net.gate(recurred, 2), bias) : recur(reset * h, 2, 1);
     const Value candidate = net.activate(remembered + net.gate(x, 2), direction, 1);
-    return Values{candidate + net.gate(gates, 0) * (h - candidate)};
+    return Values{candidate + gate(0) * (h - candidate)};
   };
   return net.run(1, reset_last ? 2 : 3, cell);
 }

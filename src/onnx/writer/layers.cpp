@@ -9,6 +9,7 @@
 #include "ops/movement.hpp"
 #include "ops/normalization.hpp"
 #include "ops/products.hpp"
+#include "ops/softmax.hpp"
 #include "ops/views.hpp"
 #include "primitives/pool.hpp"
 
@@ -142,7 +143,9 @@ Replacement convert_attention(const Node& node) {
   };
   Value scores = product_of(q, ops::transpose_matrices(for_each_head(node.inputs[1]))) *
                  node.attributes.real("scale");
-  if (node.inputs.size() == 4) scores = scores + ops::widened(node.inputs[3]);
+  Value bias = node.inputs.size() == 4 ? ops::widened(node.inputs[3]) : Value();
+  if (node.attributes.flag("causal")) bias = ops::causal_bias(bias, q, swap_heads(node.inputs[1]));
+  if (bias) scores = scores + bias;
   Value weights = softmax_of(scores, false);
   if (node.attributes.flag("zero_masked_rows") || node.attributes.flag("zero_nan_rows"))
     weights = where(computed("IsNaN", {weights}, {DType::kBool, weights.type().axes}), 0, weights);
@@ -174,7 +177,12 @@ bool adds_bias(const Node& node, const Readers& readers) {
 
 }  // namespace
 
-Graph convert_layers(const Graph& graph) {
+Graph convert_layers(const Graph& given) {
+  // The fused gradients are made of layers too.
+  const Graph graph = rewrite(given, [](const Node& node) -> Replacement {
+    const bool is_fused = node.op->primitive != nullptr && node.op->expand != nullptr;
+    return is_fused ? node.op->expand(node) : Values{};
+  });
   const Readers readers(graph);
   const auto rule = [&](const Node& old, const Rewriter& now) -> Replacement {
     if (!adds_bias(old, readers)) return convert_by(kTable, now.rebuilt(old).node());

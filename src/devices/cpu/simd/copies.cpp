@@ -42,6 +42,15 @@ void transpose(Strided<std::uint32_t> to, Strided<const std::uint32_t> from, std
   const hn::FixedTag<std::uint32_t, 4> four;
   const std::int64_t whole_rows = rows - rows % 4;
   const std::int64_t whole_columns = columns - columns % 4;
+  if (columns == 2 && to.row == 2 && rows >= 4) {  // Two runs are interleaved, as in a shuffle.
+    for (std::int64_t next = 0; next < rows; next += 4) {
+      const std::int64_t row = std::min(next, rows - 4);
+      hn::StoreInterleaved2(hn::LoadU(four, from.data + row),
+                            hn::LoadU(four, from.data + row + from.column), four,
+                            to.data + 2 * row);
+    }
+    return;
+  }
   for (std::int64_t row = 0; row < whole_rows; row += 4) {
     for (std::int64_t column = 0; column < whole_columns; column += 4) {
       const auto in = [&](std::int64_t i) HWY_ATTR {

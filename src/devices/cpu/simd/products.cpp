@@ -30,6 +30,20 @@ constexpr std::int64_t kMostPanels = std::ssize(kRowsByPanels);
 /// A lone row takes several panels at once, to keep several sums in flight.
 constexpr std::int64_t kLonePanels = std::clamp<std::int64_t>(8 / kVectorsPerPanel, 1, 4);
 
+/// Keeps the compiler from deriving this from other values, which would take more registers.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+/// A loop that is surely unrolled.
+template <std::int64_t kCount, class Visit>
+HWY_INLINE void for_each_index(Visit visit) {
+#pragma GCC unroll 16
+  for (std::int64_t i = 0; i < kCount; ++i) visit(i);
+}
+
 /// Some neighbouring panels, and how their tiles share the fetching of those that come next.
 struct Strip {
   std::int64_t column;
@@ -56,6 +70,32 @@ HWY_NOINLINE void store_overhanging(float* c, std::int64_t stride, Strided<float
   });
 }
 
+/// Where a tile reads. Its loop has a register for each of these, and none to spare.
+template <std::int64_t kRows, std::int64_t kPanels>
+struct Cursor {
+  static constexpr std::int64_t kPairs = (kPanels + 1) / 2;
+
+  HWY_INLINE Cursor(const Block& block, std::int64_t row, const float* b)
+      : panel_stride(block.panel_stride) {
+    for_each_index<kRows>([&](auto r) HWY_ATTR { rows[r] = block.a + block.rows.data()[row + r]; });
+    for_each_index<kPairs>([&](auto p) HWY_ATTR { pairs[p] = b + 2 * p * panel_stride; });
+  }
+
+  HWY_INLINE const float* panel(std::int64_t p) const {
+    return pairs[p / 2] + p % 2 * panel_stride;
+  }
+  HWY_INLINE void move_rows(std::int64_t by) {
+    for_each_index<kRows>([&](auto r) HWY_ATTR { rows[r] = opaque(rows[r] + by); });
+  }
+  HWY_INLINE void move_panels(std::int64_t by) {
+    for_each_index<kPairs>([&](auto p) HWY_ATTR { pairs[p] = opaque(pairs[p] + by); });
+  }
+
+  const float* rows[kRows];
+  const float* pairs[kPairs];
+  std::int64_t panel_stride;
+};
+
 /// The sums of `kRows` rows and `kPanels` panels, which stay in registers from the first term to
 /// the store.
 template <std::int64_t kRows, std::int64_t kPanels>
@@ -66,42 +106,54 @@ struct Sums {
   /// Calls `visit(sum, row, column)`.
   template <class Visit>
   HWY_INLINE void for_each(Visit visit) {
-#pragma GCC unroll 16
-    for (std::int64_t r = 0; r < kRows; ++r) {
-#pragma GCC unroll 16
-      for (std::int64_t v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
+    for_each_index<kRows>([&](auto r) HWY_ATTR {
+      for_each_index<kVectors>([&](auto v) HWY_ATTR { visit(sums[r][v], r, v * kLanes); });
+    });
+  }
+
+  /// Adds one term, of which A's part is `at` in each row and B's is `within` its panels.
+  HWY_INLINE void add_term(const Cursor<kRows, kPanels>& from, std::int64_t at,
+                           std::int64_t within) {
+    Vec weights[kVectors];
+    for_each_index<kVectors>([&](auto v) HWY_ATTR {
+      weights[v] =
+          Whole::load(from.panel(v / kVectorsPerPanel) + within + v % kVectorsPerPanel * kLanes);
+    });
+    for_each_index<kRows>([&](auto r) HWY_ATTR {
+      const Vec element = splat(from.rows[r][at]);
+      for_each_index<kVectors>(
+          [&](auto v) HWY_ATTR { sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]); });
+    });
+  }
+
+  HWY_INLINE void add_strided_terms(Cursor<kRows, kPanels> from, const Block& block) {
+    const std::int64_t a_step = block.step;
+    const std::int64_t b_step = block.panel_step;
+    for (std::int64_t at : block.segments) {
+      for (std::int64_t left = block.run; left > 0; --left, at = opaque(at + a_step)) {
+        add_term(from, at, 0);
+        from.move_panels(b_step);
+      }
     }
   }
 
-  /// Adds all the terms. With each, it fetches from `kFetched` panels, at an address that moves on
-  /// by `pace` bytes. Constant steps leave more registers for the rows.
-  template <bool kIsDense, std::int64_t kFetched>
-  HWY_INLINE void add_terms(const Block& block, const std::int64_t* offsets, const float* b,
-                            const float* next = nullptr, std::int64_t pace = 0) {
-    const std::int64_t a_step = kIsDense ? 1 : block.step;
-    const std::int64_t b_step = kIsDense ? kPanel : block.panel_step;
-    const std::int64_t panel_stride = block.panel_stride;
-    const float* rows[kRows];
-#pragma GCC unroll 16
-    for (std::int64_t r = 0; r < kRows; ++r) rows[r] = block.a + offsets[r];
-    for (std::int64_t at : block.segments) {
-      for (const float* last = b + block.run * b_step; b != last; b += b_step, at += a_step) {
-#pragma GCC unroll 16
-        for (std::int64_t p = 0; p < kFetched; ++p) fetch_far(next + p * panel_stride);
-        next = bytes_after(next, pace);
-        Vec weights[kVectors];
-#pragma GCC unroll 16
-        for (std::int64_t v = 0; v < kVectors; ++v) {
-          weights[v] =
-              Whole::load(b + v / kVectorsPerPanel * panel_stride + v % kVectorsPerPanel * kLanes);
-        }
-#pragma GCC unroll 16
-        for (std::int64_t r = 0; r < kRows; ++r) {
-          const Vec element = splat(rows[r][at]);
-#pragma GCC unroll 16
-          for (std::int64_t v = 0; v < kVectors; ++v)
-            sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
-        }
+  /// `kTogether` at a time, with a call of `fetch` for each such group. The rows point to the end
+  /// of their run, so that the index which reads them also ends the loop.
+  template <std::int64_t kTogether, class Fetch>
+  HWY_INLINE void add_dense_terms(Cursor<kRows, kPanels> from, const Block& block, Fetch fetch) {
+    const std::int64_t run = block.run;
+    std::int64_t end = 0;
+    for (const std::int64_t start : block.segments) {
+      from.move_rows(start + run - std::exchange(end, start + run));
+      std::int64_t at = -run;
+      for (; at % kTogether != 0; at = opaque(at + 1)) {
+        add_term(from, at, 0);
+        from.move_panels(kPanel);
+      }
+      for (; at != 0; at = opaque(at + kTogether)) {
+        fetch();
+        for_each_index<kTogether>([&](auto k) HWY_ATTR { add_term(from, at + k, k * kPanel); });
+        from.move_panels(kTogether * kPanel);
       }
     }
   }
@@ -147,8 +199,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, const Strip& st
   HWY_ALIGN float spill[kRows * Tile::kColumns];
 
   // A prefetch takes the turn of a load. So if there are enough tiles, each fetches a part of one
-  // panel, and the rest nothing; or else each fetches a part of all.
-  const bool are_many = strip.tiles >= kPanels;
+  // panel, and the rest nothing; or else each fetches a part of all, with every term.
+  constexpr std::int64_t kTogether = 4;
+  const bool are_many = strip.tiles >= 2 * kPanels;
   const std::int64_t parts =
       are_many ? std::min<std::int64_t>(strip.tiles / kPanels, 8) : strip.tiles;
   const std::int64_t pace =
@@ -157,7 +210,6 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, const Strip& st
 
   for (; tile < end; ++tile, row += kRows) {
     const std::int64_t corner = row * block.c_stride + strip.column;
-    const std::int64_t* const offsets = block.rows.data() + row;
     float* const c = block.c + corner;
     const Finish finish = block.finish.at(strip.column, corner);
 
@@ -174,17 +226,25 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Block& block, const Strip& st
       sums.load(overhangs ? spill : c, overhangs ? Tile::kColumns : block.c_stride);
     }
 
+    const Cursor<kRows, kPanels> from(block, row, b);
     if (block.step != 1 || block.panel_step != kPanel) {
-      sums.template add_terms<false, 0>(block, offsets, b);
+      sums.add_strided_terms(from, block);
     } else if (strip.next == nullptr || tile >= parts * kPanels) {
-      sums.template add_terms<true, 0>(block, offsets, b);
-    } else if (kPanels == 1 || are_many) {
-      const float* const panel = strip.next + tile % kPanels * block.panel_stride;
-      sums.template add_terms<true, 1>(block, offsets, b,
-                                       bytes_after(panel, tile / kPanels * part_bytes), pace);
+      sums.template add_dense_terms<kTogether>(from, block, []() HWY_ATTR {});
+    } else if (are_many) {
+      const float* next = bytes_after(strip.next + tile % kPanels * block.panel_stride,
+                                      tile / kPanels * part_bytes);
+      sums.template add_dense_terms<kTogether>(from, block, [&]() HWY_ATTR {
+        fetch_far(next);
+        fetch_far(next + kPanel);
+        next = opaque(bytes_after(next, pace * kTogether));
+      });
     } else {
-      sums.template add_terms<true, kPanels>(block, offsets, b,
-                                             bytes_after(strip.next, tile * part_bytes), pace);
+      const float* next = bytes_after(strip.next, tile * part_bytes);
+      sums.template add_dense_terms<1>(from, block, [&]() HWY_ATTR {
+        for_each_index<kPanels>([&](auto p) HWY_ATTR { fetch_far(next + p * from.panel_stride); });
+        next = opaque(bytes_after(next, pace));
+      });
     }
 
     if (!overhangs) sums.finish(finish, block.c_stride);

@@ -3,6 +3,7 @@
 // weighted values. Many keys are cut into parts, which a second pass joins in the same way.
 #include "core/memory.hpp"
 #include "devices/gpu/codegen/reals.hpp"
+#include "primitives/softmax.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -23,7 +24,7 @@ fn main(group: i32, thread: i32) {
   let part = group / blocks / heads / slabs % parts;
   let batch = group / blocks / heads / slabs / parts;
   let begin = part * part_length;
-  let end = begin + min(part_length, keys - begin);
+  let end = begin + min(part_length, keys() - begin);
   let served = head / heads_each;
   var peak = lowest();
   var total = Real(0);)";
@@ -211,24 +212,34 @@ fn {0}_or_zero(batch: i32, position: i32, head: i32, feature: i32) -> Real {{
                               name, positions, features));
   };
   operand("q", 0, "queries", "depth");
-  operand("k", 1, "keys", "depth");
-  operand("v", 2, "keys", "width");
+  operand("k", 1, "keys()", "depth");
+  operand("v", 2, "keys()", "width");
+  if (p.input_count() > primitives::kKeyCount) {
+    shader.read_in_order("in_use", p.input(primitives::kKeyCount));
+    shader.define("fn keys() -> i32 { return min(max(in_use_at(0), 1), room); }");
+  } else {
+    shader.define("fn keys() -> i32 { return room; }");
+  }
 
   const Array q = p.input(0);
-  const bool is_biased = p.input_count() == 4;
+  const bool is_biased = p.input_count() > 3;
   if (is_biased) {
     const Array bias = p.input(3);
     const Shape scores{q.shape()[0], q.shape()[2], q.shape()[1], p.input(1).shape()[1]};
     read_by_position(shader, "bias", bias.viewed(bias.view.broadcast_to(scores)));
   }
   define_real(shader, "scale", p.attributes.real("scale"), q.dtype);
+  std::string added = is_biased ? "bias_of(batch, head, query, min(key, keys() - 1))" : "";
+  if (p.attributes.flag("causal")) {
+    added = fmt::format("select(-infinity_Real(), {}, key - query <= keys() - queries)",
+                        is_biased ? added : "Real(0)");
+  }
   shader.define(fmt::format(R"(
 fn score(product: Real, batch: i32, head: i32, query: i32, key: i32) -> Real {{
   let scaled = product * scale(){};
-  return select(-infinity_Real(), {}, key < keys);
+  return select(-infinity_Real(), {}, key < keys());
 }})",
-                            is_biased ? " + bias_of(batch, head, query, min(key, keys - 1))" : "",
-                            rounded(q.dtype, "scaled")));
+                            added.empty() ? "" : " + " + added, rounded(q.dtype, "scaled")));
 }
 
 /// `usable(weight)`. In a row that will be zeroed, NaN is kept for the total and out of the sums.
@@ -287,7 +298,7 @@ void plan_attention(Planning& p) {
   Shader shader;
   shader.groups = groups * parts;
   shader.size("queries", queries);
-  shader.size("keys", k[1]);
+  shader.size("room", k[1]);
   shader.size("heads", heads);
   shader.size("heads_each", heads / k[2]);
   shader.size("depth", k[3]);

@@ -148,6 +148,10 @@ void plan_concat(Planning& p) {
 void plan_pad(Planning& p) {
   const Array x = p.input(0);
   const Array y = p.result();
+  if (x.shape() == y.shape()) {  // As with a cache that has room.
+    p.step.is_update = true;
+    return plan_copy(p);
+  }
   p.add(filling(y, Scalar::of(y.dtype, p.attributes.real("value"))));
   p.add(copying(
       x, y.viewed(primitives::pad_interior(p.attributes, p.arguments(), x.shape(), y.shape()))));

@@ -39,7 +39,8 @@ void define_factor(Product& product, const std::string& name, const Array& array
   const std::string next = order == Order::kOuter ? "outer + lane, k" : "outer, k + lane";
   // Unsigned bytes are summed as i32.
   const auto summand = [&](const std::string& value) {
-    return array.dtype == DType::kU8 && product.dtype == DType::kI32 ? "i32(" + value + ")" : value;
+    const bool converts = array.dtype == DType::kU8 && product.dtype == DType::kI32;
+    return (converts ? "i32(" + value + ")" : value) + (name == "a" ? product.a_shift : "");
   };
   const std::string one_by_one = fmt::format(R"(
   unroll for (var lane = 0; lane < 4; lane += 1) {{ values[lane] = {}_element(batch, {}); }})",

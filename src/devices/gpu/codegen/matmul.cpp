@@ -1,7 +1,6 @@
 // Matrix products, of plain and of quantised weights.
-#include "primitives/matmul.hpp"
-
 #include "devices/gpu/codegen/product.hpp"
+#include "primitives/quantized.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -16,18 +15,23 @@ View stack_of(const Planning& p, const Array& operand, std::size_t matrix_rank) 
 /// The first input as a factor. If one matrix serves its whole stack, the stack is more rows.
 Matrices left_factor(const Planning& p, const View& right_stack) {
   const Array a = p.input(0);
-  const View view = a.view.broadcast_to(with_last(p.result().shape(), a.shape().back()));
+  const Shape result = p.result().shape();
+  const std::size_t last = result.size() - 1;
+  const std::size_t rank = a.view.rank();
+  const std::size_t first_term = rank - primitives::depth_axes(p.attributes);
+  const View view = a.view.axes(0, first_term).broadcast_to(part(result, 0, last));
   const bool is_shared = right_stack.count() == 1 ||
                          std::ranges::all_of(right_stack.merged().strides, std::logical_not());
-  const std::size_t last = view.rank() - 1;
   const std::size_t first_row = is_shared ? 0 : last - 1;
-  return {a, view.axes(0, first_row), view.axes(first_row, last), view.axes(last, last + 1)};
+  return {a, view.axes(0, first_row), view.axes(first_row, last), a.view.axes(first_term, rank)};
 }
 
-Product starting_with(const Planning& p, const Matrices& a, DType dtype, std::size_t operands) {
+Product starting_with(const Planning& p, const Matrices& a, DType dtype, std::size_t operands,
+                      std::string a_shift = "") {
   Product product{
       dtype,          operands, a.batch.count(), a.outer.count(), p.result().shape().back(),
       a.depth.count()};
+  product.a_shift = std::move(a_shift);
   product.a = define_matrices(product, "a", a);
   return product;
 }
@@ -45,6 +49,21 @@ std::optional<View> plain_view(const Array& array, std::initializer_list<View> a
 }
 
 }  // namespace
+
+Array product_of(Planning& p, const Matrices& a, const Matrices& b, const Shape& shape) {
+  const Array c = p.scratch(accumulator(a.array.dtype), shape);
+  Product product{c.dtype, 2, a.batch.count(), a.outer.count(), b.outer.count(), a.depth.count()};
+  product.into = c;
+  product.a = define_matrices(product, "a", a);
+  product.b = define_matrices(product, "b", b);
+  const std::optional<View> plain_a = plain_view(a.array, {a.batch, a.outer, a.depth});
+  const std::optional<View> plain_b = plain_view(b.array, {b.batch, b.depth, b.outer});
+  if (plain_a && plain_b && a.array.dtype == b.array.dtype && a.array.dtype == c.dtype)
+    product.plain = {*plain_a, *plain_b,
+                     View::dense({product.batches, product.rows, product.columns})};
+  multiply(p, std::move(product));
+  return c;
+}
 
 void plan_matmul(Planning& p) {
   if (p.result().count() == 0) return;
@@ -77,7 +96,9 @@ void plan_matmul_integer(Planning& p) {
                 {panels.strides[major], panels.strides[major + 2]}};
   };
   const Matrices b{right, stack_of(p, right, 4), two_axes(0), two_axes(1)};
-  Product product = starting_with(p, left_factor(p, b.batch), DType::kI32, 2);
+  Product product =
+      starting_with(p, left_factor(p, b.batch), DType::kI32, 3, " - i32(a_zero_at(0))");
+  product.shader.read_in_order("a_zero", p.input(2));
   product.b = define_matrices(product, "b", b);
   multiply(p, std::move(product));
 }
@@ -85,15 +106,24 @@ void plan_matmul_integer(Planning& p) {
 void plan_matmul_blocks(Planning& p) {
   if (p.result().count() == 0) return;
   const Array numbers = p.input(1);
+  const bool has_halves = primitives::has_halves(p.attributes);
+  Product product = starting_with(p, left_factor(p, {}), p.input(0).dtype, has_halves ? 2 : 4);
+  if (has_halves) {
+    product.b = define_matrices(product, "b", Matrices::of_weights(numbers, true));
+    return multiply(p, std::move(product));
+  }
+
   const Array scales = p.input(2);
   const Array zero_points = p.input(3);
-  Product product = starting_with(p, left_factor(p, {}), scales.dtype, 4);
   const DType sum = product.sum_dtype();
   const auto of_two = [&](ScalarOp op, const std::string& x, const std::string& y) {
     return applied(op, sum, sum, std::array{x, y});
   };
   const std::string number =
-      applied(ScalarOp::kCast, DType::kU32, sum, std::array{std::string("number")});
+      p.attributes.flag("e2m1")
+          ? applied(ScalarOp::kCast, DType::kF32, sum,
+                    std::array{decoded(DType::kF4E2M1, "number")})
+          : applied(ScalarOp::kCast, DType::kU32, sum, std::array{std::string("number")});
 
   Shader& shader = product.shader;
   shader.read_quads("numbers", numbers);
@@ -117,7 +147,7 @@ fn b_four(batch: i32, outer: i32, k: i32) -> array<Sum, 4> {{
     let rest = whole >> u32(k % {per_word} * {bits});
     unroll for (var lane = 0; lane < 4; lane += 1) {{
       let number = (rest >> u32(lane * {bits})) & ((1u << {bits}u) - 1u);
-      values[lane] = {weight};
+      if (k + lane < depth) {{ values[lane] = {weight}; }}
     }}
   }}
   return values;

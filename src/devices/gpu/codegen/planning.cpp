@@ -34,6 +34,9 @@ constexpr Generator kGenerators[] = {
     {&primitives::kCrossEntropy, plan_cross_entropy},
     {&primitives::kNormalize, plan_normalize},
     {&primitives::kAttention, plan_attention},
+    {&primitives::kCrossEntropyGrad, plan_cross_entropy_grad},
+    {&primitives::kNormalizeGrad, plan_normalize_grad},
+    {&primitives::kAttentionGrad, plan_attention_grad},
     {&primitives::kAdam, plan_adam},
     {&primitives::kPhilox, plan_philox},
 };

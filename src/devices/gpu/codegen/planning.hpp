@@ -74,7 +74,8 @@ void plan_matmul(Planning&p), plan_matmul_integer(Planning&p), plan_matmul_block
 void plan_conv(Planning&p), plan_conv_weight_grad(Planning&p);
 void plan_pool(Planning&p), plan_pool_grad(Planning&p);
 void plan_softmax(Planning&p), plan_cross_entropy(Planning&p), plan_normalize(Planning&p);
-void plan_attention(Planning& p);
+void plan_cross_entropy_grad(Planning&p), plan_normalize_grad(Planning&p);
+void plan_attention(Planning&p), plan_attention_grad(Planning&p);
 
 /// In bindings.cpp. Rewrites the step's shaders that reach more memory than can be bound at once.
 void fit_bindings(Planning& p);

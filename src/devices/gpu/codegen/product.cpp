@@ -103,6 +103,12 @@ std::int64_t define_main(Product& product, const Abilities& abilities) {
   return define_tiled(product, abilities);
 }
 
+void define_result(Shader& shader, const Planning& p, const Product& product) {
+  if (!product.into) return define_finish(shader, p, product.operands, product.dtype);
+  shader.write("into", *product.into);
+  shader.define("fn finish(i: i32, total: Sum) { set_into(i, total); }");
+}
+
 /// Adds up sums [part, element]. `along` threads share the parts of each element.
 Shader finishing(const Planning& p, const Product& product, const Array& partial) {
   const std::int64_t parts = partial.shape()[0];
@@ -111,7 +117,7 @@ Shader finishing(const Planning& p, const Product& product, const Array& partial
   Shader shader;
   shader.groups = ceil_div(product.count(), kThreads / along);
   define_sums(shader, partial.dtype);
-  define_finish(shader, p, product.operands, product.dtype);
+  define_result(shader, p, product);
   shader.read("partial", partial);
   shader.share("totals", partial.dtype, kThreads);
   shader.size("result_count", product.count());
@@ -177,9 +183,9 @@ fn end_of(part: i32) -> i32 { return depth; })");
   }
   const bool is_bare = partial || shader.product;
   if (is_bare) {
-    shader.write("c", partial.value_or(p.result()));
+    shader.write("c", partial.value_or(product.into.value_or(p.result())));
   } else {
-    define_finish(shader, p, product.operands, product.dtype);
+    define_result(shader, p, product);
   }
   shader.define(fmt::format(R"(
 fn deliver(part: i32, batch: i32, row: i32, column: i32, total: Sum) {{

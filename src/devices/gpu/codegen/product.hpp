@@ -38,7 +38,9 @@ struct Product {
 
   Shader shader{};  ///< With the functions of the factors.
   Order a{}, b{};
+  std::string a_shift{};  ///< Text to follow each element of "a", which takes its zero point away.
   std::optional<PlainProduct> plain{};  ///< If a library could do it.
+  std::optional<Array> into{};          ///< A dense array to take the place of the launch's result.
 
   DType sum_dtype() const { return accumulator(dtype); }
   std::int64_t count() const { return batches * rows * columns; }
@@ -75,6 +77,9 @@ bool lies_in_vectors(const View& run, std::initializer_list<View> others);
 
 /// Adds the shaders that store the product, which is not empty, through the epilogue.
 void multiply(Planning& p, Product product);
+/// In matmul.cpp. A step of a larger launch: a b, in new scratch memory of this shape, which is
+/// not empty. The sums are in f32 at least.
+Array product_of(Planning& p, const Matrices& a, const Matrices& b, const Shape& shape);
 
 // For its kernels.
 

@@ -1,10 +1,10 @@
 // Reductions. A group folds a part of the elements for a few results; if there are several parts, a
 // second pass folds those. How the work is cut depends on the sizes alone, so the order is fixed.
+#include "devices/gpu/codegen/reduce.hpp"
+
 #include "core/memory.hpp"
 #include "devices/gpu/codegen/folding.hpp"
-#include "devices/gpu/codegen/planning.hpp"
 #include "devices/gpu/codegen/steps.hpp"
-#include "primitives/map.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -14,14 +14,7 @@ constexpr std::int64_t kLongestSinglePart = 2048;
 constexpr std::int64_t kEnoughGroups = 1024;
 constexpr std::int64_t kFewestEach = 8, kMostEach = 4096;  // For one thread, in a part.
 
-struct Reduction {
-  primitives::Fold fold;
-  Expression body;
-  std::vector<Array> inputs;
-  Shape domain;
-  Shape kept;
-  std::span<const std::int64_t> arguments{};
-};
+}  // namespace
 
 void reduce(Planning& p, const Reduction& r, const std::vector<Array>& results) {
   Shape folded = r.domain;
@@ -112,8 +105,6 @@ fn main(group: i32, thread: i32) {{
         rest.body.add_leaf(ScalarOp::kInput, array.dtype, rest.body.results.size()));
   reduce(p, rest, results);
 }
-
-}  // namespace
 
 void plan_reduce(Planning& p) {
   if (p.result().count() == 0) return;

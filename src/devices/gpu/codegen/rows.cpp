@@ -39,6 +39,17 @@ fn spread_term(apart: Real, spread: Real, share: Real) -> Real {
   return (spread + apart * apart) * share;
 })";
 
+/// The mean of the squares, as a variance about a centre that stays at zero.
+constexpr std::string_view kSquares = R"(
+fn element(row: i32, j: i32) -> Real { return x(x_row(row) + j * x_stride); }
+fn element_spread() -> Real { return Real(0); }
+fn no_centre() -> Real { return Real(0); }
+fn centre_term(centre: Real, share: Real) -> Real { return Real(0); }
+fn join_centres(a: Real, b: Real) -> Real { return Real(0); }
+fn spread_term(apart: Real, spread: Real, share: Real) -> Real {
+  return (spread + apart * apart) * share;
+})";
+
 constexpr std::string_view kElementsAsPieces = R"(
 fn piece_centre(row: i32, j: i32) -> Real { return element(row, j); }
 fn piece_spread(row: i32, j: i32) -> Real { return element_spread(); }
@@ -148,6 +159,21 @@ void measure_rows(Planning& p, std::string_view measure, Shader last, std::strin
   add(std::move(last), p.result().shape() == x.shape() ? parts : 1, parts > 1, statements);
 }
 
+/// `label_of(row)`, and `is_refused(row)` for one that is none of the classes.
+void define_labels(Shader& shader, const Planning& p) {
+  const Array labels = p.input(1);
+  shader.read_in_order("labels", labels);
+  shader.size("classes", p.input(0).shape().back());
+  shader.define(
+      fmt::format("fn label_of(row: i32) -> i64 {{ return {}; }}",
+                  labels.dtype == DType::kI64 ? "labels_at(row)" : "i64_of_i32(labels_at(row))"));
+  shader.define(R"(
+fn is_refused(row: i32) -> bool {
+  let label = label_of(row);
+  return high_half_i64(label) != 0u || low_half_i64(label) >= u32(classes);
+})");
+}
+
 }  // namespace
 
 void plan_softmax(Planning& p) {
@@ -164,16 +190,7 @@ void plan_cross_entropy(Planning& p) {
   const Array labels = p.input(1);
   const std::int64_t classes = p.input(0).shape().back();
   Shader shader;
-  shader.read_in_order("labels", labels);
-  shader.size("classes", classes);
-  shader.define(
-      fmt::format("fn label_of(row: i32) -> i64 {{ return {}; }}",
-                  labels.dtype == DType::kI64 ? "labels_at(row)" : "i64_of_i32(labels_at(row))"));
-  shader.define(R"(
-fn is_refused(row: i32) -> bool {
-  let label = label_of(row);
-  return high_half_i64(label) != 0u || low_half_i64(label) >= u32(classes);
-})");
+  define_labels(shader, p);
   define_first_refused(p, shader, labels.count());
   shader.may_refuse(
       [classes](std::int64_t, std::int64_t label) { primitives::checked_label(label, classes); });
@@ -187,15 +204,30 @@ fn is_refused(row: i32) -> bool {
   })");
 }
 
+void plan_cross_entropy_grad(Planning& p) {
+  if (p.result().count() == 0) return;
+  Shader shader;
+  define_labels(shader, p);
+  shader.read_in_order("dy", p.input(2));
+  measure_rows(p, kExponentials, std::move(shader),
+               storing(R"(let factor = div_Real(Real(1), spread);
+  let wanted = select(i32(low_half_i64(label_of(row))), -1, is_refused(row));
+  let slope = dy_at(row);)",
+                       "(exp_Real(element(row, j) - centre) * factor - select(Real(0), Real(1), j "
+                       "== wanted)) * slope"));
+}
+
 void plan_normalize(Planning& p) {
   if (p.result().count() == 0) return;
   Shader shader;
   shader.read_in_order("scale", p.input(1));
-  shader.read_in_order("bias", p.input(2));
+  const bool is_centred = p.input_count() == 3;
+  if (is_centred) shader.read_in_order("bias", p.input(2));
   define_real(shader, "epsilon", p.attributes.real("epsilon"), p.result().dtype);
-  measure_rows(p, kMoments, std::move(shader),
+  measure_rows(p, is_centred ? kMoments : kSquares, std::move(shader),
                storing("let factor = div_Real(Real(1), sqrt_Real(spread + epsilon()));",
-                       "(element(row, j) - centre) * factor * scale_at(j) + bias_at(j)"));
+                       is_centred ? "(element(row, j) - centre) * factor * scale_at(j) + bias_at(j)"
+                                  : "element(row, j) * factor * scale_at(j)"));
 }
 
 }  // namespace spool::gpu

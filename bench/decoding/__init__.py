@@ -1,0 +1,1 @@
+"""Decoding a language model a token at a time, beside llama.cpp."""

@@ -1,0 +1,38 @@
+#include "devices/cpu/row_blocks.hpp"
+
+namespace spool::cpu {
+namespace {
+
+/// What a block of rows may take of the second cache, and the bounds on its rows.
+constexpr std::int64_t kCachedBytes = 192 * 1024;
+constexpr Range kBlockRows{24, 96};
+/// A task prepares its rows anew, which this many panels repay.
+constexpr std::int64_t kPanelsPerTask = 32;
+
+}  // namespace
+
+StridedRows::StridedRows(const View& starts, const View& terms, std::int64_t padded)
+    : starts_(starts.merged().as_matrices()), padded_(padded) {
+  const View merged = terms.merged().as_matrices();
+  const View segments = merged.axes(0, merged.rank() - 1);
+  for_each_position(segments.sizes, [&](const Shape& at) { segments_.push_back(segments.at(at)); });
+  run_ = merged.sizes.back();
+  step_ = merged.strides.back();
+  const View whole{0, append(starts.sizes, terms.sizes), append(starts.strides, terms.strides)};
+  is_dense_ = terms.count() == padded && whole.is_dense();
+}
+
+RowBlocks::RowBlocks(ThreadPool& pool, const Sizes& sizes)
+    : pool_(pool), sizes_(sizes), panels_(ceil_div(sizes.columns, primitives::kPanel)) {
+  blocks_ = ceil_div(sizes.rows,
+                     std::clamp(kCachedBytes / sizes.row_bytes, kBlockRows.begin, kBlockRows.end));
+  const std::int64_t pieces = sizes.layers * blocks_ * panels_;
+  // Reading the weights costs as much as multiplying a few rows by them.
+  const double cost = static_cast<double>(sizes.layers * panels_ * primitives::kPanel) *
+                      static_cast<double>(sizes.column_bytes) *
+                      static_cast<double>(sizes.rows + 3) / 8;
+  const std::int64_t repaid = pieces / std::min(panels_, kPanelsPerTask) / pool.threads();
+  tasks_ = std::min(pieces, pool.tasks_for(cost, std::clamp<std::int64_t>(repaid, 1, 4)));
+}
+
+}  // namespace spool::cpu
