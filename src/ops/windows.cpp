@@ -2,6 +2,7 @@
 // transpositions that the compiler cancels.
 #include <algorithm>
 
+#include "ops/backward_conv.hpp"
 #include "ops/linear.hpp"
 #include "ops/movement.hpp"
 #include "ops/products.hpp"
@@ -118,114 +119,6 @@ Value kernel_first(const Value& weights) {
                      form::kRearranged);
 }
 
-/// The weights of the convolution that runs backward: mirrored, with each group's input and output
-/// channels exchanged.
-Value mirrored(Value weights, std::int64_t groups) {
-  const std::size_t rank = weights.rank() - 2;
-  for (const std::int64_t axis : ops::all_axes(rank)) weights = reverse(weights, axis);
-  Sizes sizes = weights.sizes();
-  const Size inputs = sizes[rank];
-  const Size outputs = sizes[rank + 1] / groups;
-  sizes.back() = groups;
-  sizes.push_back(outputs);
-  Ints order = ops::all_axes(rank + 3);
-  std::swap(order[rank], order[rank + 2]);
-  const Value exchanged = transpose(reshape(weights, sizes), order);
-  sizes.resize(rank);
-  sizes.insert(sizes.end(), {outputs, inputs * groups});
-  return reshape(exchanged, sizes);
-}
-
-/// `copies` of the channels, side by side.
-Value repeat_channels(const Value& x, const Size& copies) {
-  Sizes sizes = x.sizes();
-  sizes.insert(sizes.end() - 1, copies);
-  const Value repeated = broadcast_to(expand_dims(x, {-2}), sizes);
-  sizes.pop_back();
-  sizes.back() = copies * x.size(-1);
-  return reshape(repeated, sizes);
-}
-
-/// Deals out the taps of one axis of mirrored weights to the `stride` phases of the result. Those
-/// become the outer part of the last axis.
-Value split_phases(const Value& weights, std::size_t axis, std::int64_t stride,
-                   std::int64_t dilation) {
-  Sizes sizes = weights.sizes();
-  const Size span = (sizes[axis] - 1) * dilation + 1;
-  const Size taps = (span + stride - 1) / stride;
-  Sizes before(sizes.size(), 0);
-  Ints steps(sizes.size(), 1);
-  sizes[axis] = taps * stride;
-  before[axis] = sizes[axis] - span;
-  steps[axis] = dilation;
-  const Value dense = ops::spread(weights, before, steps, sizes);
-
-  sizes[axis] = taps;
-  const auto phase = static_cast<std::int64_t>(axis) + 1;
-  Sizes split = sizes;
-  split.insert(split.begin() + phase, stride);
-  sizes.back() = sizes.back() * stride;
-  return reshape(ops::move_axis(reverse(reshape(dense, split), phase), phase, -2), sizes);
-}
-
-/// From [batch, space..., (phase along each axis, channel)] to [batch, (space, phase)..., channel].
-Value interleave_phases(const Value& y, const Ints& strides, const Size& channels) {
-  const std::int64_t rank = std::ssize(strides);
-  Sizes split = y.sizes();
-  Sizes merged = split;
-  split.pop_back();
-  Ints order{0};
-  for (std::int64_t axis = 1; axis <= rank; ++axis) {
-    split.emplace_back(strides[static_cast<std::size_t>(axis - 1)]);
-    merged[static_cast<std::size_t>(axis)] = y.size(axis) * split.back();
-    order.insert(order.end(), {axis, rank + axis});
-  }
-  split.push_back(channels);
-  merged.back() = channels;
-  order.push_back(2 * rank + 1);
-  return merged == y.sizes() ? y : reshape(transpose(reshape(y, split), order), merged);
-}
-
-/// Runs a `kConv` of these weights, attributes and padding backward, to an image of size `space`.
-/// Each phase of a stride meets only some of the taps, so it is a convolution of stride 1, and one
-/// convolution computes all the phases as its channels.
-Value convolve_backward(Value x, Value weights, const Value& bias, const Attributes& attributes,
-                        std::span<const Size> before, std::span<const Size> space) {
-  const std::size_t rank = space.size();
-  const Ints& strides = attributes.integers("strides");
-  Ints dilations = attributes.integers("dilations");
-  std::int64_t groups = attributes.integer("groups");
-  weights = mirrored(weights, groups);
-  const Size channels = weights.size(-1);
-  Size phases = 1;
-  Sizes pads(2 * rank);
-  Sizes starts(rank);
-  for (std::size_t axis = rank; axis-- > 0;) {
-    const std::int64_t stride = strides[axis];
-    if (stride > 1)
-      weights = split_phases(weights, axis, stride, std::exchange(dilations[axis], 1));
-    phases = phases * stride;
-    const Size reach = (weights.sizes()[axis] - 1) * dilations[axis];
-    const Size skipped = min(before[axis] / stride, reach);
-    const Size end = (before[axis] + space[axis] + stride - 1) / stride;
-    pads[axis] = reach - skipped;
-    pads[rank + axis] = max(end - x.sizes()[axis + 1], 0);
-    starts[axis] = before[axis] - skipped * stride;
-  }
-  if (groups > 1 && phases != 1) {  // Each phase has groups of its own, so depthwise stays so.
-    x = repeat_channels(x, phases);
-    groups = (phases * groups).value();
-  }
-
-  Value y = make(ops::kConv, {x, weights},
-                 {{"strides", Ints(rank, 1)}, {"dilations", dilations}, {"groups", groups}}, pads);
-  if (bias) y = y + repeat_channels(broadcast_to(bias, {channels}), phases);
-  y = interleave_phases(y, strides, channels);
-  for (std::size_t axis = 0; axis < rank; ++axis)
-    y = ops::narrow(y, static_cast<std::int64_t>(axis) + 1, starts[axis], space[axis]);
-  return y;
-}
-
 const Op kConvWeightGrad{.name = "conv_weight_grad",
                          .primitive = &primitives::kConvWeightGrad,
                          .is_summed_in_f32 = true};
@@ -234,8 +127,9 @@ Values grad_of_conv(const Backward& b) {
   Values gradients(2);
   if (b.wanted[0]) {
     const Sizes image = b.input(0).sizes();
-    gradients[0] = convolve_backward(b.dy(), b.input(1), {}, b.node.attributes, b.node.arguments,
-                                     std::span(image).subspan(1, image.size() - 2));
+    gradients[0] =
+        ops::convolve_backward(b.dy(), b.input(1), {}, b.node.attributes, b.node.arguments,
+                               std::span(image).subspan(1, image.size() - 2));
   }
   if (b.wanted[1]) {
     Ints kernel;
@@ -313,8 +207,8 @@ Value conv_transpose(const Value& x, const Value& weight, const Value& bias,
                       (kernel.sizes()[axis] - 1) * dilations[axis] + 1 - pads[axis] -
                       pads[rank + axis]);
     }
-    const Value y = convolve_backward(ops::channels_last(image.value), kernel, ops::bare(bias),
-                                      attributes, pads, space);
+    const Value y = ops::convolve_backward(ops::channels_last(image.value), kernel, ops::bare(bias),
+                                           attributes, pads, space);
     return image.restored(ops::channels_first(y), ops::name_of(weight, 1));
   });
 }

@@ -12,16 +12,26 @@ struct Band {
   Range rows;
 };
 
-/// Whether a band of the launch's result needs only a band of its inputs, and has the same bits as
-/// when all is computed at once.
-bool can_cut(const RunLaunch& launch, const std::vector<Slot>& slots);
+enum class Cut : std::uint8_t { kNone, kImages, kRows };
+
+/// The smallest bands of the launch that need only a band of its inputs, and give the same bits as
+/// when it is alone.
+Cut finest_cut(const RunLaunch& launch, const std::vector<Slot>& slots);
+
+/// A large sum over the batch is always taken a group of images at a time, and the groups' sums are
+/// then added in order. This is their number, which depends on the shapes alone; or 0, for any
+/// other launch.
+std::int64_t groups_of_sum(const RunLaunch& launch, const std::vector<Slot>& slots);
+
+/// What a band is a part of: the result, or what a sum is over.
+Shape extent_of(const RunLaunch& launch, const std::vector<Slot>& slots);
 
 /// Whether every band reads all of this input, as it does weights.
 bool is_shared(const RunLaunch& launch, std::size_t input);
 
-/// The launch that computes a band of a result with this shape. Its views are parts of the old
+/// The launch that computes a band of this extent. Its views are parts of the old
 /// ones, and its results are still the old slots.
-RunLaunch cut(const RunLaunch& launch, const Shape& result, const Band& band);
+RunLaunch cut(const RunLaunch& launch, const Shape& extent, const Band& band);
 
 /// The rows that a view has of its dense slot, if it came from `cut` of a view of the whole.
 Range rows_of(const View& view, const Shape& slot);

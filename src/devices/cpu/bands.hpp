@@ -8,10 +8,6 @@
 
 namespace spool::cpu {
 
-/// The chains that together gain the most, in order. They have only launches that `is_free` allows.
-std::vector<Chain> choose_chains(const Run& run, std::int64_t threads,
-                                 const std::function<bool(const RunLaunch&)>& is_free);
-
 /// One step for all the chain's launches. `alone` has one thread.
 host::Step plan_bands(const Engine& engine, const Engine& alone, const Chain& chain,
                       const std::vector<Slot>& slots);

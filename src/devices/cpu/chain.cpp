@@ -1,5 +1,7 @@
 #include "devices/cpu/chain.hpp"
 
+#include <set>
+
 #include "core/memory.hpp"
 #include "devices/cpu/caches.hpp"
 
@@ -13,8 +15,8 @@ constexpr double kProductsPerRead = 25;
 
 }  // namespace
 
-bool is_large(const Slot& slot, std::int64_t threads) {
-  return element_count(slot.shape) / threads > caches().second / 3;
+bool is_large(const Shape& shape, std::int64_t threads) {
+  return element_count(shape) / threads > caches().second / 3;
 }
 
 Chain::Chain(const Run& run, const std::vector<std::size_t>& needed_until, std::size_t begin,
@@ -24,7 +26,9 @@ Chain::Chain(const Run& run, const std::vector<std::size_t>& needed_until, std::
       launches_(std::span(run.launches).subspan(begin, end - begin)),
       threads_(threads) {
   for (const RunLaunch& launch : launches_) {
-    kept_.push_back(needed_until[launch.results[0]] >= end);
+    const std::int64_t groups = groups_of_sum(launch, run.slots);
+    links_.push_back({extent_of(launch, run.slots), finest_cut(launch, run.slots), groups,
+                      groups > 0 || needed_until[launch.results[0]] >= end});
     for (std::size_t input = 0; input < launch.inputs.size(); ++input)
       shared_floats_ += is_shared(launch, input) ? launch.inputs[input].view.count() : 0;
   }
@@ -33,7 +37,7 @@ Chain::Chain(const Run& run, const std::vector<std::size_t>& needed_until, std::
 
 std::optional<std::size_t> Chain::maker(std::size_t slot) const {
   for (std::size_t at = 0; at < launches_.size(); ++at) {
-    if (launches_[at].results[0] == slot) return at;
+    if (std::ranges::count(launches_[at].results, slot) > 0) return at;
   }
   return std::nullopt;
 }
@@ -41,38 +45,49 @@ std::optional<std::size_t> Chain::maker(std::size_t slot) const {
 bool Chain::is_sound() const {
   for (std::size_t at = 0; at < launches_.size(); ++at) {
     const RunLaunch& launch = launches_[at];
-    bool is_linked = at == 0;
     for (std::size_t input = 0; input < launch.inputs.size(); ++input) {
       const auto& [slot, view] = launch.inputs[input];
-      if (!maker(slot)) continue;
+      const std::optional<std::size_t> source = maker(slot);
+      if (!source) continue;
       const bool is_broadcast =
           view.rank() != shape_of(at).size() || (view.sizes[1] == 1 && shape_of(at)[1] > 1);
-      if (is_shared(launch, input) || view.sizes != run_.slots[slot].shape || !view.is_dense() ||
-          is_broadcast)
+      if (is_sum(*source) || is_shared(launch, input) || view.sizes != run_.slots[slot].shape ||
+          !view.is_dense() || is_broadcast)
         return false;
-      is_linked = true;
     }
-    if (!is_linked || shape_of(at)[0] != shape_of(0)[0]) return false;
+    if (shape_of(at)[0] != shape_of(0)[0]) return false;
   }
-  return kept_.back();
+  return links_.back().is_kept;
 }
 
-void Chain::choose_bands() {
+std::int64_t Chain::bands_wanted() const {
   std::int64_t most_floats = 0;  // That one launch reads and writes.
-  std::int64_t pixels = std::numeric_limits<std::int64_t>::max();
   for (std::size_t at = 0; at < launches_.size(); ++at) {
     std::int64_t floats = element_count(shape_of(at));
-    pixels = std::min(pixels, floats / shape_of(at).back());
     for (std::size_t input = 0; input < launches_[at].inputs.size(); ++input)
       floats += is_shared(launches_[at], input) ? 0 : launches_[at].inputs[input].view.count();
     most_floats = std::max(most_floats, floats);
   }
-  const Shape& last = shape_of(launches_.size() - 1);
-  const std::int64_t wanted =
-      round_up(ceil_div(most_floats, caches().second * 2 / 3 - shared_floats_), threads_);
+  return round_up(ceil_div(most_floats, caches().second * 2 / 3 - shared_floats_), threads_);
+}
+
+void Chain::choose_bands() {
+  const Shape& last = links_.back().extent;
+  const std::int64_t summed = std::ranges::max(links_, {}, &Link::groups).groups;
+  const std::int64_t wanted = summed > 0 ? summed : bands_wanted();
   const std::int64_t groups = std::min(wanted, last[0]);
-  const std::int64_t slices = std::min(ceil_div(wanted, groups), last[1]);
-  if (pixels / (groups * slices) < 2 * kFewestPixels) return;
+  const bool has_rows = std::ranges::count(links_, Cut::kImages, &Link::cut) == 0;
+  const std::int64_t slices = has_rows ? std::min(ceil_div(wanted, groups), last[1]) : 1;
+
+  const auto suits = [&](const Link& link) {
+    const std::int64_t pixels = element_count(link.extent) / link.extent.back();
+    return link.groups > 0 ? link.groups == groups
+                           : pixels / (groups * slices) >= (summed > 0 ? 1 : 2) * kFewestPixels;
+  };
+  if (!std::ranges::all_of(links_, suits) ||
+      (!has_rows && links_.size() > 1 && !keep_busy(groups, threads_))) {
+    return;
+  }
   for (std::int64_t group = 0; group < groups; ++group) {
     for (std::int64_t slice = 0; slice < slices; ++slice)
       bands_.push_back(
@@ -92,7 +107,7 @@ std::optional<Chain::Piece> Chain::piece(const Band& band) const {
     Range& rows = made.results[at].rows;  // So far, what its readers need.
     if (band.rows.size() == height) {
       rows = {0, shape[1]};
-    } else if (kept_[at]) {
+    } else if (is_kept(at)) {
       if (shape[1] != height || rows.covering(band.rows) != band.rows) return std::nullopt;
       rows = band.rows;
     }
@@ -115,11 +130,16 @@ double Chain::gain() const {
   const double share = static_cast<double>(band.rows.size()) /
                        static_cast<double>(shape_of(launches_.size() - 1)[1]);
   double saved = -static_cast<double>(std::ssize(bands_) * shared_floats_) / 4;
-  for (std::size_t at = 0; at + 1 < sample.launches.size(); ++at) {
+  std::set<std::size_t> met;
+  for (std::size_t at = 0; at < sample.launches.size(); ++at) {
     const Shape& shape = shape_of(at);
     const auto floats = static_cast<double>(element_count(shape));
-    if (is_large(run_.slots[launches_[at].results[0]], threads_))
-      saved += (kept_[at] ? 1 : 2) * floats;
+    for (const auto& [slot, view] : launches_[at].inputs) {
+      if (!met.insert(slot).second && is_large(view.sizes, threads_))
+        saved += static_cast<double>(view.count());
+    }
+    met.insert(launches_[at].results[0]);
+    if (!is_kept(at) && is_large(shape, threads_)) saved += floats;
     // The rows that two bands need are computed by both.
     const double repeated = static_cast<double>(sample.results[at].rows.size()) /
                                 static_cast<double>(shape[1]) / share -

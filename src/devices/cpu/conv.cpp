@@ -23,9 +23,10 @@ Patches pad_to_patches(Planning& p, const Window& window, const Shape& result) {
   for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
     padded[axis + 1] += window.before[axis] + window.after[axis];
   }
-  p.pad(0, append(append({0}, window.before), Shape{0}), padded);
+  if (padded != p.shape(0) || p.view(0).strides.back() != 1)
+    p.pad(0, append(append({0}, window.before), Shape{0}), padded);
 
-  const View image = View::dense(padded);
+  const View image = p.view(0);
   const std::int64_t groups = p.attributes().integer("groups");
   const std::int64_t channels = padded.back() / groups;
   Patches patches{

@@ -1,5 +1,7 @@
 #include "devices/cpu/formula.hpp"
 
+#include <bit>
+
 #include "devices/cpu/simd/elements.hpp"
 #include "devices/cpu/thread_scratch.hpp"
 
@@ -53,7 +55,9 @@ class Formula::Compiler {
         operands.size() == 2 && operands[1] == current_ && operands[0] != current_;
     load(operands[is_reversed ? 1 : 0]);
 
-    if (step.op == ScalarOp::kSelect) {
+    if (step.op == ScalarOp::kSelect && is_zero(places_[operands[2]])) {
+      emit({Action::kOperate, ScalarOp::kAnd}, places_[operands[1]]);
+    } else if (step.op == ScalarOp::kSelect) {
       emit({Action::kSelect}, places_[operands[1]]);
       emit({Action::kOtherwise}, places_[operands[2]]);
     } else if (step.op == ScalarOp::kCast && from == DType::kBool && step.dtype == DType::kF32) {
@@ -74,6 +78,10 @@ class Formula::Compiler {
     }
     current_ = at;
     return true;
+  }
+
+  static bool is_zero(const Source& source) {
+    return source.kind == Kind::kConstant && std::bit_cast<std::uint32_t>(source.constant) == 0;
   }
 
   /// Puts a step's value in the accumulator, for one of its reads. What was there is held first, if

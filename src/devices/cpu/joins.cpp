@@ -101,7 +101,7 @@ void Joins::add_steps(const Engine& engine, std::vector<Slot>& slots,
       place.offset += place.sizes.back();
     }
     launch.inputs = std::move(missing);
-    steps.push_back({{std::move(launch)}, in_turn(std::move(copies))});
+    steps.push_back({{std::move(launch)}, gathering(engine.pool, std::move(copies))});
   }
   steps.back().launch.results[0] = home;
   steps.back().result_offset = whole.offset;

@@ -31,7 +31,7 @@ Body plan_concat(Planning& p) {
     copies.emplace_back(p.engine, p.result().dtype, place, p.view(input));
     place.offset += place.sizes[axis] * place.strides[axis];
   }
-  return in_turn(std::move(copies));
+  return gathering(p.engine.pool, std::move(copies));
 }
 
 }  // namespace spool::cpu

@@ -130,12 +130,11 @@ class ProductBody {
     const double cost = size(stack_ * columns, depth_) * std::max(1.0, size(rows_, 1) / 4);
     by_rows_ =
         size(rows_, depth_ + columns) >= size(depth_, columns) && rows_ > 2 * tiles_.tile_rows;
-    // Smaller tasks even out the threads, but each packs or fetches the shared operand again.
-    const bool repeats_work = by_rows_ ? packs_b_ || depth_ * columns > caches().second / 4
-                                       : rows_ * product_.run > caches().second / 4 || packs_a_;
+    // Smaller tasks even out the threads, but each would pack the shared operand again.
+    const bool repeats_work = (by_rows_ ? packs_b_ : packs_a_) && parts_ * stack_ == 1;
     const bool is_brief = cost < 1e6;
     const std::int64_t tasks =
-        engine_.pool.tasks_for(cost, (repeats_work && parts_ * stack_ == 1) || is_brief ? 1 : 4);
+        repeats_work || is_brief ? engine_.pool.tasks_for(cost, 1) : engine_.pool.tasks_for(cost);
     const std::int64_t wanted =
         parts_ >= engine_.pool.threads() ? 1 : ceil_div(tasks, stack_ * parts_);
     // With B at hand, even a few rows are best kept on one core each from launch to launch.

@@ -39,9 +39,7 @@ std::optional<Squares> Squares::cut(const Engine& engine, const primitives::Wind
 Squares::Corner Squares::corner(std::int64_t square) const {
   const std::int64_t side = transforms_->side;
   const std::int64_t line = square / across_;
-  const std::int64_t y = line % down_ * side;
-  const std::int64_t x = square % across_ * side;
-  return {line / down_, y, x, std::min(side, height_ - y), std::min(side, width_ - x)};
+  return placed(line / down_, line % down_ * side, square % across_ * side);
 }
 
 void Squares::transform_patches(const float* image, Range squares, Range channels,
@@ -51,8 +49,8 @@ void Squares::transform_patches(const float* image, Range squares, Range channel
   const std::int64_t width = image_[2];
   const std::int64_t depth = image_[3];
   std::array<const float*, simd::WinogradTransforms::kMostPositions> pixels{};
-  for (std::int64_t square = squares.begin; square < squares.end; ++square) {
-    const Corner at = corner(square);
+  Corner at = corner(squares.begin);
+  for (std::int64_t square = squares.begin; square < squares.end; ++square, at = after(at)) {
     const std::int64_t top = at.y - before_[0];
     const std::int64_t left = at.x - before_[1];
     const Range inside{std::max<std::int64_t>(0, -left), std::min(wide, width - left)};

@@ -39,6 +39,12 @@ class Squares {
   std::int64_t positions() const { return (transforms_->side + 2) * (transforms_->side + 2); }
 
   Corner corner(std::int64_t square) const;
+  /// Of the next square.
+  Corner after(const Corner& at) const {
+    const std::int64_t side = transforms_->side;
+    if (at.x + side < width_) return placed(at.image, at.y, at.x + side);
+    return at.y + side < height_ ? placed(at.image, at.y + side, 0) : placed(at.image + 1, 0, 0);
+  }
   /// Its number among all the pixels of the result.
   std::int64_t pixel(const Corner& at) const { return (at.image * height_ + at.y) * width_ + at.x; }
 
@@ -47,6 +53,11 @@ class Squares {
 
  private:
   Squares() = default;
+
+  Corner placed(std::int64_t image, std::int64_t y, std::int64_t x) const {
+    const std::int64_t side = transforms_->side;
+    return {image, y, x, std::min(side, height_ - y), std::min(side, width_ - x)};
+  }
 
   const simd::WinogradTransforms* transforms_ = nullptr;
   Shape image_;

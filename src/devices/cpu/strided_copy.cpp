@@ -70,10 +70,22 @@ void StridedCopy::operator()(void* to, const void* from) const {
   });
 }
 
-Body in_turn(std::vector<StridedCopy> copies) {
-  return [copies = std::move(copies)](const Buffers& buffers) {
-    for (std::size_t i = 0; i < copies.size(); ++i)
-      copies[i](buffers.results[0], buffers.inputs[i]);
+Body gathering(ThreadPool& pool, std::vector<StridedCopy> copies) {
+  // If no copy is large enough for the threads to share, they take some copies each.
+  double cost = 0;
+  bool is_any_shared = false;
+  for (const StridedCopy& copy : copies) {
+    cost += copy.cost();
+    is_any_shared |= pool.tasks_for(copy.cost()) > 1;
+  }
+  const Range all{0, std::ssize(copies)};
+  const std::int64_t tasks = is_any_shared ? 1 : std::min(all.size(), pool.tasks_for(cost, 1));
+  return [&pool, copies = std::move(copies), all, tasks](const Buffers& buffers) {
+    pool.run(tasks, [&](std::int64_t task) {
+      const Range own = all.part(task, tasks);
+      for (auto i = static_cast<std::size_t>(own.begin); std::cmp_less(i, own.end); ++i)
+        copies[i](buffers.results[0], buffers.inputs[i]);
+    });
   };
 }
 

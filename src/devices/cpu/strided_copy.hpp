@@ -10,6 +10,8 @@ class StridedCopy {
   StridedCopy(const Engine& engine, DType dtype, const View& to, const View& from);
 
   void operator()(void* to, const void* from) const;
+  /// In the pool's unit.
+  double cost() const { return 2 * static_cast<double>(views_[0].count()); }
 
  private:
   const Engine& engine_;
@@ -20,7 +22,7 @@ class StridedCopy {
 };
 
 /// Each copies the input of its number into the result.
-Body in_turn(std::vector<StridedCopy> copies);
+Body gathering(ThreadPool& pool, std::vector<StridedCopy> copies);
 
 /// Copies input 0, which has this view, to a dense result.
 Body copy_body(const Engine& engine, DType dtype, const View& from);

@@ -41,7 +41,7 @@ class ThreadPool {
 
   /// Into how many tasks to divide work of this cost, whose unit is about one float read or
   /// written. Work of under a few microseconds stays whole.
-  std::int64_t tasks_for(double cost, std::int64_t most_per_thread = 4) const;
+  std::int64_t tasks_for(double cost, std::int64_t most_per_thread = 8) const;
 
   /// Calls `body(range)` on pieces of [0, count), where each item has this cost.
   template <class Body>

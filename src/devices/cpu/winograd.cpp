@@ -139,8 +139,9 @@ class Winograd {
   void transform_output(const Buffers& buffers, Range squares, const Stage& from) const {
     const simd::Finish finish = epilogue_.finish(buffers);
     std::int64_t unfinished = 0;  // The pixels to the left whose epilogue has not run to its end.
-    for (std::int64_t square = squares.begin; square < squares.end; ++square) {
-      const Squares::Corner at = squares_.corner(square);
+    Squares::Corner at = squares_.corner(squares.begin);
+    for (std::int64_t square = squares.begin; square < squares.end;
+         ++square, at = squares_.after(at)) {
       const std::int64_t pixel = squares_.pixel(at);
       const std::int64_t offset = pixel * pixel_stride_;
       squares_.transforms().output(

@@ -95,8 +95,9 @@ class WeightGradient {
   }
 
   void transform_slopes(const float* dy, Range squares, Range channels, const Stage& to) const {
-    for (std::int64_t square = squares.begin; square < squares.end; ++square) {
-      const Squares::Corner at = squares_.corner(square);
+    Squares::Corner at = squares_.corner(squares.begin);
+    for (std::int64_t square = squares.begin; square < squares.end;
+         ++square, at = squares_.after(at)) {
       squares_.transforms().output_grad(
           {dy + squares_.pixel(at) * outputs_ + channels.begin, width_ * outputs_, outputs_},
           {at.rows, at.columns, channels.size()},

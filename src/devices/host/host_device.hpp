@@ -37,8 +37,10 @@ struct Step : MemoryNeeds {
 /// The primitive's reference loop.
 Body reference_body(const RunLaunch& launch, const std::vector<Slot>& slots);
 
-/// Many threads may execute it at once, if they may its bodies.
-std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps);
+/// Many threads may execute it at once, if they may its bodies. If the steps finish the launches in
+/// another order than the run's, `order` has the position in the run of each.
+std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps,
+                                std::vector<std::size_t> order = {});
 
 /// A device whose buffers are plain pointers.
 class HostDevice : public Device {

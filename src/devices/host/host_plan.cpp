@@ -9,7 +9,8 @@ namespace {
 
 class HostPlan final : public Plan {
  public:
-  HostPlan(const std::vector<Slot>& slots, std::vector<Step> steps) {
+  HostPlan(const std::vector<Slot>& slots, std::vector<Step> steps, std::vector<std::size_t> order)
+      : order_(std::move(order)) {
     std::vector<const MemoryNeeds*> needs;
     for (const Step& step : steps) needs.push_back(&step);
     layout_ = lay_out(slots, needs, kAlignment);
@@ -56,7 +57,9 @@ class HostPlan final : public Plan {
       }
       cost.live_bytes = 0;
     });
-    return costs;
+    std::vector<LaunchCost> by_launch = costs;
+    for (std::size_t at = 0; at < order_.size(); ++at) by_launch[order_[at]] = costs[at];
+    return by_launch;
   }
 
  private:
@@ -95,6 +98,7 @@ class HostPlan final : public Plan {
     }
   }
 
+  std::vector<std::size_t> order_;
   Layout layout_;
   std::vector<Ready> steps_;
   std::vector<Address> addresses_;  ///< Of each step's inputs and results, in order.
@@ -103,8 +107,9 @@ class HostPlan final : public Plan {
 
 }  // namespace
 
-std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps) {
-  return std::make_unique<HostPlan>(slots, std::move(steps));
+std::unique_ptr<Plan> make_plan(const std::vector<Slot>& slots, std::vector<Step> steps,
+                                std::vector<std::size_t> order) {
+  return std::make_unique<HostPlan>(slots, std::move(steps), std::move(order));
 }
 
 }  // namespace spool::host

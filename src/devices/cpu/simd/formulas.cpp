@@ -141,35 +141,76 @@ class Machine {
   Vec x_[kCount];
 };
 
+/// The operands that differ from row to row. An accumulator that runs down reads them in an order
+/// that the processor does not foresee.
+class Streams {
+ public:
+  Streams(std::span<const Instruction> code, std::int64_t columns)
+      : rows_ahead_(std::max(kVectors, kAhead / columns)) {
+    for (const Instruction& instruction : code) {
+      const Instruction::Operand& operand = instruction.operand;
+      const auto known = std::span(all_).first(count_);
+      if (operand.row != 0 && operand.column != 0 && count_ < all_.size() &&
+          std::ranges::count(known, operand.data, &Instruction::Operand::data) == 0) {
+        all_[count_++] = operand;
+      }
+    }
+  }
+
+  HWY_INLINE void fetch_below(std::int64_t row, std::int64_t column) const {
+    if (column % kLine != 0) return;
+    for (const Instruction::Operand& stream : std::span(all_).first(count_)) {
+      const float* first = stream.data + (row + rows_ahead_) * stream.row + column;
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < kVectors; ++i) __builtin_prefetch(first + i * stream.row);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kLine = 16;
+  static constexpr std::int64_t kAhead = 1024;
+
+  std::int64_t rows_ahead_;
+  std::array<Instruction::Operand, 8> all_;
+  std::size_t count_ = 0;
+};
+
+struct Job {
+  std::span<const Instruction> code;
+  Streams streams;
+};
+
 /// The whole accumulators that fit in a row.
-HWY_NOINLINE HWY_FLATTEN void run_across(std::span<const Instruction> code, std::int64_t row,
-                                         std::int64_t columns) {
+HWY_NOINLINE HWY_FLATTEN void run_across(const Job& job, std::int64_t row, std::int64_t columns) {
   for (std::int64_t column = 0; column < columns; column += kVectors * kLanes)
-    Machine<kVectors, true, Whole>(row, column, {}).run(code);
+    Machine<kVectors, true, Whole>(row, column, {}).run(job.code);
 }
 
 template <std::int64_t kRows, class Lanes>
-HWY_NOINLINE HWY_FLATTEN void run_down(std::span<const Instruction> code, std::int64_t row,
-                                       std::int64_t column, std::int64_t end, Lanes lanes) {
-  for (; column < end; column += kLanes) Machine<kRows, false, Lanes>(row, column, lanes).run(code);
+HWY_NOINLINE HWY_FLATTEN void run_down(const Job& job, std::int64_t row, std::int64_t column,
+                                       std::int64_t end, Lanes lanes) {
+  for (; column < end; column += kLanes) {
+    if constexpr (kRows == kVectors) job.streams.fetch_below(row, column);
+    Machine<kRows, false, Lanes>(row, column, lanes).run(job.code);
+  }
 }
 
 template <std::int64_t kRows>
-void run_rows(std::span<const Instruction> code, std::int64_t row, std::int64_t across,
-              std::int64_t columns) {
+void run_rows(const Job& job, std::int64_t row, std::int64_t across, std::int64_t columns) {
   const std::int64_t whole = columns - columns % kLanes;
-  for (std::int64_t r = 0; r < kRows && across > 0; ++r) run_across(code, row + r, across);
-  if (across < whole) run_down<kRows>(code, row, across, whole, Whole());
-  if (whole < columns) run_down<kRows>(code, row, whole, columns, Ragged{columns - whole});
+  for (std::int64_t r = 0; r < kRows && across > 0; ++r) run_across(job, row + r, across);
+  if (across < whole) run_down<kRows>(job, row, across, whole, Whole());
+  if (whole < columns) run_down<kRows>(job, row, whole, columns, Ragged{columns - whole});
 }
 
 void run(std::span<const Instruction> code, std::int64_t rows, std::int64_t columns) {
+  const Job job{code, {code, columns}};
   const bool sums = std::ranges::count(code, Action::kAddTo, &Instruction::action) > 0;
   const std::int64_t across = sums ? 0 : columns - columns % (kVectors * kLanes);
   std::int64_t row = 0;
-  for (; row + kVectors <= rows; row += kVectors) run_rows<kVectors>(code, row, across, columns);
-  for (; row + 3 <= rows; row += 3) run_rows<3>(code, row, across, columns);
-  for (; row < rows; ++row) run_rows<1>(code, row, across, columns);
+  for (; row + kVectors <= rows; row += kVectors) run_rows<kVectors>(job, row, across, columns);
+  for (; row + 3 <= rows; row += 3) run_rows<3>(job, row, across, columns);
+  for (; row < rows; ++row) run_rows<1>(job, row, across, columns);
 }
 
 }  // namespace
