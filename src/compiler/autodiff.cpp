@@ -55,12 +55,6 @@ void lift_out_of_bodies(const Values& xs, const Value& y) {
   }
 }
 
-/// Whether it is zeros but for some slices, as the gradient of a gather is.
-bool is_sparse(const Node& share) {
-  return share.is(ops::kScatter) && share.attributes.text("fold") == "sum" &&
-         ops::is_filled_with(share.inputs[0], 0);
-}
-
 Values sparse_grad_of_slice(const Backward& b) {
   const Value positions =
       ops::indices_up_to(b.node.arguments[1]) * b.node.attributes.integer("step") +
@@ -100,6 +94,11 @@ Type gradient_type(const Value& value) {
 Value zero_gradient(const Value& value) {
   const Type type = gradient_type(value);
   return type.is_list ? ops::zeros_like_list(value, type.dtype) : zeros(type.sizes(), type.dtype);
+}
+
+bool is_sparse(const Node& share) {
+  return share.is(ops::kScatter) && share.attributes.text("fold") == "sum" &&
+         ops::is_filled_with(share.inputs[0], 0);
 }
 
 Value plus(const Value& total, const Value& share) {

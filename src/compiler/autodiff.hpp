@@ -50,6 +50,8 @@ class Backpropagation {
 bool may_hold_reals(DType dtype);
 Type gradient_type(const Value& value);
 Value zero_gradient(const Value& value);
+/// Whether it is zeros but for some slices, as the gradient of a gather is.
+bool is_sparse(const Node& share);
 /// The sum of two gradients of one value. The first may be none.
 Value plus(const Value& total, const Value& share);
 /// A gradient has the sizes of its value, though they may be written in other symbols.

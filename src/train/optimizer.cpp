@@ -6,6 +6,7 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/autodiff.hpp"
 #include "core/text.hpp"
 #include "ops/adam.hpp"
 #include "train/footprint.hpp"
@@ -90,7 +91,11 @@ class Stepper {
       const Value velocity = assign(old, old * sgd.momentum + gradient);
       gradient = sgd.nesterov ? gradient + velocity * sgd.momentum : velocity;
     }
-    return where(result_.is_made, weight - gradient * cast(rate_, weight.dtype()), weight);
+    const Value rate = cast(rate_, weight.dtype());
+    if (const Node& rows = gradient.node(); is_sparse(rows))  // The others need not be touched.
+      return remake(rows,
+                    {weight, rows.inputs[1], where(result_.is_made, rows.inputs[2] * -rate, 0)});
+    return where(result_.is_made, weight - gradient * rate, weight);
   }
 
   Value next(const Adam& adam, const Value& weight, const Value& gradient) {

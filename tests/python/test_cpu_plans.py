@@ -1,4 +1,4 @@
-"""What `cpu` does across launches: bands, joins in place, and rows that are read where they lie."""
+"""What `cpu` does across launches: bands, joins in place, picked rows and sparse gradients."""
 
 import json
 
@@ -86,6 +86,70 @@ def test_a_plan_gives_the_bits_of_its_launches_on_any_threads(name):
         results = spool.Session(tape, threads=threads).run(None, inputs)
         for ours, theirs in zip(results, expected, strict=True):
             np.testing.assert_array_equal(ours, theirs)
+
+
+def separable(stride):
+    """With a batch norm after each convolution."""
+    norms = {f"{what}{i}": normal(64, seed=i) ** 2 + 0.5 for what in "sbmv" for i in (1, 2)}
+    return model(
+        f"""separable (float[batch, 8, height, width] x) => (float[batch, 3] logits) {{
+            a = Conv(x, expand)
+            n1, mean1, var1 = BatchNormalization<training_mode = 1>(a, s1, b1, m1, v1)
+            r = Relu(n1)
+            b = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}], group = 64>(r, mix)
+            n2, mean2, var2 = BatchNormalization<training_mode = 1>(b, s2, b2, m2, v2)
+            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(n2)
+            c = Conv(pooled, project)
+            logits = ReduceMean<axes = [2, 3], keepdims = 0>(c)
+        }}""",
+        **random_weights(expand=(64, 8, 1, 1), mix=(64, 1, 3, 3), project=(3, 64, 1, 1)),
+        **norms,
+    )
+
+
+def embedding(rows=3001, width=5):
+    return model(
+        """embedding (int64[batch, 9] x) => (float[batch, 3] logits) {
+            found = Gather(table, x)
+            mean = ReduceMean<axes = [1], keepdims = 0>(found)
+            logits = Gemm<transB = 1>(mean, w)
+        }""",
+        **random_weights(table=(rows, width), w=(3, width)),
+    )
+
+
+IDS = np.random.default_rng(0).integers(-40, 40, (12, 9)) ** 3 % 6002 - 3001
+STEPS = {
+    "sums of single images": (lambda: separable(2), normal(24, 8, 18, 20), spool.SGD(0.1)),
+    "sums of small images": (lambda: separable(1), normal(131, 8, 7, 6), spool.SGD(0.1)),
+    "sums of few images": (lambda: separable(2), normal(3, 8, 50, 44), spool.SGD(0.1)),
+    "embeddings under Adam": (embedding, IDS, spool.AdamW(0.1)),
+    "embeddings under SGD": (embedding, IDS, spool.SGD(0.1)),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_gives_the_bits_of_its_launches_on_any_threads(name):
+    make, x, optimizer = STEPS[name]
+
+    def weights(**options):
+        trainer = spool.Trainer(make(), optimizer=optimizer, **options)
+        for _ in range(2):
+            trainer.step({"x": x}, np.arange(len(x)) % 3)
+        return list(trainer.parameters().values())
+
+    expected = weights(threads=1, trap_nan=True)
+    assert_close(expected, weights(device="reference", clip_value=1e9))  # That makes it dense.
+    for threads in 1, 2, 3, 7:
+        for ours, theirs in zip(weights(threads=threads), expected, strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("optimizer", [spool.AdamW(), spool.SGD()], ids=["AdamW", "SGD"])
+def test_the_gradient_of_embeddings_is_never_made_whole(optimizer, folder):
+    spool.Trainer(embedding(4000, 64), optimizer=optimizer).tape.save("it.tape")
+    report = cli("profile", "it.tape", "--function", "step", "--calls", 1, "--json")
+    assert json.loads(report.stdout)["peak_tensor_bytes"] < 4000 * 64 * 4 / 10
 
 
 def test_maps_that_go_in_bands_never_exist_whole(folder):

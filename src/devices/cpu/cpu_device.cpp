@@ -5,6 +5,7 @@
 #include "devices/cpu/joins.hpp"
 #include "devices/cpu/picked_rows.hpp"
 #include "devices/cpu/planning.hpp"
+#include "devices/cpu/sparse_gradients.hpp"
 
 namespace spool::cpu {
 namespace {
@@ -19,6 +20,7 @@ class CpuDevice final : public host::HostDevice {
   std::unique_ptr<Plan> plan(Run run) override {
     std::vector<std::size_t> order = close_ranks(run, pool_->threads());
     Joins joins(run);
+    SparseGradients sparse(run);
     const std::vector<Chain> chains = choose_chains(
         run, pool_->threads(), [&](const RunLaunch& launch) { return !joins.writes(launch); });
     std::vector<host::Step> steps;
@@ -29,6 +31,8 @@ class CpuDevice final : public host::HostDevice {
         steps.push_back(plan_bands(engine_, alone_, *chain++, run.slots));
       } else if (joins.writes(launch)) {
         joins.add_steps(engine_, run.slots, steps, std::move(launch));
+      } else if (sparse.takes(launch)) {
+        sparse.add_steps(engine_, run.slots, steps, std::move(launch));
       } else {
         add_launch(engine_, run.slots, steps, std::move(launch));
       }

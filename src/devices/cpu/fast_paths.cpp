@@ -44,7 +44,7 @@ constexpr FastPath kFastPaths[] = {
     {&primitives::kCrossEntropyGrad, plan_cross_entropy_grad, Computes::kF32},
     {&primitives::kNormalizeGrad, plan_normalize_grad, Computes::kF32},
     {&primitives::kAttentionGrad, plan_attention_grad, Computes::kF32Flushing},
-    {&primitives::kAdam, plan_adam, Computes::kF32Flushing},
+    {&primitives::kAdam, plan_adam, Computes::kF32},
     {&primitives::kPhilox, plan_philox, Computes::kAnyType},
 };
 
