@@ -1,5 +1,6 @@
 #include "cli/cli.hpp"
 
+#include <malloc.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -141,6 +142,9 @@ Status parse_and_run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A write then fails, and says why.
+#ifdef M_MXFAST
+  ::mallopt(M_MXFAST, 0);  // The fast bins would scatter a large graph ever more, pass by pass.
+#endif
   try {
     return parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {
