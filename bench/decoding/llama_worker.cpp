@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace {
@@ -64,7 +65,7 @@ double time_step(llama_context* context, llama_token token) {
 int main(int argc, char** argv) {
   require(argc > 4, "start without a model, a count of threads and some tokens");
   std::vector<llama_token> tokens;
-  for (int i = 3; i < argc; ++i) tokens.push_back(std::atoi(argv[i]));
+  for (int i = 3; i < argc; ++i) tokens.push_back(std::stoi(argv[i]));
 
   llama_log_set(log_errors, nullptr);
   llama_backend_init();
@@ -76,7 +77,7 @@ int main(int argc, char** argv) {
   require(model != nullptr, "load the model");
   llama_context_params options = llama_context_default_params();
   options.n_ctx = options.n_batch = tokens.size();
-  options.n_threads = options.n_threads_batch = std::atoi(argv[2]);
+  options.n_threads = options.n_threads_batch = std::stoi(argv[2]);
   llama_context* context = llama_init_from_model(model, options);
   require(context != nullptr, "make a context");
 

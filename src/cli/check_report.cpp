@@ -125,7 +125,7 @@ Json finding_json(const Finding& finding, const Stage& stage) {
 void StagePrinter::operator()(const Stage& stage) {
   const Paint paint = Paint::for_file(STDOUT_FILENO);
   const auto line = [&](std::string_view first, const std::array<std::string, 4>& cells) {
-    std::string text = fmt::format("{:<26}{:>7}{:>9}{:>9}", first, cells[0], cells[1], cells[2]);
+    std::string text = fmt::format("{:<29}{:>7}{:>9}{:>9}", first, cells[0], cells[1], cells[2]);
     return has_golden_ ? fmt::format("{}{:>9}", text, cells[3]) : text;
   };
   if (function_ != stage.function) {

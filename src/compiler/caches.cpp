@@ -8,14 +8,12 @@
 namespace spool {
 namespace {
 
-bool is_requirement(const Node& node) { return node.op->name == "require"; }
-
 /// Whether the view changes nothing, though it may call a size by what that must equal.
 bool is_identity(const Node& view) {
-  if (is_requirement(view)) return true;
+  if (view.is(ops::kRequire)) return true;
   if (!view.is(ops::kReshape)) return false;
   const auto are_equal = [&](const Size& a, const Size& b) {
-    for (const Node* below = &view.inputs[0].node(); is_requirement(*below);
+    for (const Node* below = &view.inputs[0].node(); below->is(ops::kRequire);
          below = &below->inputs[0].node()) {
       if (below->arguments == Sizes{a, b} || below->arguments == Sizes{b, a}) return true;
     }

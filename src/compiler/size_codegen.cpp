@@ -11,7 +11,7 @@ using tape::Opcode;
 template <class Table>
 typename Table::mapped_type SizeCodegen::learn(Table& table, const typename Table::key_type& key,
                                                typename Table::mapped_type value) {
-  const auto [entry, is_new] = table.try_emplace(key, std::move(value));
+  const auto [entry, is_new] = table.insert({key, std::move(value)});
   if (is_new) ways_back_.emplace_back([&table, place = entry] { table.erase(place); });
   return entry->second;
 }

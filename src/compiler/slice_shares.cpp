@@ -24,8 +24,9 @@ Values SliceShares::joined() && {
   for (auto part = parts_.begin(); part != parts_.end();) {
     const Part& first = *part;
     Values run{first.gradient};
-    while (++part != parts_.end() && part->axis() == first.axis() &&
-           part->start() == std::prev(part)->end()) {
+    for (++part; part != parts_.end() && part->axis() == first.axis() &&
+                 part->start() == std::prev(part)->end();
+         ++part) {
       run.push_back(part->gradient);
     }
     const SourceScope scope(backward_source(first.slice->source));

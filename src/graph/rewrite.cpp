@@ -165,6 +165,7 @@ std::span<const Node* const> Readers::of(const Value& value) const {
 
 const Value& Rewriter::now(const Value& old) const {
   const Value& changed = changed_.get(old);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used while the argument lives.
   return changed ? changed : old;
 }
 

@@ -5,7 +5,7 @@
 
 namespace spool::ops {
 
-extern const Op kReshape, kTranspose, kBroadcast, kSlice;
+extern const Op kReshape, kTranspose, kBroadcast, kSlice, kRequire;
 
 /// 0, 1, ..., rank - 1.
 Ints all_axes(std::size_t rank);

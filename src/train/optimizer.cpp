@@ -9,6 +9,9 @@
 #include "compiler/autodiff.hpp"
 #include "core/text.hpp"
 #include "ops/adam.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
 #include "train/footprint.hpp"
 #include "train/names.hpp"
 
@@ -70,6 +73,31 @@ Value joint_norm(const Values& gradients) {
   return sqrt(sum(stack(squares)));
 }
 
+/// The gradient of a long table, of which some rows were read.
+struct Rows {
+  Value indices;
+  /// If a row is named many times, one of those has its whole sum. Added to the weight one by one,
+  /// its shares would each be rounded away.
+  Value sums;
+
+  static std::optional<Rows> of(const Value& gradient) {
+    constexpr std::int64_t kLong = 1024;
+    const Node& node = gradient.node();
+    if (!is_sparse(node) || gradient.rank() != 2 || !surely_at_most(kLong, gradient.size(0)) ||
+        node.attributes.integer("axis") != 0 || node.attributes.flag("elements") ||
+        node.attributes.has("negative")) {
+      return std::nullopt;
+    }
+    const Value indices = flatten(node.inputs[1]);
+    const Size& count = indices.size(0);
+    const Value shares = reshape(node.inputs[2], {count, gradient.size(1)});
+    const Value last_uses =
+        ops::put(zeros({gradient.size(0)}, DType::kI64), indices, ops::indices_up_to(count), 0);
+    return Rows{indices,
+                ops::put(zeros_like(shares), take(last_uses, indices, 0), shares, 0, "sum")};
+  }
+};
+
 class Stepper {
  public:
   Stepper(Update& result, double learning_rate, const Schedule& schedule)
@@ -92,9 +120,9 @@ class Stepper {
       gradient = sgd.nesterov ? gradient + velocity * sgd.momentum : velocity;
     }
     const Value rate = cast(rate_, weight.dtype());
-    if (const Node& rows = gradient.node(); is_sparse(rows))  // The others need not be touched.
-      return remake(rows,
-                    {weight, rows.inputs[1], where(result_.is_made, rows.inputs[2] * -rate, 0)});
+    if (const std::optional<Rows> rows = Rows::of(gradient))  // The others need not be touched.
+      return ops::put(weight, rows->indices, where(result_.is_made, rows->sums * -rate, 0), 0,
+                      "sum");
     return where(result_.is_made, weight - gradient * rate, weight);
   }
 

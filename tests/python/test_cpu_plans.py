@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 
 import spool
@@ -51,6 +50,16 @@ def dense_block():
     )
 
 
+def joined(ending):
+    return model(
+        f"""joined (float[batch, 4, height, width] x) => (float[n, c, h, w] y) {{
+            a = Conv(x, ka)  b = Conv(x, kb)  ab = Concat<axis = 1>(a, b)  c = Conv(ab, kc)
+            {ending}
+        }}""",
+        **random_weights(ka=(40, 4, 1, 1), kb=(24, 4, 1, 1), kc=(2, 64, 1, 1)),
+    )
+
+
 def recurrent():
     return model(
         """recurrent (float[steps, batch, 6] x) => (float[steps, 2, batch, 20] y) {
@@ -70,6 +79,10 @@ CASES = {
         (2, 8, 150, 161),
     ),
     "joins": (dense_block, (2, 5, 19, 22)),
+    "a sum over a joined part": (
+        lambda: joined("s = ReduceMean<axes = [1, 2, 3]>(a)  y = Mul(c, s)"),
+        (2, 4, 19, 22),
+    ),
     "picked rows": (recurrent, (7, 3, 6)),
 }
 
@@ -145,15 +158,47 @@ def test_a_step_gives_the_bits_of_its_launches_on_any_threads(name):
             np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_row_that_is_read_often_gets_the_sum_of_its_shares():
+    def table(**options):
+        trainer = spool.Trainer(embedding(), optimizer=spool.SGD(1e-3), **options)
+        trainer.step({"x": np.full((2000, 9), 7)}, np.zeros(2000, np.int64))
+        return trainer.parameters()["table"]
+
+    np.testing.assert_array_equal(table(), table(clip_value=1e9))
+
+
+def peak_bytes(tape, *options, **sizes):
+    tape.save("it.tape")
+    dims = [word for name, size in sizes.items() for word in ("--dim", f"{name}={size}")]
+    report = cli("profile", "it.tape", *options, *dims, "--calls", 1, "--json")
+    return json.loads(report.stdout)["peak_tensor_bytes"]
+
+
 @pytest.mark.parametrize("optimizer", [spool.AdamW(), spool.SGD()], ids=["AdamW", "SGD"])
 def test_the_gradient_of_embeddings_is_never_made_whole(optimizer, folder):
-    spool.Trainer(embedding(4000, 64), optimizer=optimizer).tape.save("it.tape")
-    report = cli("profile", "it.tape", "--function", "step", "--calls", 1, "--json")
-    assert json.loads(report.stdout)["peak_tensor_bytes"] < 4000 * 64 * 4 / 10
+    tape = spool.Trainer(embedding(4000, 64), optimizer=optimizer).tape
+    assert peak_bytes(tape, "--function", "step") < 4000 * 64 * 4 / 10
 
 
 def test_maps_that_go_in_bands_never_exist_whole(folder):
-    onnx.save(bottleneck(), "it.onnx")
-    sizes = ("--dim", "height=224", "--dim", "width=224")
-    report = json.loads(cli("profile", "it.onnx", *sizes, "--calls", 1, "--json").stdout)
-    assert report["peak_tensor_bytes"] < 224 * 224 * 96 * 4 / 2
+    assert peak_bytes(spool.compile(bottleneck()), height=224, width=224) < 224**2 * 96 * 4 / 2
+
+
+def test_joined_parts_take_no_memory_of_their_own(folder):
+    tape = spool.compile(joined("y = Relu(c)"))
+    assert peak_bytes(tape, height=20, width=20) < 20**2 * 64 * 4 * 1.5
+
+
+def test_a_picked_row_is_not_copied(folder):
+    proto = model(
+        """picked (float[3, 50000] x, int64 i) => (float y) {
+            row = Gather(x, i)  y = ReduceSum<keepdims = 0>(row)
+        }"""
+    )
+    assert peak_bytes(spool.compile(proto)) < 50000
+
+
+def test_a_sum_over_a_broadcast_has_no_groups_that_outweigh_its_operands(folder):
+    inputs = {"x": "f32[64, 4, 256, 1]", "y": "f32[64, 4, 1, 256]"}
+    tape = spool.compile(lambda x, y: spool.sum(abs(x - y), (0, 1)), inputs=inputs)
+    assert peak_bytes(tape) < 256**2 * 4 * 4

@@ -194,7 +194,7 @@ def test_a_causal_mask_that_is_spelled_out_is_not_made(name):
     assert_close(*(spool.Session(each).run(None, feeds) for each in (tape, plain)), 1e-5)
 
 
-def test_the_memory_of_causal_attention_is_linear_in_the_length():
+def test_the_memory_of_causal_attention_is_linear_in_the_length(folder):
     def function(q, k, v, mask, dy):
         return with_gradients(lambda *x: spool.attention(*x, causal=True), 3)(q, k, v, mask, dy)
 

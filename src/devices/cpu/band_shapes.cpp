@@ -19,11 +19,12 @@ bool is(const RunLaunch& launch, const Primitive& primitive) {
 }
 
 std::optional<Window> window_of(const RunLaunch& launch) {
+  const bool has_kernel = is(launch, primitives::kPool) || is(launch, primitives::kConvWeightGrad);
+  if (!has_kernel && !is(launch, primitives::kConv)) return std::nullopt;
   const Attributes& attributes = launch.kernel->attributes;
   const Shape& image = launch.inputs[0].view.sizes;
-  if (is(launch, primitives::kPool) || is(launch, primitives::kConvWeightGrad))
+  if (has_kernel)
     return Window(attributes, launch.arguments, image, Shape(attributes.integers("kernel")));
-  if (!is(launch, primitives::kConv)) return std::nullopt;
   const Shape& weights = launch.inputs[1].view.sizes;
   return Window(attributes, launch.arguments, image,
                 part(weights, attributes.has("packed") ? 1 : 0, weights.size() - 2));
@@ -55,6 +56,14 @@ bool is_plain(const RunLaunch& launch, const std::vector<Slot>& slots) {
          std::ranges::all_of(launch.inputs, reads_floats) &&
          (expression == nullptr ||
           std::ranges::count(expression->steps, ScalarOp::kIndex, &Step::op) == 0);
+}
+
+/// Without the repeats of a broadcast.
+std::int64_t stored_count(const View& view) {
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis < view.rank(); ++axis)
+    count *= view.strides[axis] != 0 ? view.sizes[axis] : 1;
+  return count;
 }
 
 /// Winograd's method is chosen by the size of the batch, and rounds in its own way.
@@ -106,7 +115,8 @@ std::int64_t groups_of_sum(const RunLaunch& launch, const std::vector<Slot>& slo
     return 0;
   }
   const Shape& image = is_reduction ? extent : launch.inputs[0].view.sizes;
-  const std::int64_t floats = std::max(element_count(image), element_count(extent));
+  std::int64_t floats = 0;
+  for (const SlotView& input : launch.inputs) floats = std::max(floats, stored_count(input.view));
   const std::int64_t pixels = element_count(image) / image[0] / image.back();
   const std::int64_t groups = image[0] / ceil_div(kPixelsInAGroup, pixels);
   // The groups' sums must stay small beside the operands.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "devices/cpu/band_shapes.hpp"
 
 namespace spool::cpu {

@@ -66,10 +66,28 @@ Product grouped_product(const View& rows, const View& terms, const View& groups,
           .side_by_side = true};
 }
 
-Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue) {
+/// If each of several groups has one channel and a few outputs, gives each output a copy of its
+/// channel, which makes the convolution depthwise. Says whether it did.
+bool repeat_channels(Planning& p, std::int64_t outputs) {
+  const Shape image = p.shape(0);
+  const std::int64_t copies = outputs / image.back();
+  if (image.back() == 1 || image.back() != p.attributes().integer("groups") || copies == 1 ||
+      copies >= primitives::kPanel) {
+    return false;
+  }
+  View& view = p.step.launch.inputs[0].view;
+  view.sizes.push_back(copies);
+  view.strides.push_back(0);
+  p.make_dense(0);
+  view = View::dense(with_last(image, outputs));
+  return true;
+}
+
+Body plan_depthwise(Planning& p, const Window& window, const Epilogue& epilogue,
+                    std::int64_t group) {
   p.make_dense(0);
   const WindowRows rows(window, p.shape(0), p.result().shape);
-  return [&engine = p.engine, rows, epilogue, group = group_size(p)](const Buffers& buffers) {
+  return [&engine = p.engine, rows, epilogue, group](const Buffers& buffers) {
     rows.for_each_piece(engine.pool, [&](const simd::WindowRow& row, Range pixels) {
       const std::int64_t offset = pixels.begin * row.channels;
       engine.simd.depthwise.convolve(row, group, buffers.input(0), buffers.input(1),
@@ -138,7 +156,9 @@ Body plan_conv(Planning& p) {
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       part(weights, is_packed ? 1 : 0, weights.size() - 2));
   if (!is_packed && group_size(p) > 0 && p.engine.simd.depthwise.lanes % group_size(p) == 0)
-    return plan_depthwise(p, window, *epilogue);
+    return plan_depthwise(p, window, *epilogue, group_size(p));
+  if (!is_packed && repeat_channels(p, result.back()))
+    return plan_depthwise(p, window, *epilogue, 1);
 
   if (Body body = plan_winograd(p, window, *epilogue)) return body;
 
@@ -155,7 +175,8 @@ Body plan_conv_weight_grad(Planning& p) {
   p.make_dense(1);
   const Window window(p.attributes(), p.arguments(), p.shape(0),
                       Shape(p.attributes().integers("kernel")));
-  if (group_size(p) == 1) return plan_depthwise_weight_grad(p, window);
+  if (group_size(p) == 1 || repeat_channels(p, p.shape(1).back()))
+    return plan_depthwise_weight_grad(p, window);
   if (Body body = plan_winograd_weight_grad(p, window)) return body;
   const Patches patches = pad_to_patches(p, window, p.shape(1));
   Product product =

@@ -47,8 +47,12 @@ Joins::Joins(Run& run) {
   std::vector<bool> may_move(run.slots.size());
   for (const RunLaunch& launch : run.launches) {
     may_move[launch.results[0]] = can_write_apart(launch, run);
+    // A sum over the channels too would go in another order if they had gaps between them.
+    const Shape& result = run.slots[launch.results[0]].shape;
+    const bool folds_channels =
+        launch.kernel->primitive == &primitives::kReduce && (result.empty() || result.back() == 1);
     for (const SlotView& input : launch.inputs) {
-      if (!is_whole(input, run)) may_move[input.slot] = false;
+      if (folds_channels || !is_whole(input, run)) may_move[input.slot] = false;
     }
   }
 

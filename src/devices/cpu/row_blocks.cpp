@@ -1,10 +1,10 @@
 #include "devices/cpu/row_blocks.hpp"
 
+#include "devices/cpu/caches.hpp"
+
 namespace spool::cpu {
 namespace {
 
-/// What a block of rows may take of the second cache, and the bounds on its rows.
-constexpr std::int64_t kCachedBytes = 192 * 1024;
 constexpr Range kBlockRows{24, 96};
 /// A task prepares its rows anew, which this many panels repay.
 constexpr std::int64_t kPanelsPerTask = 32;
@@ -24,8 +24,9 @@ StridedRows::StridedRows(const View& starts, const View& terms, std::int64_t pad
 
 RowBlocks::RowBlocks(ThreadPool& pool, const Sizes& sizes)
     : pool_(pool), sizes_(sizes), panels_(ceil_div(sizes.columns, primitives::kPanel)) {
+  const std::int64_t cached_bytes = caches().second;  // A quarter of it, as that counts floats.
   blocks_ = ceil_div(sizes.rows,
-                     std::clamp(kCachedBytes / sizes.row_bytes, kBlockRows.begin, kBlockRows.end));
+                     std::clamp(cached_bytes / sizes.row_bytes, kBlockRows.begin, kBlockRows.end));
   const std::int64_t pieces = sizes.layers * blocks_ * panels_;
   // Reading the weights costs as much as multiplying a few rows by them.
   const double cost = static_cast<double>(sizes.layers * panels_ * primitives::kPanel) *

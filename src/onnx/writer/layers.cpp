@@ -177,20 +177,20 @@ bool adds_bias(const Node& node, const Readers& readers) {
 
 }  // namespace
 
-Graph convert_layers(const Graph& given) {
+Graph convert_layers(const Graph& graph) {
   // The fused gradients are made of layers too.
-  const Graph graph = rewrite(given, [](const Node& node) -> Replacement {
+  const Graph plain = rewrite(graph, [](const Node& node) -> Replacement {
     const bool is_fused = node.op->primitive != nullptr && node.op->expand != nullptr;
     return is_fused ? node.op->expand(node) : Values{};
   });
-  const Readers readers(graph);
+  const Readers readers(plain);
   const auto rule = [&](const Node& old, const Rewriter& now) -> Replacement {
     if (!adds_bias(old, readers)) return convert_by(kTable, now.rebuilt(old).node());
     const Value product = now.rebuilt(old.inputs[0].node());
     const auto with_bias = product.node().is(ops::kConv) ? convolution : matrix_product;
     return with_bias(product.node(), now[old.inputs[1]]);
   };
-  return passes::sink_transposes(Rewriter().run(graph, rule));
+  return passes::sink_transposes(Rewriter().run(plain, rule));
 }
 
 }  // namespace spool::onnx::writer

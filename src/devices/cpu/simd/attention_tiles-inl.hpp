@@ -112,12 +112,14 @@ class Lookahead {
     if (done_ == count_ || count > matrices_[done_].rows) return {idle, 0};
     const auto& [lines, rows, columns] = matrices_[done_];
     const float* first = lines.first + std::min(row_, rows - count) * lines.stride + column_;
-    if ((column_ += kLineFloats) >= columns) {
+    column_ += kLineFloats;
+    if (column_ >= columns) {
       column_ = 0;
-      if ((row_ += count) >= rows) {
-        row_ = 0;
-        ++done_;
-      }
+      row_ += count;
+    }
+    if (row_ >= rows) {
+      row_ = 0;
+      ++done_;
     }
     return {first, lines.stride};
   }

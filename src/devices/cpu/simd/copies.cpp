@@ -42,12 +42,17 @@ void transpose(Strided<std::uint32_t> to, Strided<const std::uint32_t> from, std
   const hn::FixedTag<std::uint32_t, 4> four;
   const std::int64_t whole_rows = rows - rows % 4;
   const std::int64_t whole_columns = columns - columns % 4;
-  if (columns == 2 && to.row == 2 && rows >= 4) {  // Two runs are interleaved, as in a shuffle.
+  // Runs are interleaved: two in a shuffle, and three in a colour image.
+  if ((columns == 2 || columns == 3) && to.row == columns && rows >= 4) {
     for (std::int64_t next = 0; next < rows; next += 4) {
       const std::int64_t row = std::min(next, rows - 4);
-      hn::StoreInterleaved2(hn::LoadU(four, from.data + row),
-                            hn::LoadU(four, from.data + row + from.column), four,
-                            to.data + 2 * row);
+      const auto in = [&](std::int64_t i)
+                          HWY_ATTR { return hn::LoadU(four, from.data + row + i * from.column); };
+      if (columns == 2) {
+        hn::StoreInterleaved2(in(0), in(1), four, to.data + 2 * row);
+      } else {
+        hn::StoreInterleaved3(in(0), in(1), in(2), four, to.data + 3 * row);
+      }
     }
     return;
   }

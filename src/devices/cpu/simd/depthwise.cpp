@@ -152,6 +152,47 @@ HWY_INLINE bool with_constant_window(const WindowRow& row, Run run) {
   }
 }
 
+/// `kCount` neighbouring windows of any kind, which must all have these taps.
+template <std::int64_t kCount>
+HWY_INLINE void convolve_windows(const WindowRow& row, const Taps& taps, std::int64_t position,
+                                 std::int64_t group, const float* x, const float* weights, float* y,
+                                 const Finish& finish) {
+  const std::int64_t step = row.stride * row.channels;
+  for_each_vector(row.channels, [&](std::int64_t channel, auto lanes) HWY_ATTR {
+    Vec sums[kCount];
+    for (Vec& sum : sums) sum = hn::Zero(kFloats);
+    taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
+      for (std::int64_t member = 0; member < group; ++member) {
+        const Vec tap = lanes.load(weights + weight * group + member * row.channels + channel);
+#pragma GCC unroll 16
+        for (std::int64_t i = 0; i < kCount; ++i) {
+          Vec element = lanes.load(x + image + i * step + channel);
+          if (group > 1) element = hn::TableLookupLanes(element, member_lanes(group, member));
+          sums[i] = hn::MulAdd(element, tap, sums[i]);
+        }
+      }
+    });
+#pragma GCC unroll 16
+    for (std::int64_t i = 0; i < kCount; ++i)
+      store_finished(sums[i], finish, y, channel, (position + i) * row.channels + channel, lanes);
+  });
+}
+
+HWY_NOINLINE HWY_FLATTEN void convolve_any(WindowRow row, std::int64_t group, const float* x,
+                                           const float* weights, float* y, Finish finish) {
+  for (std::int64_t position = 0; position < row.result_width;) {
+    const Taps taps(row, position);
+    const bool are_inside = position + kGroup <= row.result_width && taps.begin == 0 &&
+                            Taps(row, position + kGroup - 1).end == row.kernel;
+    if (are_inside) {
+      convolve_windows<kGroup>(row, taps, position, group, x, weights, y, finish);
+    } else {
+      convolve_windows<1>(row, taps, position, group, x, weights, y, finish);
+    }
+    position += are_inside ? kGroup : 1;
+  }
+}
+
 void convolve(const WindowRow& row, std::int64_t group, const float* x, const float* weights,
               float* y, const Finish& finish) {
   const auto apart = [&]<std::int64_t kKernel, std::int64_t kStride>() HWY_ATTR {
@@ -163,40 +204,44 @@ void convolve(const WindowRow& row, std::int64_t group, const float* x, const fl
   if (group == 1 ? with_constant_window<2, 3, 5, 7>(row, apart)
                  : with_constant_window<3>(row, mixing))
     return;
-  for_each_window(
-      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-        Vec sum = hn::Zero(kFloats);
-        taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
-          const Vec element = lanes.load(x + image + channel);
-          const float* const first = weights + weight * group + channel;
-          if (group == 1) {
-            sum = hn::MulAdd(element, lanes.load(first), sum);
-            return;
-          }
-          for (std::int64_t member = 0; member < group; ++member) {
-            sum = hn::MulAdd(hn::TableLookupLanes(element, member_lanes(group, member)),
-                             lanes.load(first + member * row.channels), sum);
-          }
-        });
-        store_finished(sum, finish, y, channel, at, lanes);
-      });
+  convolve_any(row, group, x, weights, y, finish);
 }
 
-void weight_grad(const WindowRow& given, const float* x, const float* dy, float* dw) {
-  const WindowRow row = given;  // A copy, which no store can change.
-  if (with_constant_window<3, 5, 7>(
-          row, [&]<std::int64_t kKernel, std::int64_t kStride>()
-                   HWY_ATTR { weight_grad_in_groups<kKernel, kStride>(row, x, dy, dw); })) {
-    return;
-  }
-  for_each_window(
-      row, [&](const Taps& taps, std::int64_t channel, std::int64_t at, auto lanes) HWY_ATTR {
-        const Vec share = lanes.load(dy + at);
-        taps.for_each(row, [&](std::int64_t image, std::int64_t weight) HWY_ATTR {
-          float* sum = dw + weight + channel;
-          lanes.store(hn::MulAdd(lanes.load(x + image + channel), share, lanes.load(sum)), sum);
-        });
+/// A tap at a time, along all the windows in which it is inside the image.
+HWY_NOINLINE HWY_FLATTEN void weight_grad_of_any(WindowRow row, const float* x, const float* dy,
+                                                 float* dw) {
+  const std::int64_t channels = row.channels;
+  for (std::int64_t tap = 0; tap < row.kernel; ++tap) {
+    const std::int64_t shift = tap * row.dilation - row.before;
+    const std::int64_t begin = shift < 0 ? (row.stride - 1 - shift) / row.stride : 0;
+    const std::int64_t end =
+        std::min(row.result_width, (row.width - shift + row.stride - 1) / row.stride);
+    for (const WindowRow::Line& line : row.lines) {
+      for_each_vector(channels, [&](std::int64_t channel, auto lanes) HWY_ATTR {
+        Vec sums[4];  // As each addition waits for the last.
+        for (Vec& sum : sums) sum = hn::Zero(kFloats);
+        const auto add = [&](Vec& sum, std::int64_t at) HWY_ATTR {
+          const float* const element = x + line.image + (at * row.stride + shift) * channels;
+          sum = hn::MulAdd(lanes.load(element + channel), lanes.load(dy + at * channels + channel),
+                           sum);
+        };
+        std::int64_t position = begin;
+        while (position + std::ssize(sums) <= end) {
+          for (Vec& sum : sums) add(sum, position++);
+        }
+        while (position < end) add(sums[0], position++);
+        float* const total = dw + line.weights + tap * channels + channel;
+        const Vec sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+        lanes.store(hn::Add(lanes.load(total), sum), total);
       });
+    }
+  }
+}
+
+void weight_grad(const WindowRow& row, const float* x, const float* dy, float* dw) {
+  const auto in_groups = [&]<std::int64_t kKernel, std::int64_t kStride>()
+                             HWY_ATTR { weight_grad_in_groups<kKernel, kStride>(row, x, dy, dw); };
+  if (!with_constant_window<3, 5, 7>(row, in_groups)) weight_grad_of_any(row, x, dy, dw);
 }
 
 }  // namespace
