@@ -29,15 +29,15 @@ def ones(*shape: int) -> Any:
     return torch.ones(shape, dtype=torch.int64)
 
 
-def distilgpt2(folder: Path) -> None:
-    repository = "distilbert/distilgpt2"
-    model = load("GPT2LMHeadModel", repository, attn_implementation="eager")
-    caches = [f"{layer}.{half}" for layer in range(6) for half in ("key", "value")]
+def decoder(model: Any, heads: int, width: int, path: Path) -> None:
+    """With the inputs and outputs of Hugging Face's own exports. The heads are those of the keys."""
+    layers = range(model.config.num_hidden_layers)
+    caches = [f"{layer}.{half}" for layer in layers for half in ("key", "value")]
 
     def step(ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
         cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
-        logits = model(ids, cache, attention_mask=mask, position_ids=positions).logits
-        return logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))
+        result = model(ids, past_key_values=cache, attention_mask=mask, position_ids=positions)
+        return result.logits, *(half for kept in cache.layers for half in (kept.keys, kept.values))
 
     inputs = {
         "input_ids": (ones(2, 3), SEQUENCE),
@@ -45,10 +45,16 @@ def distilgpt2(folder: Path) -> None:
         "position_ids": (ones(2, 3), SEQUENCE),
     }
     for name in caches:
-        past = torch.zeros(2, 12, 5, 64)
+        past = torch.zeros(2, heads, 5, width)
         inputs[f"past_key_values.{name}"] = (past, {0: "batch", 2: "past_sequence"})
     outputs = ["logits", *(f"present.{name}" for name in caches)]
-    torchscript(Forward(step, model), inputs, outputs, folder / "model.onnx")
+    torchscript(Forward(step, model), inputs, outputs, path)
+
+
+def distilgpt2(folder: Path) -> None:
+    repository = "distilbert/distilgpt2"
+    model = load("GPT2LMHeadModel", repository, attn_implementation="eager")
+    decoder(model, 12, 64, folder / "model.onnx")
     for name in ("config.json", "tokenizer.json"):
         shutil.copyfile(download(repository, name), folder / name)
 

@@ -9,33 +9,13 @@ from typing import Any
 
 import gguf
 import torch
-import transformers
 
 from bench.decoding.files import REPOSITORY
-from zoo.exporters import Forward, torchscript
-from zoo.exports import SEQUENCE, load, ones
+from zoo.exports import decoder, load
 
 
 def write_onnx(model: Any, path: Path) -> None:
-    """With the inputs and outputs of Hugging Face's own exports."""
-    config = model.config
-    caches = [f"{n}.{half}" for n in range(config.num_hidden_layers) for half in ("key", "value")]
-
-    def step(ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
-        cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
-        logits = model(ids, mask, positions, cache).logits
-        return logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))
-
-    inputs = {
-        "input_ids": (ones(2, 3), SEQUENCE),
-        "attention_mask": (ones(2, 8), {0: "batch", 1: "total_sequence"}),
-        "position_ids": (ones(2, 3), SEQUENCE),
-    }
-    for name in caches:
-        past = torch.zeros(2, config.num_key_value_heads, 5, config.head_dim)
-        inputs[f"past_key_values.{name}"] = (past, {0: "batch", 2: "past_sequence"})
-    outputs = ["logits", *(f"present.{name}" for name in caches)]
-    torchscript(Forward(step, model), inputs, outputs, path)
+    decoder(model, model.config.num_key_value_heads, model.config.head_dim, path)
 
 
 def write_gguf(model: Any, path: Path) -> None:

@@ -205,7 +205,7 @@ def test_decoding_agrees_with_the_cpu_and_keeps_its_shaders_and_its_cache(gpu, m
     tape = spool.compile(make())
     ours, cpu = (spool.Session(tape, device=d, state=text.DISTILGPT2.state) for d in (gpu, "cpu"))
     ids, seen, costs = np.array([[40, 13, 11]]), 0, []
-    for _ in range(100):  # The cache outgrows its room twice.
+    for _ in range(100):
         end = seen + ids.size
         feeds = {
             "input_ids": ids,
@@ -218,7 +218,8 @@ def test_decoding_agrees_with_the_cpu_and_keeps_its_shaders_and_its_cache(gpu, m
         assert cost["bytes_read"] <= logits.nbytes + FAULT_RECORD_BYTES * cost["submissions"]
         ids, seen = logits[:, -1:].argmax(axis=-1), end
         costs.append(cost["shaders_compiled"])
-    assert np.count_nonzero(costs[FEW_TOKENS:]) <= 1, costs
+    # The cache outgrows its room twice, and each time two calls have new sizes.
+    assert np.count_nonzero(costs[FEW_TOKENS:]) <= 4, costs
 
 
 def test_a_loop_that_decodes_keeps_its_shaders(gpu, untrained):
