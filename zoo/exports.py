@@ -30,7 +30,7 @@ def ones(*shape: int) -> Any:
 
 
 def decoder(model: Any, heads: int, width: int, path: Path) -> None:
-    """With the inputs and outputs of Hugging Face's own exports. The heads are those of the keys."""
+    """With the inputs and outputs of Hugging Face's own exports. `heads` counts the keys'."""
     layers = range(model.config.num_hidden_layers)
     caches = [f"{layer}.{half}" for layer in layers for half in ("key", "value")]
 
