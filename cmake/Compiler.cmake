@@ -28,6 +28,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options(-Wno-restrict)
 endif()
 
+if(SPOOL_SANITIZE)
+  add_compile_definitions(SPOOL_SANITIZE _GLIBCXX_ASSERTIONS)
+  add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${SPOOL_SANITIZE})
+endif()
+if(SPOOL_FUZZERS)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}

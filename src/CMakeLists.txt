@@ -44,7 +44,7 @@ target_link_libraries(spool_devices PUBLIC PkgConfig::HWY)
 target_compile_definitions(spool_devices PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 file(GLOB simd_sources CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
-set_source_files_properties(${simd_sources} PROPERTIES
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math")
 
 set(runtime_layers core primitives tape devices vm)

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "core/error.hpp"
-#include "devices/cpu/thread_pool.hpp"
+#include "core/resources.hpp"
 #include "devices/gpu/cuda/compiler.hpp"
 #include "support/cuda_unit.hpp"
 
@@ -52,7 +52,7 @@ int main(int argc, char** argv) try {
   const Compiler compilers[] = {{80, kDriverMajor}, {90, kDriverMajor}};
   std::atomic<std::size_t> next = 0;
   std::atomic<std::size_t> failures = 0;
-  std::vector<std::jthread> workers(spool::cpu::usable_cores());
+  std::vector<std::jthread> workers(spool::usable_cores());
   for (std::jthread& worker : workers) {
     worker = std::jthread([&] {
       for (std::size_t first = 0; (first = next.fetch_add(kUnitKernels)) < files.size();) {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
+#include "core/resources.hpp"
 #include "core/text.hpp"
-#include "devices/cpu/thread_pool.hpp"
 #include "inspect/assemble.hpp"
 #include "inspect/disassemble.hpp"
 #include "vm/handles.hpp"
@@ -53,7 +53,7 @@ int main(int argc, char** argv) try {
   std::atomic<std::size_t> tapes = 0;
   std::atomic<std::size_t> bytes = 0;
   std::atomic<std::size_t> failures = 0;
-  std::vector<std::jthread> workers(spool::cpu::usable_cores());
+  std::vector<std::jthread> workers(spool::usable_cores());
   for (std::jthread& worker : workers) {
     worker = std::jthread([&] {
       for (std::size_t i = next++; i < files.size(); i = next++) {

@@ -12,4 +12,10 @@ class SPOOL_API Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// How a call ends that was cancelled. Nothing was wrong with it, so this is not an `Error`.
+class SPOOL_API Cancelled : public std::runtime_error {
+ public:
+  Cancelled() : std::runtime_error("the call was cancelled") {}
+};
+
 }  // namespace spool

@@ -17,6 +17,7 @@ namespace spool {
 namespace detail {
 
 inline void check(spool_status status) {
+  if (status == SPOOL_CANCELLED) throw Cancelled();
   if (status != SPOOL_OK) throw Error(spool_error());
 }
 
@@ -247,6 +248,9 @@ class Session {
     return detail::adopt(results);
   }
 
+  /// The calls that are under way throw `Cancelled`. See `spool_session_cancel`.
+  void cancel() noexcept { spool_session_cancel(handle()); }
+
   /// Forgets the results that were to be fed back.
   void reset() { detail::check(spool_session_reset(handle())); }
 
@@ -340,6 +344,19 @@ inline std::vector<std::string> devices() {
   std::vector<std::string> names;
   while (const char* name = spool_device(names.size())) names.emplace_back(name);
   return names;
+}
+
+/// The process's limits, by name: "max_nodes" and the rest.
+inline std::map<std::string, std::uint64_t> limits() {
+  std::map<std::string, std::uint64_t> all;
+  while (const char* name = spool_limit_name(all.size()))
+    detail::check(spool_get_limit(name, &all[name]));
+  return all;
+}
+
+/// 0 restores the default. Tapes that are loaded and sessions that exist are not affected.
+inline void set_limit(const std::string& name, std::uint64_t value) {
+  detail::check(spool_set_limit(name.c_str(), value));
 }
 
 }  // namespace spool

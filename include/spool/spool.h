@@ -19,7 +19,8 @@ extern "C" {
 typedef enum spool_status {
   SPOOL_OK = 0,
   SPOOL_ERROR = 1, /* Refused or failed: a bad file, input or argument. */
-  SPOOL_OUT_OF_MEMORY = 2
+  SPOOL_OUT_OF_MEMORY = 2,
+  SPOOL_CANCELLED = 3 /* See spool_session_cancel. */
 } spool_status;
 
 /* Why this thread's last failed call failed. Valid until its next failure. */
@@ -30,6 +31,16 @@ SPOOL_API const char* spool_version(void);
 
 /* The name of a device that works on this machine, or NULL once `index` is past the last. */
 SPOOL_API const char* spool_device(size_t index);
+
+/* ---- Limits ---- */
+
+/* They bound what a file or a call may ask for, in the whole process. A refusal names its limit. */
+
+/* Such as "max_nodes", or NULL once `index` is past the last. */
+SPOOL_API const char* spool_limit_name(size_t index);
+SPOOL_API spool_status spool_get_limit(const char* name, uint64_t* value);
+/* 0 restores the default. Tapes that are loaded and sessions that exist are not affected. */
+SPOOL_API spool_status spool_set_limit(const char* name, uint64_t value);
 
 /* ---- Tensors ---- */
 
@@ -141,12 +152,12 @@ typedef struct spool_feedback {
 
 /* Zero is the default of every field but `struct_size`, which lets later versions add fields. */
 typedef struct spool_session_options {
-  size_t struct_size;    /* sizeof(spool_session_options) */
-  const char* device;    /* One that spool_device gives. Default: "cpu". */
-  size_t threads;        /* Default: the cores that this process may use. */
-  size_t max_memory;     /* Bytes in one tensor, or in a call's workspace. Default: all of RAM. */
-  size_t max_call_depth; /* Default: 1024. */
-  uint64_t max_steps;    /* Instructions in one call. Default: no limit. */
+  size_t struct_size;          /* sizeof(spool_session_options) */
+  const char* device;          /* One that spool_device gives. Default: "cpu". */
+  size_t threads;              /* Default: the cores that this process may use. */
+  size_t max_memory;           /* Bytes that one call may hold. Default: the process's limit. */
+  size_t max_call_depth;       /* Default: the process's limit. */
+  uint64_t max_steps;          /* The work of one call. Default: the process's limit. */
   const spool_feedback* state; /* With any, calls run one at a time. */
   size_t state_count;
   size_t trap_nan; /* If not 0, a call fails at the first operation that makes a NaN. It is slow. */
@@ -175,6 +186,11 @@ SPOOL_API spool_status spool_call_for(spool_session* session, const char* functi
                                       const spool_tensor* inputs, size_t input_count,
                                       const char* const* names, size_t name_count,
                                       spool_results** results);
+
+/* Ends the calls that are under way with SPOOL_CANCELLED, and spares later ones. It does not wait
+ * for them, and may be called from any thread or a signal handler. A call that has begun to assign
+ * globals stops only if it then loops or calls, so a training step is done whole or not at all. */
+SPOOL_API void spool_session_cancel(spool_session* session);
 
 /* The caller's own memory for one result. */
 typedef struct spool_buffer {

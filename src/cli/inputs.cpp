@@ -9,6 +9,7 @@
 
 #include "cli/bindings.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
@@ -27,7 +28,7 @@ Shape bound_shape(const Port& port, const Dims& dims, std::int64_t default_size)
 }
 
 Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
-  if (byte_size(dtype, shape) > physical_memory())
+  if (byte_size(dtype, shape) > limit_of(Limit::kMemory))
     fail("{}{} will not fit in memory", dtype, shape);
   Tensor tensor = Tensor::uninitialized(dtype, shape);
   for (std::int64_t i = 0; i < tensor.count(); ++i) {

@@ -30,6 +30,16 @@ NodeTable<std::size_t> positions(const Nodes& nodes) {
   return position;
 }
 
+/// The position of the last branch or loop. A call can be cancelled in a loop, and must not have
+/// assigned a global by then.
+std::size_t last_body(const Nodes& nodes) {
+  std::size_t last = 0;
+  for (std::size_t at = 0; at < nodes.size(); ++at) {
+    if (!nodes[at]->bodies.empty()) last = at;
+  }
+  return last;
+}
+
 /// Moves each update, a launch whose results are only assigned, to its best place.
 Nodes place_updates(const Graph& graph, const Owners& owners, const Nodes& nodes) {
   NodeTable<bool> is_update;
@@ -39,7 +49,7 @@ Nodes place_updates(const Graph& graph, const Owners& owners, const Nodes& nodes
     for (const Value& input : node->inputs) is_update[&input.node()] = false;
   }
   const NodeTable<std::size_t> position = positions(nodes);
-  std::size_t outputs_done = 0;
+  std::size_t outputs_done = last_body(nodes);
   for (const auto& [name, value] : graph.outputs) {
     is_update[&value.node()] = false;
     outputs_done = std::max(outputs_done, position.get(&value.node()));
@@ -79,8 +89,10 @@ NodeOrder::NodeOrder(const Graph& graph) : nodes(in_order(graph)) {
         last_read[held.name()] = nodes.size();
     }
   }
+  const std::size_t loops_done = last_body(nodes);
   for (const auto& [name, value] : graph.assignments) {
-    if (value.node().op->primitive != nullptr && last_read[name] <= position.get(&value.node()))
+    if (value.node().op->primitive != nullptr &&
+        std::max(last_read[name], loops_done) <= position.get(&value.node()))
       direct_assignments.emplace(value, name);
   }
 }

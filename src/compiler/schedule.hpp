@@ -10,9 +10,9 @@ namespace spool {
 struct NodeOrder {
   explicit NodeOrder(const Graph& graph);
 
-  /// The outputs come first, so that a call that fails on its input has changed no global. After
-  /// them, a global is updated as soon as nothing needs its old value, while its gradient is still
-  /// in the cache. A node that is listed twice is computed twice.
+  /// The outputs and the loops come first, so that a call that fails on its input or is cancelled
+  /// has changed no global. After them, a global is updated as soon as nothing needs its old value,
+  /// while its gradient is still in the cache. A node that is listed twice is computed twice.
   Nodes nodes;
   /// The launch results that can be written straight to a global, with its name.
   std::unordered_map<Value, std::string> direct_assignments;

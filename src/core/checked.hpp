@@ -25,6 +25,11 @@ inline std::int64_t checked_mul(std::int64_t a, std::int64_t b) {
   return result;
 }
 
+/// For a total that is only compared with a limit.
+inline std::uint64_t saturating_add(std::uint64_t a, std::uint64_t b) {
+  return b > UINT64_MAX - a ? UINT64_MAX : a + b;
+}
+
 /// Rounds toward minus infinity.
 inline std::int64_t checked_div(std::int64_t a, std::int64_t b) {
   if (b == 0) fail("a size cannot be computed: {} is divided by zero", a);

@@ -29,14 +29,14 @@ Order second_moved_last(std::size_t rank) {
 }
 
 bool is_form(std::string_view text) {
-  using namespace form;
   if (text.starts_with(kScaledFirst)) text.remove_prefix(kScaledFirst.size());
   if (text.starts_with(kAxes))
     return text.size() > kAxes.size() &&
            text.find_first_not_of(" 0123456789", kAxes.size()) == std::string_view::npos;
   return std::ranges::count(
-             std::initializer_list<std::string_view>{kChannelsLast, kRearranged, kPacked, kCast,
-                                                     kScaled, kAsItIs},
+             std::initializer_list<std::string_view>{kChannelsLast, form::kRearranged,
+                                                     form::kPacked, form::kCast, form::kScaled,
+                                                     kAsItIs},
              text) > 0;
 }
 

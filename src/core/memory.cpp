@@ -1,7 +1,6 @@
 #include "core/memory.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <new>
 
@@ -10,7 +9,7 @@ namespace spool {
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   const bool huge = bytes >= kHugePage;
-#ifndef __SANITIZE_ADDRESS__  // Which should see the exact end.
+#ifndef SPOOL_SANITIZE  // A sanitizer should see the exact end.
   // Aligning by hand, in one block with the count, spares a slow call and the slivers that it
   // frees.
   if (!huge) {
@@ -25,11 +24,6 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   if (huge) ::madvise(data, bytes, MADV_HUGEPAGE);  // Advice: it may be ignored.
 #endif
   return {data, [alignment](std::byte* held) { ::operator delete(held, alignment); }};
-}
-
-std::size_t physical_memory() {
-  return static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) *
-         static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace spool

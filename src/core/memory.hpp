@@ -10,9 +10,6 @@ namespace spool {
 /// Uninitialised memory, aligned to `kAlignment`; in huge pages if it is large and they are had.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
-/// The machine's RAM in bytes.
-std::size_t physical_memory();
-
 template <class T>
 constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
   return (value + divisor - 1) / divisor;

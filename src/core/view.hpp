@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "core/cancel.hpp"
+
 namespace spool {
 
 /// Where a tensor's elements lie in a buffer. Offset and strides count elements, and a stride may
@@ -67,12 +69,14 @@ inline Shape position_at(std::int64_t index, const Shape& sizes) {
   return position;
 }
 
-/// Calls `visit(position)` for every position, in row-major order.
+/// Calls `visit(position)` for every position, in row-major order. It can be cancelled.
 template <class Visit>
 void for_each_position(const Shape& sizes, Visit&& visit) {
   if (element_count(sizes) == 0) return;
   Shape position = Shape::filled(sizes.size(), 0);
+  std::uint32_t visited = 0;
   do {
+    if (++visited % 1024 == 0) poll_cancel();
     visit(static_cast<const Shape&>(position));
   } while (advance(position, sizes));
 }

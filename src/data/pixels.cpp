@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/permutation.hpp"
+#include "core/resources.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "data/examples.hpp"
@@ -185,7 +186,7 @@ PixelFormat::PixelFormat(const Port& port, const Preparation& preparation,
       (mean_ != std::vector{0.0} || std_ != std::vector{1.0} || needs_moments(preparation)))
     fail("{} takes pixels as they are, with no mean or std", input);
   if (std::max(height * width, sample.height * sample.width) >= kPixelsWorthThreads)
-    pool_ = cpu::ThreadPool::shared(cpu::usable_cores());
+    pool_ = cpu::ThreadPool::shared(usable_cores());
 }
 
 void PixelFormat::standardize(const Preparation& preparation, std::int64_t count,

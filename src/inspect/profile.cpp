@@ -42,7 +42,7 @@ class Runner {
   }
 
   const std::vector<LaunchSite>& sites() const { return device_.sites(); }
-  bool calls_imports() const { return !machine_.module().imports_of(function_).empty(); }
+  bool calls_imports() const { return machine_.module().calls_imports(function_); }
 
  private:
   Runner(const Tape& tape, const NamedTensors& inputs, const ProfileOptions& options,

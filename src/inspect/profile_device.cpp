@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "inspect/profile_labels.hpp"
 #include "vm/names.hpp"
 
 namespace spool {

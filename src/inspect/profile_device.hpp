@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "devices/stopwatch.hpp"
-#include "inspect/profile_work.hpp"
+#include "devices/work.hpp"
 
 namespace spool {
 

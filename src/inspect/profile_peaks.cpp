@@ -5,12 +5,13 @@
 
 #include "core/error.hpp"
 #include "core/memory.hpp"
+#include "core/resources.hpp"
 #include "devices/cpu/simd/peaks.hpp"
 #include "devices/cpu/thread_pool.hpp"
 #include "devices/gpu/driver.hpp"
 #include "devices/registry.hpp"
 #include "devices/stopwatch.hpp"
-#include "inspect/profile_work.hpp"
+#include "devices/work.hpp"
 
 namespace spool {
 namespace {
@@ -58,7 +59,7 @@ Peaks processor_peaks(std::size_t threads) {
 
   // Each try takes the next part, so it is short, and yet meets nothing that a cache still holds.
   constexpr std::int64_t kParts = 8;
-  const std::size_t bytes = std::min(std::size_t{512} << 20, physical_memory() / 16);
+  const std::size_t bytes = std::min(std::size_t{512} << 20, usable_memory() / 16);
   const std::int64_t each = static_cast<std::int64_t>(bytes / sizeof(float)) / tasks / kParts;
   const std::shared_ptr<std::byte> memory = allocate(bytes);
   const auto piece = [&](std::int64_t i, std::int64_t attempt) {
@@ -123,7 +124,7 @@ Peaks gpu_peaks(const std::string& name) {
 Peaks measure_peaks(const SessionOptions& where) {
   if (abilities_of(where.device) != nullptr) return gpu_peaks(where.device);
   if (where.device == "reference") return processor_peaks(1);
-  return processor_peaks(where.threads != 0 ? where.threads : cpu::usable_cores());
+  return processor_peaks(where.threads != 0 ? where.threads : usable_cores());
 }
 
 }  // namespace spool

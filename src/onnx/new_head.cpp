@@ -6,6 +6,7 @@
 #include "compiler/evaluate.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
@@ -272,7 +273,7 @@ class Surgery {
 
   /// As PyTorch's layers begin: uniform, within 1 / sqrt(fan_in) of 0.
   Tensor fresh(DType dtype, const Shape& shape) {
-    if (byte_size(dtype, shape) > physical_memory())
+    if (byte_size(dtype, shape) > limit_of(Limit::kMemory))
       fail("{}{} is larger than the memory", dtype, shape);
     seed_ = mix(seed_, "head");
     const double bound = 1 / std::sqrt(static_cast<double>(fan_in_));

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/view.hpp"
 
@@ -49,7 +50,8 @@ Tensor fill_out(const Tensor& values, const Tensor& indices, const Shape& shape)
   const View space = View::dense(indices.rank() == 2 ? shape : Shape{element_count(shape)});
   if (numbers.size() != static_cast<std::size_t>(values.count()) * space.rank())
     fail("it has {} values, and the indices {}", values.count(), indices);
-  if (byte_size(values.dtype(), shape) > physical_memory()) fail("it is larger than the memory");
+  if (byte_size(values.dtype(), shape) > limit_of(Limit::kMemory))
+    fail("it is larger than the memory");
 
   Tensor whole = Tensor::zeros(values.dtype(), shape);
   for (std::int64_t i = 0; i < values.count(); ++i) {

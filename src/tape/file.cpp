@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "core/foreign.hpp"
 #include "core/memory.hpp"
 #include "tape/schema.hpp"
 #include "tape/verify.hpp"
@@ -72,8 +73,7 @@ auto with_pieces(const Program& program, Use use) {
 }
 
 Header read_header(Bytes bytes) {
-  if (bytes.empty()) fail("it is empty");
-  if (!looks_like_tape(bytes)) fail("it is not a tape");
+  if (!looks_like_tape(bytes)) refuse_foreign(bytes, "a tape");
   if (bytes.size() < sizeof(Header)) fail("it is cut short, at {} bytes", bytes.size());
   Header header;
   std::memcpy(&header, bytes.data(), sizeof(header));
@@ -83,6 +83,7 @@ Header read_header(Bytes bytes) {
   }
   std::uint64_t size = 0;
   if (header.header_checksum != checksum(header) || header.program_bytes % kAlignment != 0 ||
+      header.reserved != Header().reserved ||
       __builtin_add_overflow(header.program_bytes, header.weight_bytes, &size) ||
       __builtin_add_overflow(size, sizeof(Header), &size)) {
     fail("its header is damaged");

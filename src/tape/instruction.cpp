@@ -3,6 +3,7 @@
 #include <spool/shape.hpp>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace spool::tape {
 namespace {
@@ -163,7 +164,9 @@ std::vector<std::uint8_t> encode(std::span<const Instruction> code) {
 
 std::vector<Instruction> decode(std::span<const std::uint8_t> bytes) {
   std::vector<Instruction> code;
+  const std::uint64_t most = limit_of(Limit::kNodes);
   for (Reader reader(bytes); !reader.done();) {
+    if (code.size() == most) fail("it has more instructions than max_nodes, {}", most);
     with_context([&] { return fmt::format("instruction {}", code.size() - 1); },
                  [&] { transfer(reader, code.emplace_back()); });
   }

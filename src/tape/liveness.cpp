@@ -3,14 +3,13 @@
 #include <unordered_map>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace spool::tape {
 namespace {
 
 /// Of the sets at all the jumps and their targets, which is what one sweep handles.
 constexpr std::size_t kMaxWords = std::size_t{1} << 23;
-/// Nested loops take one each.
-constexpr int kMaxSweeps = 256;
 
 class Tracer {
  public:
@@ -61,9 +60,9 @@ Liveness trace_liveness(const Function& function,
                         const std::function<void(std::size_t, const RegisterSet&)>& visit) {
   Tracer tracer(function);
   const auto pass_by = [](const auto&...) {};
-  for (int sweeps = 0; tracer.has_jumps() && tracer.sweep(pass_by, pass_by); ++sweeps) {
-    if (sweeps == kMaxSweeps) fail("its loops are nested too deep to analyse");
-  }
+  // The first sweep learns all that no loop carries, and each further one gets through a level.
+  for (std::size_t level = 0; tracer.has_jumps() && tracer.sweep(pass_by, pass_by); ++level)
+    check_limit(Limit::kNesting, level, "a loop");
   Releases releases(function.code.size());
   const auto release = [&](std::size_t at, const std::vector<std::size_t>& registers) {
     for (const std::size_t each : registers) {

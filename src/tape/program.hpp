@@ -69,7 +69,7 @@ struct Program {
   std::vector<std::string> messages{};  ///< Of the instructions that can fail.
   std::vector<Signature> imports{};
   std::vector<Function> functions{};
-  std::map<std::string, std::string> metadata{};  ///< Free text, which nothing in Spool reads.
+  std::map<std::string, std::string> metadata{};  ///< Free text, which the VM does not read.
 
   /// The declaration of any place that is in range.
   Register declared(const Function& function, Place place) const;

@@ -6,6 +6,9 @@
 
 namespace spool::tape {
 
+/// The most bytes of text that a program may stand for, for each of its own. Texts may be shared.
+inline constexpr std::size_t kTextPerByte = 64;
+
 /// The tensors are given offsets in order, constants first, each at the next multiple of
 /// `kAlignment`.
 std::vector<std::byte> write_schema(const Program& program);

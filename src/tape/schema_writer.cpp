@@ -31,8 +31,10 @@ class SchemaWriter {
   template <class T>
   using Offset = flatbuffers::Offset<T>;
 
-  /// Each text once. The builder could see to that, but by searching a tree.
+  /// Each short text once. The builder could see to that, but by searching a tree.
   Offset<flatbuffers::String> write(std::string_view text) {
+    // A reference takes four bytes, and a reader bounds what each byte may stand for.
+    if (text.size() > 4 * kTextPerByte) return builder_.CreateString(text.data(), text.size());
     if (const auto found = texts_.find(text); found != texts_.end()) return found->second;
     auto* kept = static_cast<char*>(memory_.allocate(text.size() + 1, 1));
     return texts_[{kept, text.copy(kept, text.size())}] =

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "tape/definitions.hpp"
 
@@ -149,6 +150,7 @@ class FunctionVerifier {
     for (const TensorOperand& tensor : instruction.tensors) {
       check_place(tensor.place);
       if (tensor.view && instruction.opcode != Opcode::kLaunch) fail("only a launch takes views");
+      if (tensor.view) check_limit(Limit::kRank, tensor.view->sizes.size(), "a view");
     }
     for (const Place& result : instruction.tensor_results) {
       check_place(result);

@@ -24,6 +24,19 @@ const T* element(const std::vector<T>& list, std::size_t index) {
   return index < list.size() ? &list[index] : nullptr;
 }
 
+/// The caller may have been compiled against an older header, or a newer one.
+spool_session_options read_options(const spool_session_options* options) {
+  spool_session_options known{};
+  if (options == nullptr) return known;
+  if (options->struct_size == 0) fail("the options' struct_size is not set");
+  const std::span bytes(reinterpret_cast<const char*>(options), options->struct_size);
+  const std::size_t common = std::min(bytes.size(), sizeof(known));
+  if (std::ranges::any_of(bytes.subspan(common), std::identity()))
+    fail("the options set a field that Spool {} does not have", spool_version());
+  std::memcpy(&known, options, common);
+  return known;
+}
+
 }  // namespace
 
 const char* spool_error() { return spool::vm::last_error().c_str(); }
@@ -31,7 +44,26 @@ const char* spool_error() { return spool::vm::last_error().c_str(); }
 const char* spool_version() { return SPOOL_VERSION; }
 
 const char* spool_device(size_t index) {
-  return index < spool::device_names().size() ? spool::device_names()[index] : nullptr;
+  const char* name = nullptr;
+  guarded([&] {
+    if (index < spool::device_names().size()) name = spool::device_names()[index];
+  });
+  return name;
+}
+
+const char* spool_limit_name(size_t index) {
+  return index < spool::limit_names().size() ? spool::limit_names()[index] : nullptr;
+}
+
+spool_status spool_get_limit(const char* name, uint64_t* value) {
+  return guarded([&] {
+    *required(value, "the place for the value") =
+        limit_of(spool::find_limit(required(name, "the name")));
+  });
+}
+
+spool_status spool_set_limit(const char* name, uint64_t value) {
+  return guarded([&] { set_limit(spool::find_limit(required(name, "the name")), value); });
 }
 
 size_t spool_results_count(const spool_results* results) {
@@ -96,11 +128,7 @@ spool_status spool_session_create(const spool_tape* tape, const spool_session_op
                                   spool_session** session) {
   return guarded([&] {
     *required(session, "the place for the session") = nullptr;
-    spool_session_options given{};
-    if (options != nullptr) {
-      if (options->struct_size == 0) fail("the options' struct_size is not set");
-      std::memcpy(&given, options, std::min(options->struct_size, sizeof(given)));
-    }
+    const spool_session_options given = read_options(options);
     spool::vm::Limits limits;
     if (given.max_memory != 0) limits.memory = given.max_memory;
     if (given.max_call_depth != 0) limits.call_depth = given.max_call_depth;

@@ -36,6 +36,7 @@ struct Callee {
   Callee(spool_session* session, const char* name)
       : machine(required(session, "the session")->machine),
         feedback(session->feedback),
+        cancellable(session->canceller),
         index(machine.module().find_function(name != nullptr ? name : "predict")),
         signature(machine.module().program().functions[index].signature) {}
 
@@ -98,6 +99,7 @@ struct Callee {
 
   spool::vm::Machine& machine;
   spool::vm::Feedback& feedback;
+  mutable spool::Canceller::Scope cancellable;
   std::size_t index;
   const spool::tape::Signature& signature;
 };
@@ -129,6 +131,10 @@ spool_status spool_call_for(spool_session* session, const char* function,
     const auto name = [&](std::size_t i) -> std::string_view { return ports[wanted[i]].name; };
     *results = new spool_results(callee.call(inputs, input_count, wanted), name);
   });
+}
+
+void spool_session_cancel(spool_session* session) {
+  if (session != nullptr) session->canceller.cancel();
 }
 
 spool_status spool_call_into(spool_session* session, const char* function,

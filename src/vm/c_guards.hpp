@@ -22,6 +22,9 @@ spool_status guarded(Body body) noexcept {
       return SPOOL_OK;
     } catch (const std::bad_alloc&) {
       throw;
+    } catch (const Cancelled& cancelled) {
+      last_error() = cancelled.what();
+      return SPOOL_CANCELLED;
     } catch (const std::exception& error) {
       last_error() = error.what();
     } catch (...) {

@@ -44,6 +44,7 @@ struct spool_session {
   spool::vm::Machine machine;
   spool::vm::Feedback feedback;
   std::vector<spool_feedback> links;
+  spool::Canceller canceller;
 };
 
 struct spool_results {

@@ -35,7 +35,7 @@ std::optional<InPlaceForm> InPlaceForm::of(const Module& module, std::size_t fun
   InPlaceForm form;
   form.function_ = static_cast<std::size_t>(found - functions.begin());
   with_context("function " + quote(name), [&] {
-    if (module.assigns_globals(form.function_) || !module.imports_of(form.function_).empty())
+    if (module.assigns_globals(form.function_) || module.calls_imports(form.function_))
       fail("it may neither assign a global nor call an import");
     form.inputs_ = find_rooms(plain.inputs, found->signature.inputs);
     form.outputs_ = find_rooms(plain.outputs, found->signature.outputs);

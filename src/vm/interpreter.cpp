@@ -40,11 +40,18 @@ std::string describe_use(const tape::Program& program, const Frame& frame) {
 
 void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
   // From here on, `values` carries tensors from one place or frame to another.
+  budget_.begin_call();
   push(function, values);
-  for (std::uint64_t steps = 0; depth_ > 0; steps += advance(values)) {
-    check_steps(steps);
+  const bool assigns = state_.module->assigns_globals(function);
+  while (depth_ > 0) {
     release(state_.module->released_at(top().function, top().at));
+    if (assigns && !shield_ && is_about_to_assign()) {
+      poll_cancel();
+      shield_.emplace();
+    }
+    advance(values);
   }
+  shield_.reset();
   launcher_.end_call();
 }
 
@@ -52,13 +59,13 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values,
                        std::span<Observer* const> observers) {
   const bool keeps_values = std::ranges::any_of(observers, &Observer::keeps_values);
   frames_.clear();  // Or an empty tensor that some earlier call left would seem to be there.
+  budget_.begin_call();
   push(function, values);
-  for (std::uint64_t steps = 0; depth_ > 0; ++steps) {
+  while (depth_ > 0) {
     if (!keeps_values) release(state_.module->released_at(top().function, top().at));
     Moment moment(state_, frames_, depth_);
     for (Observer* observer : observers) observer->before(moment);
     try {
-      check_steps(steps);
       const LaunchStep* step = moment.kernel() != nullptr ? &launcher_.step_at(top()) : nullptr;
       if (step != nullptr) {
         launcher_.execute(step->run, top());
@@ -80,8 +87,19 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values,
   launcher_.end_call();
 }
 
-void Interpreter::check_steps(std::uint64_t steps) const {
-  if (steps >= state_.limits.steps) fail("the call passed max_steps, {}", state_.limits.steps);
+bool Interpreter::is_about_to_assign() {
+  const auto is_global = [](tape::Place place) {
+    return place.space == tape::Place::Space::kGlobal;
+  };
+  if (current().opcode != Opcode::kLaunch)
+    return std::ranges::any_of(current().tensor_results, is_global);
+  return std::ranges::any_of(state_.module->run_at(top().function, top().at).outputs, is_global,
+                             &LaunchRun::Output::place);
+}
+
+void Interpreter::jump(std::size_t target) {
+  if (target <= top().at) poll();
+  top().at = target;
 }
 
 void Interpreter::release(std::span<const std::uint32_t> registers) {
@@ -91,28 +109,28 @@ void Interpreter::release(std::span<const std::uint32_t> registers) {
   }
 }
 
-std::size_t Interpreter::advance(std::vector<DeviceTensor>& values) {
+void Interpreter::advance(std::vector<DeviceTensor>& values) {
   Frame& frame = top();
   const Instruction& instruction = current();
+  if (instruction.opcode != Opcode::kLaunch) budget_.spend(1);
   switch (instruction.opcode) {
     case Opcode::kLaunch: {
       const LaunchRun& run = state_.module->run_at(frame.function, frame.at);
       launcher_.execute(run, frame);
       frame.at += run.launches.size();
-      return run.launches.size();
+      return;
     }
-    case Opcode::kJump: frame.at = instruction.target; return 1;
+    case Opcode::kJump: return jump(instruction.target);
     case Opcode::kBranch:
-      frame.at = frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1;
-      return 1;
+      return jump(frame[instruction.integers[0]] != 0 ? instruction.target : frame.at + 1);
     case Opcode::kCall:
+      poll();
       read_tensors(instruction, values);
-      push(instruction.target, values);
-      return 1;
+      return push(instruction.target, values);
     case Opcode::kReturn:
       read_tensors(instruction, values);
       pop();
-      if (depth_ == 0) return 1;
+      if (depth_ == 0) return;
       write_tensors(current(), values);
       break;
     case Opcode::kCallImport:
@@ -123,6 +141,7 @@ std::size_t Interpreter::advance(std::vector<DeviceTensor>& values) {
     case Opcode::kMove: move(instruction, values); break;
     case Opcode::kList:
       read_tensors(instruction, values);
+      budget_.take(values.size() * sizeof(DeviceTensor));
       frame.lists[instruction.tensor_results[0].index] = List(std::exchange(values, {}));
       break;
     case Opcode::kAt:
@@ -144,7 +163,6 @@ std::size_t Interpreter::advance(std::vector<DeviceTensor>& values) {
                        [&] { return compute_integer(instruction); });
   }
   ++top().at;
-  return 1;
 }
 
 const Instruction& Interpreter::current() {
@@ -160,9 +178,11 @@ void Interpreter::push(std::size_t function, std::vector<DeviceTensor>& argument
   const tape::Function& callee = state_.module->program().functions[function];
   frame.function = function;
   frame.at = 0;
+  const std::size_t before = frame.bytes();
   frame.tensors.resize(callee.registers.size());
   if (state_.module->has_lists(function)) frame.lists.resize(callee.registers.size());
   frame.integers.resize(callee.integer_registers);
+  if (depth_ > 1) budget_.take(frame.bytes() - before);
   std::ranges::move(arguments, frame.tensors.begin());
 }
 
@@ -184,6 +204,7 @@ void Interpreter::write_tensors(const Instruction& instruction, std::vector<Devi
     const tape::Place place = instruction.tensor_results[i];
     // A global outlives the call, and the caller's inputs, which have no owner here, do not.
     if (place.space == tape::Place::Space::kGlobal && values[i].buffer.use_count() == 0) {
+      budget_.take(byte_size(values[i].dtype, values[i].shape));
       values[i] = state_.device->clone(values[i]);
     }
     tensor_at(state_, top(), place) = std::move(values[i]);
@@ -218,11 +239,13 @@ void Interpreter::run_list_instruction(const Instruction& instruction) {
   const List& list = frame.lists[instruction.tensors[0].place.index];
   const std::int64_t position = frame[instruction.integers[0]];
   const tape::Place result = instruction.tensor_results[0];
-  if (instruction.opcode == Opcode::kErase) {
-    frame.lists[result.index] = list.without(position);
-  } else if (instruction.opcode == Opcode::kInsert) {
+  if (instruction.opcode == Opcode::kErase || instruction.opcode == Opcode::kInsert) {
+    const bool appends = instruction.opcode == Opcode::kInsert && list.appends_in_place(position);
+    budget_.take(sizeof(DeviceTensor) + (appends ? 0 : list.items().size_bytes()));
     frame.lists[result.index] =
-        list.with(tensor_at(state_, frame, instruction.tensors[1].place), position);
+        instruction.opcode == Opcode::kErase
+            ? list.without(position)
+            : list.with(tensor_at(state_, frame, instruction.tensors[1].place), position);
   } else {
     std::vector<DeviceTensor> taken{instruction.opcode == Opcode::kAt
                                         ? list.at(position)
@@ -284,7 +307,10 @@ void Interpreter::call_import(std::size_t import, std::vector<DeviceTensor>& val
                  check_ports(signature.outputs, tensors, "result");
                });
   values.clear();
-  for (const Tensor& tensor : tensors) values.push_back(state_.device->upload(tensor));
+  for (const Tensor& tensor : tensors) {
+    budget_.take(tensor.byte_size());
+    values.push_back(state_.device->upload(tensor));
+  }
 }
 
 }  // namespace spool::vm

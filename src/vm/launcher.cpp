@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/cancel.hpp"
+#include "core/checked.hpp"
 #include "core/forms.hpp"
 
 namespace spool::vm {
@@ -116,17 +118,20 @@ Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
         !std::ranges::equal(found->outputs, plans.front().outputs, {}, &Slot::shape, &Slot::shape))
       spares_.forget();
     plans.splice(plans.begin(), plans, found);
+    budget_.spend(found->steps);
     return plans.front();
   }
   spares_.forget();
 
   Run settled = Settler(state_, frame, run).settle();
-  Planned planned{key_, nullptr, {}, {}};
+  Planned planned{key_, budget_.steps_of(settled)};
+  budget_.spend(planned.steps);
   std::ranges::copy_if(settled.slots, std::back_inserter(planned.outputs),
                        [](const Slot& slot) { return slot.role == Role::kOutput; });
   planned.plan = state_.device->plan(std::move(settled));
   for (const Slot& output : planned.outputs) {
-    planned.overwritten.push_back(planned.plan->overwritten_by(output.port));
+    if (!planned.overwritten.emplace_back(planned.plan->overwritten_by(output.port)))
+      planned.new_bytes = saturating_add(planned.new_bytes, output.bytes());
   }
   if (plans.size() == kPlansPerRun) plans.pop_back();
   return plans.emplace_front(std::move(planned));
@@ -134,7 +139,6 @@ Launcher::Planned& Launcher::find_plan(const LaunchRun& run, Frame& frame) {
 
 void Launcher::reserve_workspace(std::size_t bytes) {
   if (bytes <= workspace_bytes_) return;
-  state_.limits.check_memory(bytes, "the workspace");
   workspace_ = nullptr;
   workspace_bytes_ = 0;
   workspace_ = state_.device->allocate(bytes);
@@ -166,7 +170,9 @@ DeviceTensor Launcher::join(std::span<const DeviceTensor> parts, std::size_t axi
   run.launches[0].results = {run.slots.size()};
   run.slots.push_back(result);
 
+  budget_.spend(budget_.steps_of(run) - 1);  // The instruction itself is paid for.
   const std::unique_ptr<Plan> plan = state_.device->plan(std::move(run));
+  budget_.take(result.bytes(), plan->workspace_bytes());
   reserve_workspace(plan->workspace_bytes());
   DeviceTensor joined{result.dtype, result.shape, spares_.allocate(*state_.device, result.bytes())};
   ports_.push_back(joined.buffer.get());
@@ -186,14 +192,16 @@ const LaunchStep& Launcher::step_at(const Frame& frame) {
 }
 
 void Launcher::execute(const LaunchRun& run, Frame& frame) {
+  poll_cancel();
   const Planned& planned = find_plan(run, frame);
+  budget_.take(planned.new_bytes, planned.plan->workspace_bytes());
   reserve_workspace(planned.plan->workspace_bytes());
 
   outputs_.clear();
   for (std::size_t i = 0; i < planned.outputs.size(); ++i) {
     if (const std::optional<std::size_t> input = planned.overwritten[i]) {
       outputs_.push_back(tensor_at(state_, frame, run.inputs[*input].place).buffer);
-    } else if (state_.module->imports_of(frame.function).empty() &&
+    } else if (!state_.module->calls_imports(frame.function) &&
                !state_.module->has_lists(frame.function)) {
       outputs_.push_back(state_.device->allocate(planned.outputs[i].bytes()));
     } else {

@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "vm/budget.hpp"
 #include "vm/spares.hpp"
-#include "vm/state.hpp"
 
 namespace spool::vm {
 
@@ -11,7 +11,8 @@ namespace spool::vm {
 /// run whose shapes it has seen lately costs no shape work and allocates only its outputs.
 class Launcher {
  public:
-  explicit Launcher(State& state) : state_(state), plans_(state.module->run_count()) {}
+  Launcher(State& state, Budget& budget)
+      : state_(state), budget_(budget), plans_(state.module->run_count()) {}
 
   void execute(const LaunchRun& run, Frame& frame);
   /// The frame's launch, as a run of its own.
@@ -26,16 +27,20 @@ class Launcher {
  private:
   struct Planned {
     Ints key;  ///< The inputs' sizes, which may be overwritten, and the integers read.
-    std::unique_ptr<Plan> plan;
-    std::vector<Slot> outputs;
-    std::vector<std::optional<std::size_t>>
-        overwritten;  ///< The input that each output takes over.
+    std::uint64_t steps;
+    std::unique_ptr<Plan> plan{};
+    std::vector<Slot> outputs{};
+    /// The input that each output takes over.
+    std::vector<std::optional<std::size_t>> overwritten{};
+    std::size_t new_bytes = 0;  ///< Of the other outputs.
   };
 
+  /// Spends the run's steps, and so refuses one that is too long before it is planned.
   Planned& find_plan(const LaunchRun& run, Frame& frame);
   void reserve_workspace(std::size_t bytes);
 
   State& state_;
+  Budget& budget_;
   std::vector<std::list<Planned>> plans_;  ///< For each run, the most recently used first.
   std::map<std::size_t, std::vector<LaunchStep>> steps_;  ///< Of the runs that have been observed.
   Buffer workspace_;

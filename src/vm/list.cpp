@@ -12,6 +12,15 @@ std::span<const DeviceTensor> List::items() const {
   return {count_ > 0 ? shared_->data() : nullptr, static_cast<std::size_t>(count_)};
 }
 
+std::span<const DeviceTensor> List::storage() const {
+  return shared_ != nullptr ? std::span<const DeviceTensor>(*shared_) : items();
+}
+
+bool List::appends_in_place(std::int64_t position) const {
+  return shared_ && count_ == std::ssize(*shared_) &&
+         (position == count_ || position == tape::kListEnd);
+}
+
 std::ptrdiff_t List::index(std::int64_t position, std::int64_t last) const {
   if (position < -count_ || position > last)
     fail("position {} is out of range for a list of {}", position, count_);
@@ -24,8 +33,7 @@ const DeviceTensor& List::at(std::int64_t position) const {
 
 List List::with(DeviceTensor tensor, std::int64_t position) const {
   const std::ptrdiff_t place = position == tape::kListEnd ? count_ : index(position, count_);
-  const bool can_share = shared_ && place == count_ && count_ == std::ssize(*shared_);
-  List longer = can_share ? *this : List({items().begin(), items().end()});
+  List longer = appends_in_place(position) ? *this : List({items().begin(), items().end()});
   longer.shared_->insert(longer.shared_->begin() + place, std::move(tensor));
   ++longer.count_;
   return longer;

@@ -13,6 +13,11 @@ class List {
   explicit List(std::vector<DeviceTensor> items);
 
   std::span<const DeviceTensor> items() const;
+  /// All that it keeps alive: its items, and those of the longer lists that share them.
+  std::span<const DeviceTensor> storage() const;
+
+  /// Whether `with` at that position shares the items, where otherwise it copies them.
+  bool appends_in_place(std::int64_t position) const;
 
   // A negative position counts from the end. Each refuses one that is out of range.
   const DeviceTensor& at(std::int64_t position) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/checked.hpp"
 #include "vm/signature.hpp"
 
 namespace spool::vm {
@@ -65,10 +66,11 @@ Machine::Machine(std::shared_ptr<const Module> module, std::unique_ptr<Device> d
   const tape::Program& program = state_.module->program();
   for (const auto* list : {&program.constants, &program.globals}) {
     for (const tape::Stored& stored : *list) {
-      if (stored.is_splat()) splat_bytes += byte_size(stored.dtype(), stored.shape);
-      limits.check_memory(splat_bytes, "the tape's tensors");
+      if (stored.is_splat())
+        splat_bytes = saturating_add(splat_bytes, byte_size(stored.dtype(), stored.shape));
     }
   }
+  limits.check_memory(splat_bytes, "the tape's tensors");
   for (const tape::Stored& stored : program.globals) state_.globals.push_back(upload(stored));
   state_.constants.resize(program.constants.size());
   state_.imports.resize(program.imports.size());
@@ -84,24 +86,22 @@ DeviceTensor Machine::upload(const tape::Stored& stored) const {
 void Machine::prepare(std::size_t function) {
   if (is_prepared_[function]) return;
   const tape::Program& program = module().program();
-  std::vector<std::size_t> reached{function};
-  std::set<std::size_t> seen{function};
-  for (std::size_t next = 0; next < reached.size(); ++next) {
-    for (const tape::Instruction& instruction : program.functions[reached[next]].code) {
-      if (instruction.opcode == tape::Opcode::kCall && seen.insert(instruction.target).second)
-        reached.push_back(instruction.target);
-      for (const auto& [place, view] : instruction.tensors) {
-        if (place.space == Space::kConstant && !state_.constants[place.index].buffer)
-          state_.constants[place.index] = upload(program.constants[place.index]);
-      }
-      // One by one and now: the call itself would hold both copies of them all at its peak.
-      for (const auto& [space, index] : instruction.tensor_results) {
-        if (space != Space::kGlobal ||
-            state_.globals[index].buffer != program.globals[index].elements.storage())
-          continue;
-        state_.globals[index] = device().clone(state_.globals[index]);
-        evict(program.globals[index]);
-      }
+  for (const std::size_t import : module().imports_of(function)) {
+    if (!state_.imports[import])
+      fail("import {} is not bound", quote(program.imports[import].name));
+  }
+  for (const tape::Instruction* instruction : module().reachable_code(function)) {
+    for (const auto& [place, view] : instruction->tensors) {
+      if (place.space == Space::kConstant && !state_.constants[place.index].buffer)
+        state_.constants[place.index] = upload(program.constants[place.index]);
+    }
+    // One by one and now: the call itself would hold both copies of them all at its peak.
+    for (const auto& [space, index] : instruction->tensor_results) {
+      if (space != Space::kGlobal ||
+          state_.globals[index].buffer != program.globals[index].elements.storage())
+        continue;
+      state_.globals[index] = device().clone(state_.globals[index]);
+      evict(program.globals[index]);
     }
   }
   is_prepared_[function] = true;
@@ -147,10 +147,6 @@ void Machine::call(std::size_t function, std::vector<DeviceTensor>& values, Obse
   const bool is_observed = also != nullptr || has_observers_;
   const bool runs_alone = is_observed || module().assigns_globals(function);
   const Access access(state_mutex_, runs_alone ? Access::kWrites : Access::kReads);
-  for (const std::size_t import : module().imports_of(function)) {
-    if (!state_.imports[import])
-      fail("import {} is not bound", quote(program.imports[import].name));
-  }
 
   std::list<Interpreter> mine;
   {

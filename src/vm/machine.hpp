@@ -60,7 +60,7 @@ class Machine {
   DeviceTensor& find_global(std::string_view name);
   DeviceTensor upload(const tape::Stored& stored) const;
   /// Uploads the constants that a function reads, and takes the globals that it assigns out of the
-  /// tape, if it is called for the first time.
+  /// tape, if it is called for the first time. Refuses one whose imports are not all bound.
   void prepare(std::size_t function);
   void call_observed(Interpreter& interpreter, std::size_t function,
                      std::vector<DeviceTensor>& values, Observer* also);

@@ -33,6 +33,28 @@ void analyse(LaunchRun& run) {
   std::ranges::sort(run.outputs, {}, &LaunchRun::Output::result);
 }
 
+/// For each function, whether it or any that it calls has such an instruction.
+std::vector<bool> functions_that_reach(const tape::Program& program,
+                                       bool (*is_sought)(const Instruction&)) {
+  std::vector<std::vector<std::size_t>> callers(program.functions.size());
+  std::vector<std::size_t> pending;
+  for (std::size_t function = 0; function < callers.size(); ++function) {
+    for (const Instruction& instruction : program.functions[function].code) {
+      if (instruction.opcode == Opcode::kCall) callers[instruction.target].push_back(function);
+    }
+    if (std::ranges::any_of(program.functions[function].code, is_sought))
+      pending.push_back(function);
+  }
+  std::vector<bool> reaches(callers.size());
+  while (!pending.empty()) {
+    const std::size_t function = pending.back();
+    pending.pop_back();
+    if (!reaches[function]) std::ranges::copy(callers[function], std::back_inserter(pending));
+    reaches[function] = true;
+  }
+  return reaches;
+}
+
 }  // namespace
 
 std::vector<LaunchStep> split(const LaunchRun& run, std::size_t first_id) {
@@ -67,7 +89,12 @@ Module::Module(SharedBytes bytes) : file_(std::move(bytes)) {
     find_last_uses(releases_.size());
     has_lists_.push_back(std::ranges::any_of(function.registers, &tape::Register::is_list));
   }
-  find_effects();
+  assigns_globals_ = functions_that_reach(program(), [](const Instruction& instruction) {
+    return std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) > 0;
+  });
+  calls_imports_ = functions_that_reach(program(), [](const Instruction& instruction) {
+    return instruction.opcode == Opcode::kCallImport;
+  });
 }
 
 void Module::find_runs(const tape::Function& function) {
@@ -112,33 +139,26 @@ void Module::find_last_uses(std::size_t index) {
   releases_.push_back(std::move(releases));
 }
 
-void Module::find_effects() {
-  const std::vector<tape::Function>& functions = program().functions;
-  std::vector<std::set<std::size_t>> callers(functions.size());
-  std::vector<std::size_t> changed;
-  assigns_globals_.resize(functions.size());
-  imports_.resize(functions.size());
-  for (std::size_t function = 0; function < functions.size(); ++function) {
-    for (const Instruction& instruction : functions[function].code) {
-      if (instruction.opcode == Opcode::kCall) callers[instruction.target].insert(function);
-      if (instruction.opcode == Opcode::kCallImport) imports_[function].insert(instruction.target);
-      if (std::ranges::count(instruction.tensor_results, Place::Space::kGlobal, &Place::space) > 0)
-        assigns_globals_[function] = true;
-    }
-    changed.push_back(function);
-  }
-  while (!changed.empty()) {
-    const std::size_t callee = changed.back();
-    changed.pop_back();
-    for (const std::size_t caller : callers[callee]) {
-      const bool is_news = (assigns_globals_[callee] && !assigns_globals_[caller]) ||
-                           !std::ranges::includes(imports_[caller], imports_[callee]);
-      if (!is_news) continue;
-      assigns_globals_[caller] = assigns_globals_[caller] || assigns_globals_[callee];
-      imports_[caller].insert(imports_[callee].begin(), imports_[callee].end());
-      changed.push_back(caller);
+std::vector<const Instruction*> Module::reachable_code(std::size_t function) const {
+  std::vector<const Instruction*> code;
+  std::vector<std::size_t> reached{function};
+  std::set<std::size_t> seen{function};
+  for (std::size_t next = 0; next < reached.size(); ++next) {
+    for (const Instruction& instruction : program().functions[reached[next]].code) {
+      code.push_back(&instruction);
+      if (instruction.opcode == Opcode::kCall && seen.insert(instruction.target).second)
+        reached.push_back(instruction.target);
     }
   }
+  return code;
+}
+
+std::set<std::size_t> Module::imports_of(std::size_t function) const {
+  std::set<std::size_t> imports;
+  for (const Instruction* instruction : reachable_code(function)) {
+    if (instruction->opcode == Opcode::kCallImport) imports.insert(instruction->target);
+  }
+  return imports;
 }
 
 std::size_t Module::find_function(std::string_view name) const {

@@ -53,8 +53,12 @@ class Module {
   /// Whether the function, or any that it calls, assigns a global.
   bool assigns_globals(std::size_t function) const { return assigns_globals_[function]; }
 
-  /// The imports that the function may call, itself or through others.
-  const std::set<std::size_t>& imports_of(std::size_t function) const { return imports_[function]; }
+  /// The instructions of the function, and of all that it may call.
+  std::vector<const tape::Instruction*> reachable_code(std::size_t function) const;
+  /// Those that the function may call, itself or through others.
+  std::set<std::size_t> imports_of(std::size_t function) const;
+  /// Whether there are any, which is known beforehand.
+  bool calls_imports(std::size_t function) const { return calls_imports_[function]; }
 
   bool has_lists(std::size_t function) const { return has_lists_[function]; }
 
@@ -72,13 +76,12 @@ class Module {
  private:
   void find_runs(const tape::Function& function);
   void find_last_uses(std::size_t index);
-  void find_effects();
 
   tape::File file_;
   std::vector<LaunchRun> runs_;
   std::vector<std::vector<std::size_t>> run_ids_;
   std::vector<bool> assigns_globals_;
-  std::vector<std::set<std::size_t>> imports_;
+  std::vector<bool> calls_imports_;
   std::vector<bool> has_lists_;
   std::vector<tape::Releases> releases_;
 };

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/text.hpp"
 #include "devices/device.hpp"
 #include "vm/limits.hpp"
 #include "vm/list.hpp"
@@ -29,6 +30,12 @@ struct Frame {
   std::vector<DeviceTensor> tensors;
   std::vector<List> lists;  ///< Numbered as the tensors are; empty if the function has none.
   std::vector<std::int64_t> integers;
+
+  /// Of the registers themselves, without what they hold.
+  std::size_t bytes() const {
+    return tensors.capacity() * sizeof(DeviceTensor) + lists.capacity() * sizeof(List) +
+           integers.capacity() * sizeof(std::int64_t);
+  }
 
   std::int64_t operator[](const tape::Int& integer) const {
     return integer.is_register ? integers[static_cast<std::size_t>(integer.value)] : integer.value;

@@ -1,5 +1,6 @@
 #include "devices/cpu/cpu_device.hpp"
 
+#include "core/resources.hpp"
 #include "devices/cpu/bands.hpp"
 #include "devices/cpu/chaining.hpp"
 #include "devices/cpu/joins.hpp"

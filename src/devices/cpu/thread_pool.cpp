@@ -7,10 +7,11 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
-#include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "devices/cpu/float_mode.hpp"
 
@@ -19,6 +20,9 @@ namespace {
 
 constexpr std::size_t kMaxThreads = 1024;
 constexpr double kCheapestTask = 12e3;
+/// Some tenths of a second. Work can be cancelled only between tasks.
+constexpr double kDearestTask = 2e9;
+constexpr double kMostTasks = 1 << 20;
 constexpr std::chrono::microseconds kSpin{200};
 
 /// 1, plus the forks between the first process and this one.
@@ -70,9 +74,8 @@ class ThreadPool::Crew {
     try {
       for (std::size_t self = 1; self < threads; ++self)
         workers_.emplace_back([this, self] { serve(self); });
-    } catch (const std::system_error&) {
-      // The system has no more threads to give. The shares without an owner are taken by the
-      // others.
+    } catch (const std::exception&) {
+      // The system has no more threads, or no memory for one. The others take their shares.
     }
   }
   Crew(const Crew&) = delete;
@@ -84,8 +87,7 @@ class ThreadPool::Crew {
     for (std::thread& worker : workers_) worker.join();
   }
 
-  /// Returns whether every task had the memory that it wanted.
-  bool run(std::int64_t count, const void* task, Call call) {
+  void run(std::int64_t count, const void* task, Call call) {
     job_ = {task, call, FloatMode::current()};
     unfinished_.store(count, std::memory_order_relaxed);
     for (std::int64_t i = 0; i < std::ssize(shares_); ++i) {
@@ -96,7 +98,9 @@ class ThreadPool::Crew {
     while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
       std::this_thread::yield();
     }
-    return !out_of_memory_.load() || !out_of_memory_.exchange(false);
+    if (!has_failed_.load(std::memory_order_relaxed)) return;
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
@@ -134,9 +138,10 @@ class ThreadPool::Crew {
                  shares_[(self + step) % shares_.size()].take(step == 0)) {
         const FloatMode mode(job_.float_mode);
         try {
-          job_.call(job_.task, *task);
-        } catch (const std::bad_alloc&) {
-          out_of_memory_ = true;
+          if (self == 0) poll_cancel();
+          if (!has_failed_.load(std::memory_order_relaxed)) job_.call(job_.task, *task);
+        } catch (...) {
+          if (!has_failed_.exchange(true)) failure_ = std::current_exception();
         }
         ++done;
       }
@@ -152,7 +157,8 @@ class ThreadPool::Crew {
   std::atomic<std::uint64_t> announcements_{0};
   std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};
-  std::atomic<bool> out_of_memory_{false};
+  std::atomic<bool> has_failed_{false};
+  std::exception_ptr failure_;  ///< Of the task that set `has_failed_`.
   alignas(kAlignment) std::atomic<std::int64_t> unfinished_{0};
 };
 
@@ -184,22 +190,26 @@ void ThreadPool::drop_inherited_crew() {
 }
 
 std::int64_t ThreadPool::tasks_for(double cost, std::int64_t most_per_thread) const {
-  if (threads_ == 1) return 1;
-  const auto tasks = static_cast<std::int64_t>(
-      std::clamp(cost / kCheapestTask, 1.0, static_cast<double>(threads_ * most_per_thread)));
+  const double most =
+      std::clamp(cost / kDearestTask,
+                 static_cast<double>(threads_ == 1 ? 1 : threads_ * most_per_thread), kMostTasks);
+  const auto tasks = static_cast<std::int64_t>(std::clamp(cost / kCheapestTask, 1.0, most));
   return tasks < threads_ ? tasks : tasks - tasks % threads_;
 }
 
 void ThreadPool::dispatch(std::int64_t count, const void* task, Call call) {
   if (count == 0 || threads_ == 1 || holder_.exchange(generation) == generation) {
-    for (std::int64_t i = 0; i < count; ++i) call(task, i);
+    for (std::int64_t i = 0; i < count; ++i) {
+      poll_cancel();
+      call(task, i);
+    }
     return;
   }
   const std::unique_ptr<std::atomic<unsigned>, void (*)(std::atomic<unsigned>*)> held(
       &holder_, [](std::atomic<unsigned>* holder) { holder->store(0, std::memory_order_release); });
   drop_inherited_crew();
   if (crew_ == nullptr) crew_ = std::make_unique<Crew>(static_cast<std::size_t>(threads_));
-  if (!crew_->run(count, task, call)) throw std::bad_alloc();
+  crew_->run(count, task, call);
 }
 
 }  // namespace spool::cpu

@@ -8,17 +8,15 @@
 
 namespace spool::cpu {
 
-/// The cores that this process may use, going by its affinity and its container's quota.
-std::size_t usable_cores();
-
 /// Runs tasks on the calling thread and some workers, which spin briefly between jobs and then
 /// sleep.
 ///
 /// Each thread starts on its own contiguous share of the tasks, so the same thread meets the same
 /// data from one call to the next, and then helps the others. A job waits for its tasks and not for
 /// the workers, so a worker that has no core stalls nothing. While one caller has the workers,
-/// another runs its tasks alone. Tasks run in the caller's `FloatMode`, and may throw only
-/// `std::bad_alloc`. After a fork, the child starts workers of its own.
+/// another runs its tasks alone. Tasks run in the caller's `FloatMode`. If one throws, or the
+/// caller is cancelled, the rest may be left out, and the caller gets the exception. After a fork,
+/// the child starts workers of its own.
 class ThreadPool {
  public:
   /// The process's pool of this many threads, the caller among them.
@@ -40,7 +38,8 @@ class ThreadPool {
   }
 
   /// Into how many tasks to divide work of this cost, whose unit is about one float read or
-  /// written. Work of under a few microseconds stays whole.
+  /// written. Work of under a few microseconds stays whole, and work of seconds is
+  /// divided further than asked.
   std::int64_t tasks_for(double cost, std::int64_t most_per_thread = 8) const;
 
   /// Calls `body(range)` on pieces of [0, count), where each item has this cost.

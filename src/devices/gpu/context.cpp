@@ -8,8 +8,8 @@
 #include "core/file.hpp"
 #include "core/hash.hpp"
 #include "core/memory.hpp"
+#include "core/resources.hpp"
 #include "core/text.hpp"
-#include "devices/cpu/thread_pool.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -51,7 +51,7 @@ std::vector<std::unique_ptr<Program>> compile_in_parallel(Driver& driver,
       programs[i] = driver.compile(sources[i]);
   };
   std::vector<std::future<void>> helpers;
-  for (std::size_t count = std::min(sources.size(), cpu::usable_cores()); count > 1; --count)
+  for (std::size_t count = std::min(sources.size(), usable_cores()); count > 1; --count)
     helpers.push_back(std::async(work));
   work();
   for (std::future<void>& helper : helpers) helper.get();

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/cancel.hpp"
 #include "devices/host/host_device.hpp"
 #include "devices/stopwatch.hpp"
 
@@ -83,6 +84,7 @@ class HostPlan final : public Plan {
     std::vector<void*> many;
     const Address* next = addresses_.data();
     for (const Ready& step : steps_) {
+      poll_cancel();
       const std::size_t count = step.inputs + step.results;
       if (count > few.size()) many.resize(count);
       void** const pointers = count > few.size() ? many.data() : few.data();

@@ -107,7 +107,7 @@ class Checker {
     for (std::size_t index = 0; index < module_->program().functions.size(); ++index) {
       if (!module_->program().functions[index].exported) continue;
       try {
-        if (!chosen.empty() && !module_->imports_of(index).empty()) fail("it calls the host");
+        if (!chosen.empty() && module_->calls_imports(index)) fail("it calls the host");
         arguments_of(index);
         chosen.push_back(index);
       } catch (const Error& error) {

@@ -1,9 +1,8 @@
-#include "inspect/profile_work.hpp"
+#include "devices/work.hpp"
 
 #include <algorithm>
+#include <cmath>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
 #include "primitives/gather.hpp"
 #include "primitives/map.hpp"
 #include "primitives/quantized.hpp"
@@ -19,19 +18,6 @@ double product(std::span<const std::int64_t> sizes) {
   return all;
 }
 
-/// The steps of the kernel's expression that compute something.
-std::vector<ScalarOp> operators_of(const Kernel& kernel) {
-  std::vector<ScalarOp> operators;
-  for (const Attribute& attribute : kernel.attributes.all()) {
-    const auto* expression = std::get_if<Expression>(&attribute.data);
-    if (expression == nullptr) continue;
-    for (const Step& step : expression->steps) {
-      if (!step.used().empty()) operators.push_back(step.op);
-    }
-  }
-  return operators;
-}
-
 struct Operands {
   const RunLaunch& launch;
   const std::vector<Slot>& slots;
@@ -41,12 +27,7 @@ struct Operands {
   const Slot& slot(std::size_t input) const { return slots[launch.inputs[input].slot]; }
   const Slot& result() const { return slots[launch.results[0]]; }
 
-  /// Packed weights have the shape that they stand for.
-  Shape shape(std::size_t input) const {
-    const Shape& stored = launch.inputs[input].view.sizes;
-    if (input != 1 || !attributes().has("packed")) return stored;
-    return with_last(part(stored, 1, stored.size()), attributes().integer("packed"));
-  }
+  Shape shape(std::size_t input) const { return unpacked_shape(launch, input); }
   double count(std::size_t input) const { return product(shape(input)); }
   /// Of all its axes but the last.
   double rows(std::size_t input) const {
@@ -165,12 +146,26 @@ double bytes_of(const Operands& o) {
   return bytes;
 }
 
-std::string type_label(DType dtype, const Shape& shape) {
-  const auto number = [](std::int64_t size) { return std::to_string(size); };
-  return fmt::format("{}[{}]", dtype, join(shape, number, ","));
+}  // namespace
+
+std::vector<ScalarOp> operators_of(const Kernel& kernel) {
+  std::vector<ScalarOp> operators;
+  for (const Attribute& attribute : kernel.attributes.all()) {
+    const auto* expression = std::get_if<Expression>(&attribute.data);
+    if (expression == nullptr) continue;
+    for (const Step& step : expression->steps) {
+      if (!step.used().empty()) operators.push_back(step.op);
+    }
+  }
+  return operators;
 }
 
-}  // namespace
+Shape unpacked_shape(const RunLaunch& launch, std::size_t input) {
+  const Shape& stored = launch.inputs[input].view.sizes;
+  const Attributes& attributes = launch.kernel->attributes;
+  if (input != 1 || !attributes.has("packed")) return stored;
+  return with_last(part(stored, 1, stored.size()), attributes.integer("packed"));
+}
 
 Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
   const Operands operands{launch, slots};
@@ -179,27 +174,19 @@ Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
   return {row != std::end(kArithmetic) ? row->flops(operands) : 0, bytes_of(operands)};
 }
 
-std::string kernel_label(const Kernel& kernel) {
-  constexpr std::size_t kMost = 5;
-  std::vector<std::string_view> names;
-  for (const ScalarOp op : operators_of(kernel)) {
-    if (std::ranges::find(names, info(op).name) == names.end()) names.push_back(info(op).name);
-  }
-  if (names.empty()) return std::string(kernel.primitive->name);
-  if (names.size() > kMost) {
-    names.resize(kMost);
-    names.back() = "...";
-  }
-  return fmt::format("{} {{{}}}", kernel.primitive->name, join(names, std::identity()));
-}
-
-std::string shapes_label(const RunLaunch& launch, const std::vector<Slot>& slots) {
-  const Operands operands{launch, slots};
-  std::vector<std::string> inputs;
-  for (std::size_t input = 0; input < std::min<std::size_t>(launch.inputs.size(), 2); ++input)
-    inputs.push_back(type_label(operands.slot(input).dtype, operands.shape(input)));
-  return fmt::format("{}{}-> {}", join(inputs, std::identity()), inputs.empty() ? "" : " ",
-                     type_label(operands.result().dtype, operands.result().shape));
+double operations_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
+  const Operands o{launch, slots};
+  const Work work = work_of(launch, slots);
+  double operations = work.flops + work.bytes;
+  // What a broadcast repeats is visited each time, but not so all of a table.
+  const bool has_table = o.is(primitives::kGather) || o.is(primitives::kScatter);
+  for (std::size_t input = has_table ? 1 : 0; input < launch.inputs.size(); ++input)
+    operations += product(launch.inputs[input].view.sizes);
+  if (o.is(primitives::kSort)) operations += o.count(0) * std::log2(o.count(0) + 1);
+  if (o.is(primitives::kSuppress))
+    operations +=
+        o.count(1) * real(std::clamp<std::int64_t>(launch.arguments[0], 0, o.shape(1).back()));
+  return operations;
 }
 
 }  // namespace spool

@@ -15,11 +15,13 @@ struct Work {
 
 Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots);
 
-/// The primitive and the operators that are fused into it: "conv {add, relu}".
-std::string kernel_label(const Kernel& kernel);
+/// All of that, with what broadcasts repeat and what sorting compares: a measure of its time.
+double operations_of(const RunLaunch& launch, const std::vector<Slot>& slots);
 
-/// The main operands, with packed weights in their own shape, and the first result:
-/// "f32[8,64], f32[64,10] -> f32[8,10]".
-std::string shapes_label(const RunLaunch& launch, const std::vector<Slot>& slots);
+/// The steps of the kernel's expression that compute something.
+std::vector<ScalarOp> operators_of(const Kernel& kernel);
+
+/// An input's sizes. Packed weights have those that they stand for.
+Shape unpacked_shape(const RunLaunch& launch, std::size_t input);
 
 }  // namespace spool
