@@ -10,10 +10,8 @@
 namespace spool {
 namespace {
 
-using enum ScalarOp;
-
 /// No spelling of a mask takes more operations in a row.
-constexpr int kDeepest = 12;
+constexpr int kLongestSpelling = 12;
 
 /// Integers that are the offset, plus each position times its axis's slope.
 struct Ramp {
@@ -65,7 +63,7 @@ std::optional<Ramp> ramp_of_operands(const Node& node, std::int64_t sign, int de
 }
 
 std::optional<Ramp> ramp_of(const Value& x, int depth) {
-  if (x.dtype() != DType::kI64 || depth > kDeepest) return {};
+  if (x.dtype() != DType::kI64 || depth > kLongestSpelling) return {};
   const Node& node = x.node();
   Ramp flat{Ints(x.rank()), 0};
   if (const std::optional<Scalar> number = ops::filling(x)) {
@@ -75,12 +73,12 @@ std::optional<Ramp> ramp_of(const Value& x, int depth) {
   if (const std::optional<Size> size = ops::size_held_by(x)) return Ramp{flat.slopes, *size};
   if (node.is(ops::kMap)) {
     const std::vector<Step>& steps = node.attributes.expression("body").steps;
-    if (steps.size() != 1 || steps[0].op != kIndex) return {};
+    if (steps.size() != 1 || steps[0].op != ScalarOp::kIndex) return {};
     flat.slopes[steps[0].which()] = 1;
     return flat;
   }
-  if (ops::is(x, kAdd) || ops::is(x, kSub))
-    return ramp_of_operands(node, ops::is(x, kAdd) ? 1 : -1, depth);
+  if (ops::is(x, ScalarOp::kAdd) || ops::is(x, ScalarOp::kSub))
+    return ramp_of_operands(node, ops::is(x, ScalarOp::kAdd) ? 1 : -1, depth);
   if (!node.is(ops::kReshape) && !node.is(ops::kBroadcast)) return {};
   const std::optional<Ramp> inner = ramp_of(node.inputs[0], depth + 1);
   return node.is(ops::kReshape) ? reshaped(inner, node.inputs[0].sizes(), x.sizes())
@@ -96,12 +94,12 @@ class Triangle {
 
   std::optional<Sides> sides_of(const Value& x, int depth = 0) const {
     if (const std::optional<Scalar> number = ops::filling(x)) return Sides{*number, *number};
-    if (depth > kDeepest || !has_matrices(x)) return {};
+    if (depth > kLongestSpelling || !has_matrices(x)) return {};
     const Node& node = x.node();
     if (node.is(ops::kReshape) || node.is(ops::kBroadcast))
       return sides_of(node.inputs[0], depth + 1);
     if (!node.op->scalar) return {};
-    if (ops::is(x, kLess) || ops::is(x, kLessEqual)) {
+    if (ops::is(x, ScalarOp::kLess) || ops::is(x, ScalarOp::kLessEqual)) {
       if (const std::optional<Sides> sides = sides_of_comparison(x, depth)) return sides;
     }
     std::array<Sides, 3> operands{};
@@ -126,7 +124,7 @@ class Triangle {
     // It holds where this is at most 0.
     std::optional<Ramp> excess = ramp_of_operands(x.node(), -1, depth);
     if (!excess) return {};
-    if (ops::is(x, kLess)) excess->offset = excess->offset + 1;
+    if (ops::is(x, ScalarOp::kLess)) excess->offset = excess->offset + 1;
     const auto along = [&](std::int64_t query, std::int64_t key, const Size& offset) {
       Ints slopes(x.rank() - 2);
       slopes.insert(slopes.end(), {query, key});
@@ -150,7 +148,7 @@ std::optional<Value> without_causal_mask(const Value& bias, const Sizes& scores)
     const bool is_mask = (*sides)[0].real() == 0 && (*sides)[1].real() == -HUGE_VAL;
     return is_mask ? std::optional(Value()) : std::nullopt;
   }
-  if (!ops::is(bias, kSelect)) return {};
+  if (!ops::is(bias, ScalarOp::kSelect)) return {};
   const Values& operands = bias.node().inputs;
   const std::optional<Sides> condition = triangle.sides_of(operands[0]);
   if (!condition || (*condition)[0] == (*condition)[1]) return {};

@@ -12,7 +12,7 @@ namespace spool {
 namespace {
 
 /// How many linear operations may lie between a share and its products.
-constexpr int kDeepest = 8;
+constexpr int kMostLinear = 8;
 
 bool is_linear(const Node& node) {
   if (node.op->primitive == &primitives::kPad) return node.attributes.real("value") == 0;
@@ -67,7 +67,7 @@ void DeferredShares::add_to(Values& gradients, const Values& stacks) const {
 
 bool DeferredShares::find_products(const Value& share, Values& found, int depth) const {
   const Node& node = share.node();
-  if (depth > kDeepest || !loop_.has_outer_sizes(node)) return false;
+  if (depth > kMostLinear || !loop_.has_outer_sizes(node)) return false;
   if (node.is(ops::kMatmul) && share.rank() == 2) {
     found.push_back(share);
     return std::ranges::all_of(node.inputs,

@@ -1,5 +1,7 @@
 #include "compiler/evaluate.hpp"
 
+#include <algorithm>
+#include <mutex>
 #include <unordered_set>
 
 #include "compiler/passes.hpp"
@@ -97,8 +99,8 @@ std::vector<Tensor> evaluate_once(const Values& values) {
 
 std::vector<Tensor> evaluate(const Graph& graph, const std::string& device, std::size_t threads,
                              const std::map<std::string, vm::Import>& imports) {
-  static auto& machines =
-      *new Machines();  // Its threads must not be joined while the process ends.
+  // Never destroyed: its threads must not be joined while the process ends.
+  static auto& machines = *new Machines();
   const SharedWalks shared;
   Graph lifted = with_constants_lifted(graph);
   lifted.assignments.clear();

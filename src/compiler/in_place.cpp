@@ -39,12 +39,6 @@ Value required(Value x, const std::vector<Requirement>& requirements) {
   return x;
 }
 
-/// With zeros at the end of an axis.
-Value padded(const Value& x, std::size_t axis, const Size& size) {
-  return ops::spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1),
-                     resized(x.type(), axis, size).sizes());
-}
-
 /// `roomy`, with the cache's new elements after the first `past` positions.
 Value append(const Cache& cache, const Value& roomy, const Size& past, const Rewriter& now) {
   const auto axis = static_cast<std::int64_t>(cache.axis);
@@ -125,7 +119,7 @@ class Roomier {
     const Size new_room = max(room, is_less(room, length) * (length + length / 2 + kLeastSpare));
     const Value checked = reshape(required(given, cache->requirements),
                                   resized(cache->longer.type(), cache->axis, room).sizes());
-    const Value roomy = append(*cache, padded(checked, cache->axis, new_room),
+    const Value roomy = append(*cache, ops::filled_up(checked, axis, new_room),
                                graph_.inputs[cache->input].size(axis), now);
     grown_[cache->longer] = {roomy, cache->axis};
     return ops::narrow(roomy, axis, 0, length);
@@ -146,9 +140,8 @@ class Roomier {
     const Size& keys = old.inputs[1].size(kPositions);
     Value bias = old.inputs.size() == 4 ? now[old.inputs[3]] : ops::scalar(inputs[0].dtype(), 0);
     if (bias.rank() > 0 && bias.size(-1) != 1) {
-      const std::size_t last = bias.rank() - 1;
-      bias = padded(broadcast_to(bias, resized(bias.type(), last, keys).sizes()), last,
-                    inputs[1].size(kPositions));
+      const Sizes sizes = resized(bias.type(), bias.rank() - 1, keys).sizes();
+      bias = ops::filled_up(broadcast_to(bias, sizes), -1, inputs[1].size(kPositions));
     }
     inputs.push_back(bias);
     inputs.push_back(to_value(keys, DType::kI32));

@@ -6,6 +6,7 @@
 
 #include "compiler/keep.hpp"
 #include "core/atoms.hpp"
+#include "graph/leaf.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/normalization.hpp"
 
@@ -20,9 +21,7 @@ constexpr std::size_t kLongWait = 24;
 constexpr std::size_t kLongestChain = 2;
 
 /// Whether its results take memory of their own while the function runs.
-bool is_computed(const Node& node) {
-  return node.op->view == nullptr && !node.is_literal() && !node.is(kInput) && !node.is(kGlobal);
-}
+bool is_computed(const Node& node) { return node.op->view == nullptr && !is_leaf(node); }
 
 /// Whether it is a product that does enough with each element to hide a pass over them. The
 /// weights of a depthwise or a narrow convolution have too few for each channel of the image.

@@ -1,4 +1,5 @@
 // The passes. Each is a pure function from graph to graph, with one idea, in a file of passes/.
+// pipeline.cpp has their order, and runs each on every body of a branch or a loop too.
 #pragma once
 
 #include <map>

@@ -6,6 +6,20 @@
 
 namespace spool::patterns {
 
+// Not the whole enum, whose `kInput` and `kConstant` would hide the graph's.
+using ScalarOp::kAdd;
+using ScalarOp::kDiv;
+using ScalarOp::kEqual;
+using ScalarOp::kErf;
+using ScalarOp::kLessEqual;
+using ScalarOp::kMul;
+using ScalarOp::kNeg;
+using ScalarOp::kNot;
+using ScalarOp::kRsqrt;
+using ScalarOp::kSelect;
+using ScalarOp::kSqrt;
+using ScalarOp::kSub;
+
 /// An input of the value's node, if that is this operator.
 inline Value operand(const Value& value, ScalarOp op, std::size_t input = 0) {
   return value && ops::is(value, op) ? value.node().inputs[input] : Value();

@@ -81,8 +81,8 @@ void check_skipped_passes(const CompileOptions& options) {
 }
 
 /// With SPOOL_PRINT_PASSES set, prints the graph to standard error after each pass.
-Graph run(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options,
-          std::string_view function) {
+Graph run_passes(std::span<const Pass> pipeline, Graph graph, const CompileOptions& options,
+                 std::string_view function) {
   check_skipped_passes(options);
   const SharedWalks shared;
   const bool print = std::getenv("SPOOL_PRINT_PASSES") != nullptr;
@@ -141,11 +141,11 @@ std::vector<NamedFunction> with_dims(std::vector<NamedFunction> functions,
 }
 
 Graph canonicalize(Graph graph, const CompileOptions& options, std::string_view function) {
-  return run(kCanonicalize, std::move(graph), options, function);
+  return run_passes(kCanonicalize, std::move(graph), options, function);
 }
 
 Graph lower(Graph graph, const CompileOptions& options, std::string_view function) {
-  return run(kLower, std::move(graph), options, function);
+  return run_passes(kLower, std::move(graph), options, function);
 }
 
 void lower(std::span<NamedGraph> functions, const CompileOptions& options) {

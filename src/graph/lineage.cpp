@@ -6,22 +6,23 @@
 namespace spool {
 namespace {
 
-thread_local Lineage* innermost = nullptr;
+thread_local Lineage* innermost_lineage = nullptr;
 
 }  // namespace
 
-Lineage::Lineage(const Graph& graph) : outer_(std::exchange(innermost, this)), latest_(graph) {
+Lineage::Lineage(const Graph& graph)
+    : outer_(std::exchange(innermost_lineage, this)), latest_(graph) {
   for (const Node* node : in_order(graph)) {
     for (const Value& value : node->results()) heirs_.emplace(value, value);
   }
 }
 
-Lineage::~Lineage() { innermost = outer_; }
+Lineage::~Lineage() { innermost_lineage = outer_; }
 
 void Lineage::note(const Graph& before, const Graph& after, const Rewriter& rewriter) {
-  if (innermost == nullptr || !is_same(before, innermost->latest_)) return;
-  for (auto& [first, heir] : innermost->heirs_) heir = rewriter[heir];
-  innermost->latest_ = after;
+  if (innermost_lineage == nullptr || !is_same(before, innermost_lineage->latest_)) return;
+  for (auto& [first, heir] : innermost_lineage->heirs_) heir = rewriter[heir];
+  innermost_lineage->latest_ = after;
 }
 
 bool is_same(const Graph& a, const Graph& b) {

@@ -89,7 +89,7 @@ struct Walk {
   }
 };
 
-thread_local std::size_t sharers = 0;
+thread_local std::size_t walk_sharers = 0;
 thread_local std::shared_ptr<Walk> last_walk;
 
 std::shared_ptr<Walk> walk_of(const Graph& graph) {
@@ -102,16 +102,16 @@ std::shared_ptr<Walk> walk_of(const Graph& graph) {
   made->has_bodies = std::ranges::any_of(made->nodes, [](const Node* node) {
     return node->has_own_types() && !is_leaf(*node) && !node->bodies.empty();
   });
-  if (sharers > 0) last_walk = made;
+  if (walk_sharers > 0) last_walk = made;
   return made;
 }
 
 }  // namespace
 
-SharedWalks::SharedWalks() { ++sharers; }
+SharedWalks::SharedWalks() { ++walk_sharers; }
 
 SharedWalks::~SharedWalks() {
-  if (--sharers == 0) last_walk = nullptr;
+  if (--walk_sharers == 0) last_walk = nullptr;
 }
 
 Nodes in_order(const Values& roots) {

@@ -7,7 +7,7 @@
 namespace spool {
 namespace {
 
-thread_local Trace* innermost = nullptr;
+thread_local Trace* innermost_trace = nullptr;
 
 }  // namespace
 
@@ -41,7 +41,7 @@ const Op kElement{
       return {{flat->offset + node.arguments[0] * flat->strides[0], {}, {}}};
     }};
 
-Trace::Trace() : outer_(std::exchange(innermost, this)) {}
+Trace::Trace() : outer_(std::exchange(innermost_trace, this)) {}
 
 Trace::Trace(const Graph& begun) : Trace() {
   goes_on_ = true;
@@ -57,12 +57,12 @@ Trace::Trace(const Graph& begun) : Trace() {
   }
 }
 
-Trace::~Trace() { innermost = outer_; }
+Trace::~Trace() { innermost_trace = outer_; }
 
 Trace& Trace::current() {
-  if (innermost == nullptr)
+  if (innermost_trace == nullptr)
     fail("a size that depends on data, a branch, a loop or a call to the host needs a trace");
-  return *innermost;
+  return *innermost_trace;
 }
 
 Trace& Trace::outermost() { return outer_ != nullptr ? outer_->outermost() : *this; }
@@ -97,7 +97,7 @@ void Trace::settles(const Size& symbol, const Value& value) {
 }
 
 Value Trace::definition(const std::string& symbol) {
-  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+  for (const Trace* trace = innermost_trace; trace != nullptr; trace = trace->outer_) {
     const auto found = trace->definitions_.find(symbol);
     if (found != trace->definitions_.end()) return found->second;
   }
@@ -112,11 +112,11 @@ bool Trace::owns(const Size& size) const {
 }
 
 bool Trace::began_after(std::uint64_t serial) {
-  return innermost != nullptr && innermost->first_serial_ > serial;
+  return innermost_trace != nullptr && innermost_trace->first_serial_ > serial;
 }
 
 bool Trace::knows(const std::string& symbol) {
-  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+  for (const Trace* trace = innermost_trace; trace != nullptr; trace = trace->outer_) {
     if (trace->symbols_.contains(symbol)) return true;
   }
   return false;
@@ -133,19 +133,19 @@ void Trace::extend(const Node& node, const Node& longer) {
 
 const Node& Trace::extended(const Node& node) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): a node is never a temporary.
-  if (node.bodies.empty() || innermost == nullptr) return node;
-  const auto found = innermost->extensions_.find(node.result());
-  return found != innermost->extensions_.end() ? extended(found->second.node()) : node;
+  if (node.bodies.empty() || innermost_trace == nullptr) return node;
+  const auto found = innermost_trace->extensions_.find(node.result());
+  return found != innermost_trace->extensions_.end() ? extended(found->second.node()) : node;
 }
 
 std::pair<std::int64_t, Values> Trace::next_use() {
   thread_local std::int64_t untraced = 0;
-  if (innermost == nullptr) return {--untraced, {}};
+  if (innermost_trace == nullptr) return {--untraced, {}};
   Values iterations;
-  for (const Trace* trace = innermost; trace != nullptr; trace = trace->outer_) {
+  for (const Trace* trace = innermost_trace; trace != nullptr; trace = trace->outer_) {
     if (trace->iteration_) iterations.push_back(trace->iteration_);
   }
-  return {innermost->outermost().use_count_++, iterations};
+  return {innermost_trace->outermost().use_count_++, iterations};
 }
 
 Graph Trace::completed(Graph graph) const {

@@ -20,14 +20,14 @@ using ops::bare;
 using ops::mention;
 
 /// Merges the axes before the last two into a batch and heads, of which there are `head_axes`.
-Value fold(const Value& x, std::size_t head_axes) {
+Value fold_heads(const Value& x, std::size_t head_axes) {
   const Sizes sizes = x.sizes();
   const std::span outer = std::span(sizes).first(sizes.size() - 2);
   return reshape(x, {product(outer.first(outer.size() - head_axes)), product(outer.last(head_axes)),
                      x.size(-2), x.size(-1)});
 }
 
-/// `fold` for a mask, which is stretched only where merging needs it.
+/// `fold_heads` for a mask, which is stretched only where merging needs it.
 Value fold_mask(const Value& mask, const Sizes& scores, std::size_t head_axes) {
   const Value whole = ops::with_rank(mask, scores.size());
   Sizes sizes = whole.sizes();
@@ -37,7 +37,7 @@ Value fold_mask(const Value& mask, const Sizes& scores, std::size_t head_axes) {
     if (count > 1 && product(group) != 1)
       std::ranges::copy(std::span(scores).subspan(first, count), group.begin());
   }
-  return fold(broadcast_to(whole, sizes), head_axes);
+  return fold_heads(broadcast_to(whole, sizes), head_axes);
 }
 
 /// On bare operands: q is [batch..., head..., query, feature], and k and v have as many axes.
@@ -62,9 +62,9 @@ Value attend_in_order(Value q, const Value& k, const Value& v, const Value& mask
   if (!options.scale && !features.is_constant()) q = q * rsqrt(to_value(features, q.dtype()));
 
   const bool may_see_none = mask || (options.causal && !surely_at_most(queries, keys));
-  const Value y =
-      ops::attend(fold(q, head_axes), fold(k, head_axes), fold(v, head_axes), bias,
-                  {.scale = scale, .zero_masked_rows = may_see_none, .causal = options.causal});
+  const Value y = ops::attend(
+      fold_heads(q, head_axes), fold_heads(k, head_axes), fold_heads(v, head_axes), bias,
+      {.scale = scale, .zero_masked_rows = may_see_none, .causal = options.causal});
   sizes.back() = v.size(-1);
   return reshape(y, sizes);
 }
@@ -109,13 +109,13 @@ Value attend_by_position(const Value& q, const Value& k, const Value& v, const V
       attend_in_order(bare(q), bare(k), bare(v), bare(mask), rank > 2 ? 1 : 0, options), names);
 }
 
-bool has(const Value& x, const std::string& name) {
+bool has_name(const Value& x, const std::string& name) {
   return ops::find_axis(x.type().axes, name).has_value();
 }
 
 Names names_lacked(const Value& x, const Value& by) {
   Names names = ops::names_of(x);
-  std::erase_if(names, [&](const std::string& name) { return has(by, name); });
+  std::erase_if(names, [&](const std::string& name) { return has_name(by, name); });
   return names;
 }
 
@@ -135,7 +135,7 @@ struct Roles {
     ops::expect_equal(k, ops::position(k, key), v, ops::position(v, key));
 
     heads = names_lacked(q, k);
-    if (query.empty() && has(q, key)) query = key;
+    if (query.empty() && has_name(q, key)) query = key;
     if (query.empty()) {
       const auto found = std::ranges::find_if(heads, [&](auto& n) { return n != options.head; });
       if (heads.size() - std::ranges::count(heads, options.head) > 1)
@@ -143,7 +143,8 @@ struct Roles {
       if (found != heads.end()) query = *found;
     }
     if (!query.empty()) ops::position(q, query);
-    if (key == feature || query == feature || (query != key && (has(k, query) || has(q, key))))
+    if (key == feature || query == feature ||
+        (query != key && (has_name(k, query) || has_name(q, key))))
       fail("the features, the keys and the queries cannot be {}",
            join(Names{feature, key, query}, quote));
     std::erase(heads, query);
@@ -161,7 +162,7 @@ struct Roles {
       }
     }
     Names of_values = names_lacked(v, k);
-    if (has(v, feature)) of_values.push_back(feature);
+    if (has_name(v, feature)) of_values.push_back(feature);
     if (of_values.size() > 1) fail("the features of v could be any of {}", join(of_values, quote));
     if (!of_values.empty()) value = of_values[0];
   }
@@ -303,7 +304,7 @@ Appended paged_append(const Value& cache, const Value& src, const Value& block_t
 Value attention(const Value& q, const Value& k, const Value& v, const Value& mask,
                 const AttentionOptions& options) {
   return ops::written("attention", {q, k, v, mask}, [&] {
-    const bool by_name = !has(q, "") && !has(k, "") && !has(v, "");
+    const bool by_name = !has_name(q, "") && !has_name(k, "") && !has_name(v, "");
     return (by_name ? attend_by_name : attend_by_position)(q, k, v, mask, options);
   });
 }

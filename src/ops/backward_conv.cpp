@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/movement.hpp"
+#include "ops/patches.hpp"
 #include "ops/products.hpp"
 #include "ops/views.hpp"
 
@@ -113,17 +114,11 @@ Value unstrided(const Value& x, const Value& weights, const Ints& dilations, std
 Value phase_by_phase(const Value& x, const Value& weights, const Ints& dilations, const Sizes& pads,
                      const Ints& strides, const Ints& fuller) {
   const std::size_t rank = strides.size();
-  Sizes before(x.rank(), 0);
-  Sizes sizes = x.sizes();
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    before[axis + 1] = pads[axis];
-    sizes[axis + 1] = pads[axis] + sizes[axis + 1] + pads[rank + axis];
-  }
-  const Value padded = spread(x, before, Ints(x.rank(), 1), sizes);
+  const Value whole = padded(x, pads);
   const Size channels = weights.size(-1) / element_count(Shape(strides));
   Values phases;
   for_each_position(Shape(strides), [&](const Shape& phase) {
-    Value image = padded;
+    Value image = whole;
     Value taps = narrow(weights, -1, channels * std::ssize(phases), channels);
     for (std::int64_t axis = 0; std::cmp_less(axis, rank); ++axis) {
       if (phase.begin()[axis] < fuller.begin()[axis]) continue;

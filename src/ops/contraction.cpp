@@ -58,11 +58,7 @@ Names names_in(const std::vector<Factor>& factors, const AxisLabels& result) {
   return distinct;
 }
 
-}  // namespace ops::contraction
-
 namespace {
-
-using namespace ops::contraction;
 
 /// For each axis of b, its position in a if it is summed over or has a name that a has too; or else
 /// a label of its own.
@@ -142,8 +138,10 @@ std::pair<Ints, Ints> paired(const Value& a, const Value& b, const AxisPairs& ax
 }
 
 }  // namespace
+}  // namespace ops::contraction
 
 Value dot(const Value& a, const Value& b, const AxisRefs& over) {
+  using ops::contraction::dot_over;
   return ops::written("dot", {a, b}, [&] {
     if (over.given) {
       const Ints over_a = ops::positions(a, over);
@@ -156,6 +154,7 @@ Value dot(const Value& a, const Value& b, const AxisRefs& over) {
 }
 
 Value tensordot(const Value& a, const Value& b, const AxisPairs& axes) {
+  using namespace ops::contraction;
   return ops::written("tensordot", {a, b}, [&] {
     const auto [over_a, over_b] = paired(a, b, axes);
     if (over_a.size() != over_b.size())

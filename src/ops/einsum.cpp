@@ -8,9 +8,8 @@
 #include "ops/products.hpp"
 
 namespace spool {
+namespace ops::contraction {
 namespace {
-
-using namespace ops::contraction;
 
 constexpr std::string_view kEllipsis = "...";
 
@@ -95,7 +94,7 @@ void expect_sizes_agree(const std::vector<Factor>& factors) {
   }
 }
 
-Value evaluate(const std::string& equation, const Values& operands) {
+Value contract_all(const std::string& equation, const Values& operands) {
   std::string text = equation;
   std::erase(text, ' ');
   const std::size_t arrow = text.find("->");
@@ -129,10 +128,11 @@ Value evaluate(const std::string& equation, const Values& operands) {
 }
 
 }  // namespace
+}  // namespace ops::contraction
 
 Value einsum(const std::string& equation, const Values& operands) {
   return ops::written("einsum", {operands.begin(), operands.end()},
-                      [&] { return evaluate(equation, operands); });
+                      [&] { return ops::contraction::contract_all(equation, operands); });
 }
 
 }  // namespace spool

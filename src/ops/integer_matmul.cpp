@@ -15,17 +15,6 @@ namespace {
 using primitives::kPanel;
 using primitives::kWordBytes;
 
-/// An axis as two, of which the second has `size` elements. Zeros fill the last run.
-Value split_axis(const Value& x, std::size_t axis, std::int64_t size) {
-  Sizes sizes = x.sizes();
-  const Size runs = (sizes[axis] + (size - 1)) / size;
-  sizes[axis] = runs * size;
-  const Value padded = spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes);
-  sizes[axis] = size;
-  sizes.insert(sizes.begin() + static_cast<std::ptrdiff_t>(axis), runs);
-  return reshape(padded, sizes);
-}
-
 /// Whether a zero point, which is 0 if there is none, is known to be this number throughout.
 bool is_known_as(const Value& zero, std::int64_t number) {
   if (!zero || !zero.node().is_literal()) return !zero && number == 0;
@@ -41,8 +30,8 @@ Value centred(const Value& x, const Value& zero) {
   return zero ? cast(x, DType::kI32) - cast(zero, DType::kI32) : cast(x, DType::kI32);
 }
 
-/// The last `count` axes.
-Ints last_axes(std::size_t count) {
+/// The last `count` axes, of a tensor of any rank.
+Ints axes_from_end(std::size_t count) {
   Ints axes = all_axes(count);
   for (std::int64_t& axis : axes) axis -= std::ssize(axes);
   return axes;
@@ -59,12 +48,12 @@ void check_quantized(const Value& x, const Value& zero) {
 
 /// From [..., K, N] to [..., panel, word, 16, 4].
 Value in_words(const Value& b) {
-  const Value split = split_axis(split_axis(b, b.rank() - 1, kPanel), b.rank() - 2, kWordBytes);
+  const Value split = in_runs(in_runs(b, -1, kPanel), -3, kWordBytes);
   return move_axis(move_axis(split, -3, -1), -3, -4);
 }
 
 /// From [N, blocks] to [panel, block, 16].
-Value in_panels(const Value& x) { return move_axis(split_axis(x, 0, kPanel), 1, -1); }
+Value in_panels(const Value& x) { return move_axis(in_runs(x, 0, kPanel), 1, -1); }
 
 /// x without its axis of panels, whose columns are on its last one.
 Value out_of_panels(const Value& x, std::int64_t panels, const Size& columns) {
@@ -80,7 +69,7 @@ Values grad_of_product(const Value& left, const Value& right, const Value& dy) {
 Values grad_of_matmul_integer(const Backward& b) {
   const Value& a = b.input(0);
   const Value left = merge(cast(a, DType::kF32) - cast(b.input(2), DType::kF32),
-                           last_axes(primitives::depth_axes(b.node.attributes)));
+                           axes_from_end(primitives::depth_axes(b.node.attributes)));
   const Value words = out_of_panels(move_axis(unfolded(b.input(1)), -1, -2), -4, b.dy().size(-1));
   const Value right = narrow(merge(words, {-3, -2}), -2, 0, left.size(-1));
   const Values d = grad_of_product(left, cast(right, DType::kF32), b.dy());
@@ -168,7 +157,7 @@ Value conv_integer(const Value& image, const Value& weights, const Sliding& wind
       image, {image.size(-1), weights.size(-2) * groups, "the channels must fit the weights"});
   const Value rows = patches(pixels, window, image_zero);
   const auto sums_of = [&](const Value& terms) {
-    return expand_dims(sum(terms, last_axes(depth_axes)), {-1});
+    return expand_dims(sum(terms, axes_from_end(depth_axes)), {-1});
   };
   if (groups == 1) {
     const Value of_pixels = sum(centred(pixels, image_zero), Ints{-1}, true);
@@ -211,14 +200,12 @@ Value matmul_blocks(const Value& a, const Value& packed, const Value& scales,
   const Size& blocks = packed.size(1);
   const Value wide = widened(require(a, {(a.size(-1) + (block_size - 1)) / block_size, blocks,
                                          "the weights have another number of blocks"}));
-  Sizes sizes = a.sizes();
-  sizes.back() = blocks * block_size;
-  const Value rows = spread(wide, Sizes(a.rank(), 0), Ints(a.rank(), 1), sizes);
+  const Value rows = filled_up(wide, -1, blocks * block_size);
 
   const auto per_block = [&](const Value& x) {
     return in_panels(reshape(cast(x, wide.dtype()), {columns, blocks}));
   };
-  const Value numbers = move_axis(split_axis(split_axis(packed, 2, 4), 0, kPanel), 1, -2);
+  const Value numbers = move_axis(in_runs(in_runs(packed, 2, 4), 0, kPanel), 1, -2);
   const Value zeros = zero_points ? per_block(zero_points) : scalar(wide.dtype(), 1 << (bits - 1));
   return cast(make(kMatmulBlocks,
                    {rows, named_after(numbers, packed, form::kPacked), per_block(scales), zeros},

@@ -14,15 +14,15 @@ using ops::written;
 /// Each part is a node of the graph.
 constexpr std::int64_t kMostParts = 1 << 20;
 
-const Value& first_of(const Values& parts) {
+const Value& first_part(const Values& parts) {
   if (parts.empty()) fail("it needs at least one tensor");
   return parts[0];
 }
 
 /// The parts, bare and with their axes in the order of the first one's. They must be equal in size,
 /// except along `free_axis`.
-Values aligned(const Values& parts, std::int64_t free_axis) {
-  const Value& first = first_of(parts);
+Values lined_up(const Values& parts, std::int64_t free_axis) {
+  const Value& first = first_part(parts);
   const Names names = ops::names_of(first);
   Values all;
   for (const Value& part : parts) {
@@ -41,14 +41,14 @@ Values aligned(const Values& parts, std::int64_t free_axis) {
   return all;
 }
 
-Value joined(const Values& parts, std::int64_t axis) {
+Value concatenated(const Values& parts, std::int64_t axis) {
   return parts.size() == 1 ? parts[0] : make(ops::kConcat, parts, {{"axis", axis}});
 }
 
 /// The parts, each with leading axes up to `rank`. Those have the names that another part gives
 /// them.
 Values raised(Values parts, std::size_t rank) {
-  Value model = first_of(parts);
+  Value model = first_part(parts);
   for (const Value& part : parts) model = part.rank() > model.rank() ? part : model;
   for (Value& part : parts) {
     while (part.rank() < rank) {
@@ -81,7 +81,7 @@ Value rolled(const Value& x, std::int64_t axis, const Size& shift) {
   const Size period = max(size, 1);
   const Size fallen = shift - shift / period * period;
   if (fallen == 0) return x;
-  return joined(
+  return concatenated(
       {ops::narrow(x, axis, size - fallen, fallen), ops::narrow(x, axis, 0, size - fallen)}, axis);
 }
 
@@ -89,19 +89,19 @@ Value rolled(const Value& x, std::int64_t axis, const Size& shift) {
 
 Value concatenate(const Values& parts, const AxisRef& axis) {
   return written("concatenate", {parts.begin(), parts.end()}, [&] {
-    const std::int64_t along = ops::position(first_of(parts), axis);
-    return named_like(joined(aligned(parts, along), along), parts[0]);
+    const std::int64_t along = ops::position(first_part(parts), axis);
+    return named_like(concatenated(lined_up(parts, along), along), parts[0]);
   });
 }
 
 Value stack(const Values& parts, const AxisRef& axis) {
   return written("stack", {parts.begin(), parts.end()}, [&] {
-    const Value model = expand_dims(first_of(parts), axis);
+    const Value model = expand_dims(first_part(parts), axis);
     const std::int64_t along = ops::position(model, axis);
-    Values slices = aligned(parts, -1);
+    Values slices = lined_up(parts, -1);
     for (Value& each : slices)
       each = named_after(expand_dims(each, along), each, form::kRearranged);
-    return named_like(joined(slices, along), model);
+    return named_like(concatenated(slices, along), model);
   });
 }
 
@@ -111,8 +111,9 @@ Value vstack(const Values& parts) {
 }
 
 Value hstack(const Values& parts) {
-  return written("hstack", {parts.begin(), parts.end()},
-                 [&] { return concatenate(raised(parts, 1), first_of(parts).rank() > 1 ? 1 : 0); });
+  return written("hstack", {parts.begin(), parts.end()}, [&] {
+    return concatenate(raised(parts, 1), first_part(parts).rank() > 1 ? 1 : 0);
+  });
 }
 
 Values unstack(const Value& x, const AxisRef& axis) {

@@ -50,7 +50,7 @@ std::int64_t class_axis(const Value& logits, const Value& labels) {
 }
 
 /// The target, with the prediction's axes in their order, and without names.
-Value matched(const Value& prediction, const Value& target) {
+Value target_like(const Value& prediction, const Value& target) {
   // A target of [n] for a prediction of [n, 1] would broadcast to [n, n], and train on nonsense.
   if (prediction.rank() != target.rank())
     fail("the prediction is {} and the target {}", prediction.type(), target.type());
@@ -92,7 +92,7 @@ Value cross_entropy(const Value& logits, const Value& labels, const Value& weigh
     const DType wide = logits.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
     if (is_float(labels.dtype()) && labels.rank() == logits.rank() && logits.rank() > 0) {
       const Value scores = cast(ops::bare(logits), wide);
-      return cast(cross_entropy_of_chances(scores, cast(matched(logits, labels), wide),
+      return cast(cross_entropy_of_chances(scores, cast(target_like(logits, labels), wide),
                                            class_weights(weight, scores), label_smoothing),
                   logits.dtype());
     }
@@ -125,7 +125,7 @@ Value bce(const Value& logits, const Value& target) {
   return ops::written("bce", {logits, target}, [&] {
     if (!is_float(logits.dtype())) fail("the logits must be floats");
     const Value x = ops::bare(logits);
-    const Value wanted = cast(matched(logits, target), x.dtype());
+    const Value wanted = cast(target_like(logits, target), x.dtype());
     // Neither term cancels the other, however sure the prediction is.
     return mean(wanted * softplus(-x) + (1 - wanted) * softplus(x));
   });
@@ -133,14 +133,14 @@ Value bce(const Value& logits, const Value& target) {
 
 Value mse(const Value& prediction, const Value& target) {
   return ops::written("mse", {prediction, target}, [&] {
-    const Value difference = ops::bare(prediction) - matched(prediction, target);
+    const Value difference = ops::bare(prediction) - target_like(prediction, target);
     return mean(difference * difference);
   });
 }
 
 Value l1(const Value& prediction, const Value& target) {
   return ops::written("l1", {prediction, target}, [&] {
-    return mean(abs(ops::bare(prediction) - matched(prediction, target)));
+    return mean(abs(ops::bare(prediction) - target_like(prediction, target)));
   });
 }
 

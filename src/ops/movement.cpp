@@ -57,6 +57,17 @@ Value spread(const Value& x, const Sizes& before, const Ints& steps, const Sizes
   return make(kPad, {x}, {{"steps", steps}, {"value", value}}, std::move(arguments));
 }
 
+Value filled_up(const Value& x, std::int64_t axis, const Size& size, double value) {
+  Sizes sizes = x.sizes();
+  sizes[resolve_axis(axis, x.rank())] = size;
+  return spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes, value);
+}
+
+Value in_runs(const Value& x, std::int64_t axis, std::int64_t run) {
+  const Size runs = (x.size(axis) + (run - 1)) / run;
+  return split(filled_up(x, axis, runs * run), axis, {runs, run});
+}
+
 Value remake_along_axis(const Node& node, const Values& inputs, const Ints& order) {
   const std::int64_t axis = order[static_cast<std::size_t>(node.attributes.integer("axis"))];
   return make(*node.op, inputs, node.attributes.with("axis", axis), node.arguments);

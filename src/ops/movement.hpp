@@ -14,6 +14,11 @@ extern const Op kConcat, kGather, kScatter;
 Value spread(const Value& x, const Sizes& before, const Ints& steps, const Sizes& sizes,
              double value = 0);
 
+/// x with `value` after its elements, so that the axis has this size.
+Value filled_up(const Value& x, std::int64_t axis, const Size& size, double value = 0);
+/// An axis as two, of which the second has `run` elements. Zeros fill the last run.
+Value in_runs(const Value& x, std::int64_t axis, std::int64_t run);
+
 /// `Op::transposed`, for an operation whose attribute "axis" is all that refers to axes.
 Value remake_along_axis(const Node& node, const Values& inputs, const Ints& order);
 

@@ -54,7 +54,7 @@ Values carried_on(const Values& next, const Types& types) {
 }
 
 /// As a bool[].
-Value truth(std::string_view operation, const Value& predicate) {
+Value as_condition(std::string_view operation, const Value& predicate) {
   return ops::written(operation, {predicate}, [&] {
     const Value one = ops::require(
         ops::bare(predicate), {predicate.type().count(), 1, "the condition must have one element"});
@@ -116,7 +116,7 @@ Graph trace(const Values& inputs,
 
 Values cond(const Value& predicate, const std::function<Values()>& then,
             const std::function<Values()>& otherwise) {
-  const Value holds = truth("cond", predicate);
+  const Value holds = as_condition("cond", predicate);
   const Size condition = ops::written("cond", {}, [&] { return Trace::measure(holds); });
   Types types;
   // A node needs a result, even if its branches only call the host.
@@ -140,7 +140,8 @@ Values while_loop(const std::function<Value(const Values&)>& condition,
                   const std::function<Values(const Values&)>& body, const Values& initial) {
   const Types types = ops::written("while_loop", {}, [&] { return types_of(initial); });
   const auto after_test = [&](Values carried) {
-    carried.insert(carried.begin(), truth("while_loop", condition(named_as(carried, types))));
+    carried.insert(carried.begin(),
+                   as_condition("while_loop", condition(named_as(carried, types))));
     return carried;
   };
   const auto without_test = [&](const Values& all) {

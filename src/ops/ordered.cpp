@@ -10,7 +10,7 @@ namespace spool {
 namespace ops {
 namespace {
 
-std::int64_t from_front(std::string_view operation, const Value& x, std::int64_t axis) {
+std::int64_t axis_in(std::string_view operation, const Value& x, std::int64_t axis) {
   return SourceScope::check(operation, [&] { return position(x, axis); });
 }
 
@@ -46,7 +46,7 @@ Value first_or_last(const Value& x, std::int64_t axis, bool descending, bool las
 }  // namespace
 
 Value cumulate(const Value& x, std::int64_t axis, const std::string& fold) {
-  const Attributes attributes{{"axis", from_front("cumulate", x, axis)}, {"fold", fold}};
+  const Attributes attributes{{"axis", axis_in("cumulate", x, axis)}, {"fold", fold}};
   return cast(make(kCumulate, {widened(x)}, attributes), x.dtype());
 }
 
@@ -54,17 +54,17 @@ Value sorted_positions(const Value& x, std::int64_t axis, const Size& count, boo
   const bool is_small = !is_float(x.dtype()) && byte_size(x.dtype()) < 4;
   const Value keys = is_small ? cast(x, DType::kI32) : widened(x);
   const Value rows =
-      named_after(move_axis(keys, from_front("sort", x, axis), -1), x, form::kRearranged);
+      named_after(move_axis(keys, axis_in("sort", x, axis), -1), x, form::kRearranged);
   return move_axis(make(kSort, {rows}, {{"descending", std::int64_t{descending ? 1 : 0}}}, {count}),
                    -1, axis);
 }
 
 Value position_of_max(const Value& x, std::int64_t axis, bool last) {
-  return first_or_last(x, from_front("argmax", x, axis), true, last);
+  return first_or_last(x, axis_in("argmax", x, axis), true, last);
 }
 
 Value position_of_min(const Value& x, std::int64_t axis, bool last) {
-  const std::int64_t resolved = from_front("argmin", x, axis);
+  const std::int64_t resolved = axis_in("argmin", x, axis);
   return is_float(x.dtype()) ? first_or_last(-widened(x), resolved, true, last)
                              : first_or_last(x, resolved, false, last);
 }
@@ -97,13 +97,6 @@ Value with_last_axes(const Value& x, std::size_t replaced, const Sizes& last) {
   sizes.resize(sizes.size() - replaced);
   sizes.insert(sizes.end(), last.begin(), last.end());
   return reshape(x, sizes);
-}
-
-/// The last axis of x filled up to `count` with `value`.
-Value filled_up(const Value& x, const Size& count, double value) {
-  Sizes sizes = x.sizes();
-  sizes.back() = count;
-  return ops::spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes, value);
 }
 
 /// They are packed as integers, so that no index is ever taken for a NaN.
@@ -175,7 +168,7 @@ Value sort_blocks(const Value& x, const AxisRef& axis, bool descending, const Si
     const Value row = cast(ops::move_axis(ops::bare(x), along, -1), DType::kF32);
     const Size blocks = (x.size(along) + (kRecordsInBlock - 1)) / kRecordsInBlock;
     const Size count = blocks * kRecordsInBlock;
-    const Value all = filled_up(descending ? row : -row, count, -ops::kInfinite);
+    const Value all = ops::filled_up(descending ? row : -row, -1, count, -ops::kInfinite);
     const auto [keys, positions] =
         first_of(with_last_axes(all, 1, {blocks, kRecordsInBlock}), -1, kRecordsInBlock, true);
     const Value starts = expand_dims(ops::indices_up_to(blocks) * kRecordsInBlock + index_base, 1);
@@ -204,8 +197,8 @@ Value merge_pairs(const Values& inputs, const std::optional<Size>& k, const Axis
         first_of(ops::take_along(all.keys, by_index.indices, -1), -1, min(wanted, count), true);
     const Value indices = ops::take_along(by_index.values, by_key.indices, -1);
     // The greatest index puts padding behind any real -∞, if these are merged again.
-    const Records kept{filled_up(by_key.values, wanted, -ops::kInfinite),
-                       filled_up(indices, wanted, UINT32_MAX)};
+    const Records kept{ops::filled_up(by_key.values, -1, wanted, -ops::kInfinite),
+                       ops::filled_up(indices, -1, wanted, UINT32_MAX)};
     return ops::named_like(ops::move_axis(kept.packed(), -1, along), joined);
   });
 }

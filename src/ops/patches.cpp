@@ -46,6 +46,8 @@ Values grad_of_patches(const Backward& b) {
 const Op kPatches{
     .name = "patches", .infer = infer_patches, .view = view_patches, .grad = grad_of_patches};
 
+}  // namespace
+
 Value padded(const Value& image, const Sizes& pads, const Value& outside) {
   const std::size_t rank = pads.size() / 2;
   Sizes before(image.rank(), 0);
@@ -60,8 +62,6 @@ Value padded(const Value& image, const Sizes& pads, const Value& outside) {
     return spread(image, before, steps, sizes, known->to_double(image.dtype()));
   return spread(image - outside, before, steps, sizes) + outside;  // Integers wrap, and back.
 }
-
-}  // namespace
 
 Sliding Sliding::of(const Node& conv) {
   Sizes kernel = conv.inputs[1].sizes();

@@ -17,8 +17,12 @@ struct Sliding {
   static Sliding of(const Node& conv);
 };
 
+/// An image [batch, space..., channel] with pads as a `Sliding` has them. They are filled with
+/// `outside`, which has rank 0, or else with zeros.
+Value padded(const Value& image, const Sizes& pads, const Value& outside = {});
+
 /// From [batch, space..., channel] to [batch, position..., tap..., channel]. Only padding copies
-/// the image. It is filled with `outside`, which has rank 0, or else with zeros.
+/// the image.
 Value patches(const Value& image, const Sliding& window, const Value& outside = {});
 
 }  // namespace spool::ops

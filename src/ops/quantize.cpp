@@ -39,16 +39,8 @@ struct Format {
   bool is_packed() const { return info(codes).bits == 4; }
 };
 
-/// An axis as two, of which the second has `run` elements. Zeros fill the last run.
-Value in_runs(const Value& x, std::int64_t axis, std::int64_t run) {
-  const Size runs = (x.size(axis) + (run - 1)) / run;
-  Sizes sizes = x.sizes();
-  sizes[static_cast<std::size_t>(axis)] = runs * run;
-  return split(ops::spread(x, Sizes(x.rank(), 0), Ints(x.rank(), 1), sizes), axis, {runs, run});
-}
-
 /// Undoes `in_runs` for an axis of this size.
-Value joined(const Value& runs, std::int64_t axis, const Size& size) {
+Value out_of_runs(const Value& runs, std::int64_t axis, const Size& size) {
   return ops::narrow(merge(runs, {axis, axis + 1}), axis, 0, size);
 }
 
@@ -96,13 +88,13 @@ Microscaled quantize_mx(const Value& x, MxFormat format, ScaleRounding scale_rou
     const std::int64_t along = ops::position(x, axis);
     if (!is_float(x.dtype())) fail("{} must hold floats", ops::mention(x));
     const Format small = Format::of(format);
-    const Value blocks = in_runs(cast(ops::bare(x), DType::kF32), along, kBlock);
+    const Value blocks = ops::in_runs(cast(ops::bare(x), DType::kF32), along, kBlock);
     const Value scales = scale_for(amax(abs(blocks), along + 1, true), small, scale_rounding);
     const Value numbers = clip(blocks * powers_of_two(254 - scales), -small.top, small.top);
     const Value all = cast(bitcast(cast(numbers, small.floats), small.codes), DType::kU8);
-    Value codes = joined(where(equal(scales, 255), small.nan, all), along, x.size(along));
+    Value codes = out_of_runs(where(equal(scales, 255), small.nan, all), along, x.size(along));
     if (small.is_packed()) {
-      const Values halves = unstack(in_runs(codes, ops::position(x, -1), 2), -1);
+      const Values halves = unstack(ops::in_runs(codes, ops::position(x, -1), 2), -1);
       codes = bitwise_or(halves[0], left_shift(halves[1], 4));
     }
     return Microscaled{ops::named_like(codes, x),
@@ -128,7 +120,7 @@ Value dequantize_mx(const Value& codes, const Value& scales, MxFormat format, co
       }
     }
     const Value numbers = cast(bitcast(cast(all, small.codes), small.floats), DType::kF32);
-    const Value blocks = in_runs(numbers, along, kBlock);
+    const Value blocks = ops::in_runs(numbers, along, kBlock);
     Value factors = ops::bare(placed);
     for (const std::int64_t each : ops::all_axes(codes.rank())) {
       const Size& size = blocks.size(each > along ? each + 1 : each);
@@ -137,7 +129,7 @@ Value dequantize_mx(const Value& codes, const Value& scales, MxFormat format, co
       factors = ops::require(factors, {placed.size(each), size, "the scales do not fit the codes"});
     }
     const Value decoded = blocks * expand_dims(powers_of_two(factors), along + 1);
-    return ops::named_like(joined(decoded, along, all.size(along)), codes);
+    return ops::named_like(out_of_runs(decoded, along, all.size(along)), codes);
   });
 }
 

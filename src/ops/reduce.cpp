@@ -124,12 +124,9 @@ Value middle(const Value& x, const Over& over) {
   Sizes rows = ops::permuted<Size>(x.sizes(), order);
   order.insert(order.end(), over.axes.begin(), over.axes.end());
   rows.push_back(over.count(x));
-  Value all = reshape(transpose(x, order), rows);
-  // A NaN stands in for nothing.
-  rows.back() = max(rows.back(), 1);
-  if (rows != all.sizes())
-    all = ops::spread(all, Sizes(rows.size(), 0), Ints(rows.size(), 1), rows, NAN);
-  const Value sorted = sort(all).values;
+  const Value all = reshape(transpose(x, order), rows);
+  rows.back() = max(rows.back(), 1);  // A NaN stands in for nothing.
+  const Value sorted = sort(ops::filled_up(all, -1, rows.back(), NAN)).values;
   const auto at = [&](const Size& position) { return ops::narrow(sorted, -1, position, 1); };
   const Size last = rows.back() - 1;
   const Value halfway = at(last / 2) * 0.5 + at(rows.back() / 2) * 0.5;

@@ -47,7 +47,7 @@ Found search(std::string_view operation, const Value& x, const std::optional<Axi
 }
 
 /// `pairs` is v1, i1, v2, i2.
-Found merged(std::string_view operation, const Values& pairs, bool greatest) {
+Found better_of(std::string_view operation, const Values& pairs, bool greatest) {
   return written(operation, {pairs.begin(), pairs.end()}, [&] {
     const ops::Met met = ops::meet(pairs);
     const Value is_ahead = greatest ? greater_equal(met[0], met[2]) : less_equal(met[0], met[2]);
@@ -86,11 +86,11 @@ Found min_with_index(const Value& x, const std::optional<AxisRef>& axis, bool ke
 }
 
 Found argmax_merge(const Value& v1, const Value& i1, const Value& v2, const Value& i2) {
-  return merged("argmax_merge", {v1, i1, v2, i2}, true);
+  return better_of("argmax_merge", {v1, i1, v2, i2}, true);
 }
 
 Found argmin_merge(const Value& v1, const Value& i1, const Value& v2, const Value& i2) {
-  return merged("argmin_merge", {v1, i1, v2, i2}, false);
+  return better_of("argmin_merge", {v1, i1, v2, i2}, false);
 }
 
 Value cumsum(const Value& x, const std::optional<AxisRef>& axis) {

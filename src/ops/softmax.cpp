@@ -4,7 +4,6 @@
 #include <spool/ops/products.hpp>
 
 #include <algorithm>
-#include <limits>
 
 #include "ops/create.hpp"
 #include "ops/elementwise.hpp"
@@ -14,8 +13,6 @@
 
 namespace spool {
 namespace {
-
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 Value row_sums(const Value& x) { return sum(x, Ints{-1}, true); }
 
@@ -40,7 +37,7 @@ Value swap_heads(const Value& x) {
 }
 
 /// x as [batch, head, run, position, feature], with as many heads as `keys`.
-Value in_runs(const Value& x, const Value& keys) {
+Value by_shared_head(const Value& x, const Value& keys) {
   return reshape(x, {x.size(0), keys.size(1), x.size(1) / keys.size(1), x.size(2), x.size(3)});
 }
 
@@ -69,10 +66,11 @@ Values attention_gradients(const Values& inputs, const Attributes& attributes) {
   const Value scores = bias ? scaled + bias : scaled;
   Value weights = softmax(scores);
   if (attributes.flag("zero_masked_rows"))
-    weights = where(equal(amax(scores, Ints{-1}, true), kMasked), 0, weights);
+    weights = where(equal(amax(scores, Ints{-1}, true), -ops::kInfinite), 0, weights);
   if (attributes.flag("zero_nan_rows")) weights = where(equal(weights, weights), weights, 0);
   const auto per_head = [&](const Value& gradient) {
-    return swap_heads(keys.size(1) == q.size(1) ? gradient : sum(in_runs(gradient, keys), Ints{2}));
+    return swap_heads(keys.size(1) == q.size(1) ? gradient
+                                                : sum(by_shared_head(gradient, keys), Ints{2}));
   };
   const Value d_scores = softmax_gradient(weights, matmul(dy, transpose_matrices(v)));
   return {swap_heads(matmul(d_scores, k) * scale),
@@ -129,7 +127,7 @@ Value log_softmax(const Value& x, const AxisRef& axis) {
 Value ops::causal_bias(const Value& bias, const Value& q, const Value& k) {
   const Value own = expand_dims(indices_up_to(q.size(-2)), 1) + as_tensor(k.size(-2) - q.size(-2));
   return where(less_equal(indices_up_to(k.size(-2)), own), bias ? bias : scalar(q.dtype(), 0),
-               kMasked);
+               -ops::kInfinite);
 }
 
 Value ops::attend(const Value& q, const Value& k, const Value& v, const Value& bias,

@@ -73,7 +73,7 @@ Key by_name(const Value& x, const Subscripts& items) {
   return key;
 }
 
-Key parse(const Value& x, const Subscripts& items) {
+Key key_of(const Value& x, const Subscripts& items) {
   if (std::ranges::any_of(items, [](const Subscript& item) { return !item.axis.empty(); }))
     return by_name(x, items);
   const auto is_ellipsis = [](const Subscript& item) {
@@ -128,7 +128,7 @@ Value index_put(const Value& x, const Values& indices, const Operand& values, bo
   return ops::written("index_put", operands, [&] {
     Subscripts items;
     for (const Value& index : indices) items.push_back({index});
-    return ops::overwritten(parse(x, items), ops::as_elements(values, x),
+    return ops::overwritten(key_of(x, items), ops::as_elements(values, x),
                             accumulate ? "sum" : "replace");
   });
 }
@@ -141,7 +141,7 @@ Values nonzero(const Value& x) {
 }
 
 Value get_item(const Value& x, const Subscripts& key) {
-  return ops::written("get_item", {x}, [&] { return ops::picked(parse(x, key)); });
+  return ops::written("get_item", {x}, [&] { return ops::picked(key_of(x, key)); });
 }
 
 Value set_item(const Value& x, const Subscripts& key, const Operand& value) {
@@ -150,7 +150,7 @@ Value set_item(const Value& x, const Subscripts& key, const Operand& value) {
     const Value* mask = key.size() == 1 && key[0].axis.empty() ? mask_of(key[0]) : nullptr;
     if (mask != nullptr && mask->rank() == x.rank() && values.rank() == 0)
       return ops::named_like(where(fitted_mask(*mask, x, 0), values, ops::bare(x)), x);
-    const Value result = ops::overwritten(parse(x, key), values, "replace");
+    const Value result = ops::overwritten(key_of(x, key), values, "replace");
     return ops::named_like(reshape(ops::bare(result), x.sizes()), x);
   });
 }

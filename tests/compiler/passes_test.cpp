@@ -12,14 +12,14 @@
 namespace spool::testing {
 namespace {
 
-struct Row {
+struct PassRow {
   std::string name;
   std::vector<std::string> inputs;
   Values (*build)(const Values& x);
   /// Each primitive, with its expression if it has one.
   std::string launches;
 
-  friend std::ostream& operator<<(std::ostream& out, const Row& row) { return out << row.name; }
+  friend std::ostream& operator<<(std::ostream& out, const PassRow& row) { return out << row.name; }
 };
 
 std::string launches_of(const Tape& tape) {
@@ -52,66 +52,67 @@ Value normed(const Value& x) {
   return batch_norm(x, w("mean", {4}), abs(w("variance", {4})), w("scale", {4}), w("bias", {4}));
 }
 
-#define OF(...) [](const Values& x) -> Values { return {__VA_ARGS__}; }
+#define GIVES(...) [](const Values& x) -> Values { return {__VA_ARGS__}; }
 
 // clang-format off
-const Row kRows[] = {
-  {"chain", {"f32[n, 4]", "f32[4]"}, OF(tanh(x[0] * x[1] + 2)), "map{tanh(add(mul(x0, x1), 2))}"},
-  {"common_parts", {"f32[5]"}, OF(exp(x[0]) * exp(x[0]) * 1), "map{s1 = exp(x0); mul(s1, s1)}"},
-  {"constants", {"f32[100]"}, OF(x[0] + exp(w("a", {100}) * 2)), "map{add(x0, x1)}"},
-  {"costly_value_is_stored", {"f32[5]"}, OF(-exp(x[0]), abs(exp(x[0]))), "map{exp(x0)} map{neg(x0)} map{abs(x0)}"},
-  {"cheap_value_is_repeated", {"f32[5]"}, OF(-(x[0] + 1), abs(x[0] + 1)), "map{neg(add(x0, 1))} map{abs(add(x0, 1))}"},
-  {"small_value_is_not_repeated", {"f32[5, 4]", "f32[4]"}, OF(x[0] * exp(x[1])), "map{exp(x0)} map{mul(x0, x1)}"},
-  {"prologue", {"f32[5, 4]"}, OF(sum(x[0] * x[0], Ints{1}, true)), "reduce{mul(x0, x0)}"},
-  {"views_are_free", {"f32[4, 6]"}, OF(-ops::narrow(reshape(transpose(x[0], {1, 0}), {2, 3, 4}), 1, 1, 2)), "map{neg(x0)}"},
-  {"names_do_not_come_back", {"f32[row=2, 3]", "f32[column=2, 3]"}, OF(reshape(flatten(x[0]), {2, 3}) + without_axes(x[1])), "map{add(x0, x1)}"},
-  {"each_product_keeps_an_epilogue", {"f32[2, 2]", "f32[2, 2]"}, OF((matmul(x[0], x[0]) + 1) * (matmul(x[1], x[1]) + 2)),
+const PassRow kPassRows[] = {
+  {"chain", {"f32[n, 4]", "f32[4]"}, GIVES(tanh(x[0] * x[1] + 2)), "map{tanh(add(mul(x0, x1), 2))}"},
+  {"common_parts", {"f32[5]"}, GIVES(exp(x[0]) * exp(x[0]) * 1), "map{s1 = exp(x0); mul(s1, s1)}"},
+  {"constants", {"f32[100]"}, GIVES(x[0] + exp(w("a", {100}) * 2)), "map{add(x0, x1)}"},
+  {"costly_value_is_stored", {"f32[5]"}, GIVES(-exp(x[0]), abs(exp(x[0]))), "map{exp(x0)} map{neg(x0)} map{abs(x0)}"},
+  {"cheap_value_is_repeated", {"f32[5]"}, GIVES(-(x[0] + 1), abs(x[0] + 1)), "map{neg(add(x0, 1))} map{abs(add(x0, 1))}"},
+  {"small_value_is_not_repeated", {"f32[5, 4]", "f32[4]"}, GIVES(x[0] * exp(x[1])), "map{exp(x0)} map{mul(x0, x1)}"},
+  {"prologue", {"f32[5, 4]"}, GIVES(sum(x[0] * x[0], Ints{1}, true)), "reduce{mul(x0, x0)}"},
+  {"views_are_free", {"f32[4, 6]"}, GIVES(-ops::narrow(reshape(transpose(x[0], {1, 0}), {2, 3, 4}), 1, 1, 2)), "map{neg(x0)}"},
+  {"names_do_not_come_back", {"f32[row=2, 3]", "f32[column=2, 3]"}, GIVES(reshape(flatten(x[0]), {2, 3}) + without_axes(x[1])), "map{add(x0, x1)}"},
+  {"each_product_keeps_an_epilogue", {"f32[2, 2]", "f32[2, 2]"}, GIVES((matmul(x[0], x[0]) + 1) * (matmul(x[1], x[1]) + 2)),
    "matmul{add(x0, 1)} matmul{mul(x1, add(x0, 2))}"},
-  {"epilogue", {"f32[n, 4]"}, OF(relu(matmul(x[0], w("a", {4, 3})) + w("b", {3}))), "packed matmul{relu(add(x0, x1))}"},
+  {"epilogue", {"f32[n, 4]"}, GIVES(relu(matmul(x[0], w("a", {4, 3})) + w("b", {3}))), "packed matmul{relu(add(x0, x1))}"},
   {"dot_is_one_product", {"f32[time, batch, in=4]"},
-   OF(relu(dot(x[0], with_axes(w("a", {3, 4}), {"out", "in"}), "in"))), "packed matmul{relu(x0)}"},
+   GIVES(relu(dot(x[0], with_axes(w("a", {3, 4}), {"out", "in"}), "in"))), "packed matmul{relu(x0)}"},
   {"dot_packs_weights_on_the_left", {"f32[in=4, batch]"},
-   OF(transpose(dot(with_axes(w("a", {3, 4}), {"out", "in"}), x[0], "in"))), "packed matmul"},
-  {"a_diagonal_is_a_view", {"f32[4, 6]"}, OF(-diagonal(x[0], 1)), "map{neg(x0)}"},
-  {"product_with_two_readers", {"f32[2, 2]"}, OF(matmul(x[0], x[0]), relu(matmul(x[0], x[0]))), "matmul map{relu(x0)}"},
-  {"gelu", {"f32[9]"}, OF(x[0] * gate(x[0]) * 0.5), "map{gelu(x0)}"},
-  {"gelu_regrouped", {"f32[9]", "f32[9]"}, OF(0.5 * x[0] * gate(x[0]), x[1] * (gate(x[1]) * 0.5)), "map{gelu(x0)} map{gelu(x0)}"},
-  {"not_gelu", {"f32[9]", "f32[9]"}, OF(x[1] * gate(x[0]) * 0.5), "map{mul(mul(x1, add(erf(div(x0, 1.4142135)), 1)), 0.5)}"},
-  {"layer_norm", {"f32[n, 8]"}, OF(normalized(x[0]) * w("a", {8}) + w("b", {8})), "normalize"},
-  {"scale_after_bias", {"f32[n, 8]"}, OF((normalized(x[0]) + w("b", {8})) * w("a", {8})), "normalize map{mul(x0, x1)}"},
+   GIVES(transpose(dot(with_axes(w("a", {3, 4}), {"out", "in"}), x[0], "in"))), "packed matmul"},
+  {"a_diagonal_is_a_view", {"f32[4, 6]"}, GIVES(-diagonal(x[0], 1)), "map{neg(x0)}"},
+  {"product_with_two_readers", {"f32[2, 2]"}, GIVES(matmul(x[0], x[0]), relu(matmul(x[0], x[0]))), "matmul map{relu(x0)}"},
+  {"gelu", {"f32[9]"}, GIVES(x[0] * gate(x[0]) * 0.5), "map{gelu(x0)}"},
+  {"gelu_regrouped", {"f32[9]", "f32[9]"}, GIVES(0.5 * x[0] * gate(x[0]), x[1] * (gate(x[1]) * 0.5)), "map{gelu(x0)} map{gelu(x0)}"},
+  {"not_gelu", {"f32[9]", "f32[9]"}, GIVES(x[1] * gate(x[0]) * 0.5), "map{mul(mul(x1, add(erf(div(x0, 1.4142135)), 1)), 0.5)}"},
+  {"layer_norm", {"f32[n, 8]"}, GIVES(normalized(x[0]) * w("a", {8}) + w("b", {8})), "normalize"},
+  {"scale_after_bias", {"f32[n, 8]"}, GIVES((normalized(x[0]) + w("b", {8})) * w("a", {8})), "normalize map{mul(x0, x1)}"},
   {"attention", {"f32[b=b, s=s, 8]", "f32[b=b, 1, 1, s=s]"},
-   OF(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + without_axes(x[1])), heads(x[0])), {0, 2, 1, 3})),
+   GIVES(transpose(matmul(softmax(matmul(heads(x[0]), transpose(heads(x[0]), {0, 1, 3, 2})) / 2 + without_axes(x[1])), heads(x[0])), {0, 2, 1, 3})),
    "attention"},
   {"attention_with_two_biases", {"f32[2, 3, 3]", "f32[3, 3]", "f32[3]"},
-   OF(matmul(softmax(matmul(x[0], x[0]) + x[1] + x[2]), x[0])), "map{add(x0, x1)} attention copy"},
+   GIVES(matmul(softmax(matmul(x[0], x[0]) + x[1] + x[2]), x[0])), "map{add(x0, x1)} attention copy"},
   {"attention_without_nan", {"f32[2, 2, 3, 3]"}, [](const Values& x) -> Values {
      const Value weights = softmax(matmul(log(x[0] + 0.8), x[0]));
      return {transpose(matmul(where(logical_not(equal(weights, weights)), 0, weights), x[0]), {0, 2, 1, 3})};
    }, "map{log(add(x0, 0.8))} attention"},
-  {"narrow_floats_are_widened", {"f16[n, 4]"}, OF(relu(matmul(x[0], random_weight("a", {4, 3}, DType::kF16)))),
+  {"narrow_floats_are_widened", {"f16[n, 4]"}, GIVES(relu(matmul(x[0], random_weight("a", {4, 3}, DType::kF16)))),
    "map{f32(x0)} packed matmul map{f16(relu(x0))}"},
   {"epilogue_of_another_type", {"u8[5, 4]"},
-   OF(cast(ops::matmul_integer(x[0], random_weight("a", {4, 3}, DType::kI8)), DType::kF32) * 2),
+   GIVES(cast(ops::matmul_integer(x[0], random_weight("a", {4, 3}, DType::kI8)), DType::kF32) * 2),
    "matmul_integer{mul(f32(x0), 2)}"},
   {"patches_stay_last", {"f32[n, 3, 4, 4]", "f32[n, 4, 5]"},
-   OF(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {}, {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
-  {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, OF(matmul(softmax(matmul(x[0], x[1])), x[1])),
+   GIVES(transpose(flatten(conv(x[0], w("k", {5, 3, 2, 2}), {}, {{2, 2}}), 2), {0, 2, 1}) + x[1]), "packed conv map{add(x0, x1)}"},
+  {"attention_with_shared_keys", {"f32[2, 2, 3, 4]", "f32[2, 1, 4, 4]"}, GIVES(matmul(softmax(matmul(x[0], x[1])), x[1])),
    "matmul softmax matmul"},
-  {"batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),
+  {"batch_norm", {"f32[n, 3, 6, 6]"}, GIVES(ops::channels_last(relu(normed(conv(x[0], w("k", {4, 3, 3, 3})))))),
    "packed conv{relu(add(x0, x1))}"},
-  {"frozen_batch_norm", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4, 1, 1}) + w("b", {4, 1, 1}))),
+  {"frozen_batch_norm", {"f32[n, 3, 6, 6]"}, GIVES(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4, 1, 1}) + w("b", {4, 1, 1}))),
    "packed conv{add(x0, x1)}"},
-  {"scale_for_each_pixel", {"f32[n, 3, 6, 6]"}, OF(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4}))), "packed conv{mul(x0, x1)}"},
+  {"scale_for_each_pixel", {"f32[n, 3, 6, 6]"}, GIVES(ops::channels_last(conv(x[0], w("k", {4, 3, 3, 3})) * w("a", {4}))), "packed conv{mul(x0, x1)}"},
   {"gather_keeps_the_layout", {"f32[n, 3, 6]"},
-   OF(ops::channels_last(take(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
+   GIVES(ops::channels_last(take(conv(x[0], w("k", {4, 3, 3})), iota(Type::parse("i64[3]"), 0), 2) * 2)), "packed conv gather map{mul(x0, 2)}"},
   {"channels_stay_last", {"f32[1, 4, 6, 6]"}, [](const Values& x) -> Values {
      const Value y = conv(x[0], w("k", {4, 4, 1, 1}));
      return {mean(max_pool(concatenate({y, relu(y)}, 1), {2, 2}, {.stride = {1}}), Ints{2, 3})};
    }, "packed conv map{relu(x0)} concat pool reduce{x0} map{div(x0, 25)}"},
 };
 // clang-format on
+#undef GIVES
 
-class Passes : public ::testing::TestWithParam<Row> {};
+class Passes : public ::testing::TestWithParam<PassRow> {};
 
 TEST_P(Passes, GiveTheseLaunchesAndTheSameNumbers) {
   Graph graph;
@@ -130,7 +131,7 @@ TEST_P(Passes, GiveTheseLaunchesAndTheSameNumbers) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Rows, Passes, ::testing::ValuesIn(kRows),
+INSTANTIATE_TEST_SUITE_P(Rows, Passes, ::testing::ValuesIn(kPassRows),
                          [](const auto& row) { return row.param.name; });
 
 TEST(Compiler, GivesANamedModelTheLaunchesOfAPositionalOne) {

@@ -10,14 +10,14 @@ using Status = Dim::Status;
 const Dim kMissing{0, Status::kMissing};
 const Dim kConflicting{-1, Status::kConflicting};
 
-struct Row {
+struct DimsRow {
   std::vector<const char*> axes;
   ByName<Dim> ignoring;      ///< The names that are asked, with what kIgnoreErrors gives.
   const char* refusal = "";  ///< Of the other two modes.
   const char* strict = "";   ///< Of kStrict alone.
 };
 
-const Row kRows[] = {
+const DimsRow kDimsRows[] = {
     {{"n=4, f=6", "n=4, f=6", "f=6"}, {{"n", {4}}, {"f", {6}}}},
     {{"n=4, f=6", "n=9, f=6", "f=6"},
      {{"n", kConflicting}, {"f", {6}}},
@@ -37,7 +37,7 @@ const Row kRows[] = {
 };
 
 TEST(Trees, CollectDims) {
-  for (const auto& [axes, ignoring, refusal, strict] : kRows) {
+  for (const auto& [axes, ignoring, refusal, strict] : kDimsRows) {
     std::vector<Type> types;
     for (const char* each : axes) types.push_back(Type::parse(std::string("f32[") + each + "]"));
     Names names;
@@ -57,37 +57,37 @@ TEST(Trees, CollectDims) {
   }
 }
 
-struct Layer {
+struct TreeLayer {
   Value weight;
   std::optional<Value> bias;
   std::string label = "kept";
   double rate = 0.5;
 };
 
-struct Model {
-  std::vector<Layer> layers;
+struct Tree {
+  std::vector<TreeLayer> layers;
   std::map<std::string, std::tuple<int, Value>> heads;
   std::array<Value, 2> pair{};
   std::vector<bool> flags{true};
   const Value* elsewhere = nullptr;
 };
 
-Model model(const char* head = "f32[n=2]") {
+Tree small_tree(const char* head = "f32[n=2]") {
   const Value x = input("x", "f32[n=2]");
   return {{{x, x}, {x, {}}}, {{"left", {7, input("y", head)}}}, {x, Value()}};
 }
 
 TEST(Trees, MessagesGiveThePath) {
-  EXPECT_EQ(collect_dims({"n"}, model()).at("n").size, 2);
-  EXPECT_REFUSED(collect_dims({"n"}, model("f32[n=3]")),
+  EXPECT_EQ(collect_dims({"n"}, small_tree()).at("n").size, 2);
+  EXPECT_REFUSED(collect_dims({"n"}, small_tree("f32[n=3]")),
                  "2 in '0.0.0' (f32[n=2]), but 3 in '1.left.1' (f32[n=3])");
 }
 
 TEST(Trees, MapTensorsChangesTheTensorsOfACopy) {
-  const Model before = model();
+  const Tree before = small_tree();
   int count = 0;
   const auto narrowed = [&](const Value& x, DType dtype) { return ++count, cast(x, dtype); };
-  const Model after = map_tensors(narrowed, before, DType::kF16);
+  const Tree after = map_tensors(narrowed, before, DType::kF16);
   EXPECT_EQ(count, 5);
   EXPECT_EQ(after.layers[0].bias.value_or(Value()).dtype(), DType::kF16);
   EXPECT_EQ(std::get<1>(after.heads.at("left")).dtype(), DType::kF16);
@@ -98,10 +98,10 @@ TEST(Trees, MapTensorsChangesTheTensorsOfACopy) {
 
 TEST(Trees, AnExtraOfTheSameTypeIsWalkedAlongside) {
   const auto second = [](const Value&, const Value& other) { return other; };
-  Model other = model();
-  EXPECT_EQ(map_tensors(second, model(), other).heads, other.heads);
+  Tree other = small_tree();
+  EXPECT_EQ(map_tensors(second, small_tree(), other).heads, other.heads);
   other.layers.pop_back();
-  EXPECT_REFUSED(map_tensors(second, model(), other), "has a tensor '0.1.0'");
+  EXPECT_REFUSED(map_tensors(second, small_tree(), other), "has a tensor '0.1.0'");
 }
 
 TEST(Trees, AModuleIsAContainer) {

@@ -8,9 +8,9 @@ namespace spool::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using Function = std::function<Value(const Values&)>;
+using Objective = std::function<Value(const Values&)>;
 
-Value number(double value) { return full({}, value, DType::kF64); }
+Value in_f64(double value) { return full({}, value, DType::kF64); }
 const Type kNumber{DType::kF64, {}};
 
 /// The sum of the last state and of all that a small recurrent network has given.
@@ -23,8 +23,8 @@ Value recur(const Value& xs, const Value& w, const Value& h, bool reverse = fals
   return sum(last[0]) + sum(sin(all[0]));
 }
 
-Value fold(const Value& xs, const Value& initial,
-           const std::function<Value(const Value&, const Value&)>& step) {
+Value fold_steps(const Value& xs, const Value& initial,
+                 const std::function<Value(const Value&, const Value&)>& step) {
   const auto body = [&](const Values& carried, const Values& slices) -> Scanned {
     return {{step(carried[0], slices[0])}, {}};
   };
@@ -34,7 +34,7 @@ Value fold(const Value& xs, const Value& initial,
 struct GradientCase {
   std::string why;
   std::vector<std::string> inputs;  ///< Their free sizes are 3, and their names are dropped.
-  Function y;
+  Objective y;
 };
 
 const GradientCase kGradients[] = {
@@ -63,7 +63,7 @@ const GradientCase kGradients[] = {
     {"a branch in a loop",
      {"f64[6, n]", "f64[n]"},
      [](auto& x) {
-       return sum(fold(x[0], x[1], [&](const Value& h, const Value& row) {
+       return sum(fold_steps(x[0], x[1], [&](const Value& h, const Value& row) {
          return cond(
              greater(sum(row), 0), [&] { return h * row + x[1]; }, [&] { return cos(h); });
        }));
@@ -71,7 +71,7 @@ const GradientCase kGradients[] = {
     {"a loop in a loop",
      {"f64[2, t, 2]", "f64[2, 2]", "f64[2]"},
      [](auto& x) {
-       return sum(fold(x[0], x[2], [&](const Value& h, const Value& rows) {
+       return sum(fold_steps(x[0], x[2], [&](const Value& h, const Value& rows) {
          return h * recur(rows, x[1], h);
        }));
      }},
@@ -79,7 +79,7 @@ const GradientCase kGradients[] = {
      {"f64[t, 2]", "f64[2, 2]", "f64[2]"},
      [](auto& x) {
        return cond(
-           less(sum(x[2]), 9), [&] { return recur(x[0], x[1], x[2]); }, [] { return number(1); });
+           less(sum(x[2]), 9), [&] { return recur(x[0], x[1], x[2]); }, [] { return in_f64(1); });
      }},
     {"values that reach the result only after some steps",
      {"f64[5]", "f64[]"},
@@ -87,7 +87,7 @@ const GradientCase kGradients[] = {
        const auto shift = [](const Values& c, const Values& slices) -> Scanned {
          return {{c[0] + sin(c[1]), c[2] * slices[0], c[3], c[3]}, {}};
        };
-       return scan(shift, {number(0), number(0), number(0), x[1]}, {x[0]}).carried[0];
+       return scan(shift, {in_f64(0), in_f64(0), in_f64(0), x[1]}, {x[0]}).carried[0];
      }},
     {"while",
      {"f64[n]", "f64[m]"},
@@ -109,12 +109,12 @@ const GradientCase kGradients[] = {
        const auto step = [&](const Value& i, const Values& c) {
          return Values{c[0] * sum(sin(slice(x[0], 0, to_size(i), to_size(i) + 2)))};
        };
-       return ops::iterate(4, {number(1)}, step)[0];
+       return ops::iterate(4, {in_f64(1)}, step)[0];
      }},
     {"results of the host",
      {"f64[4]", "f64[]"},
      [](auto& x) {
-       return fold(x[0], x[1], [](const Value& h, const Value& row) {
+       return fold_steps(x[0], x[1], [](const Value& h, const Value& row) {
          const auto ask = [&] { return host_call("next", {kNumber}, {stop_gradient(h)})[0] * h; };
          return sin(cond(greater(row, 0), ask, [&] { return h + row; })) + ask();
        });
@@ -123,7 +123,7 @@ const GradientCase kGradients[] = {
      {"f64[t, 2]", "f64[2, 2]", "f64[2]"},
      [](auto& x) {
        const Value y = cond(
-           less(sum(x[2]), 9), [&] { return recur(x[0], x[1], x[2]); }, [] { return number(1); });
+           less(sum(x[2]), 9), [&] { return recur(x[0], x[1], x[2]); }, [] { return in_f64(1); });
        const Values slopes = grad(y * recur(x[0], x[1], x[2], true), x);
        return y + sum(sin(slopes[0])) + sum(slopes[1] * slopes[1]) + sum(slopes[2]);
      }},
@@ -176,7 +176,8 @@ TEST(Control, AGradientFindsAWeightInsideABody) {
   const Value w = weight("w", Tensor::scalar(3.0));
   const auto slope = [&](const Value& xs) {
     const Value twice = w * 2;
-    return grad(fold(xs, w, [&](const Value& h, const Value& x) { return h + x * twice; }), {w})[0];
+    return grad(fold_steps(xs, w, [&](const Value& h, const Value& x) { return h + x * twice; }),
+                {w})[0];
   };
   Session session(compile(trace(slope, input("xs", "f64[2]"))));
   EXPECT_EQ(session.run({{"xs", tensor_of<double>({4, 5}, {2})}})[0].tensor.item<double>(), 19);
@@ -215,8 +216,8 @@ TEST(Control, AxesAreMatchedByName) {
 TEST(Control, TheHostIsCalledAsWritten) {
   const auto say = [](const Value& x) { host_call("say", {}, {x}); };
   const auto body = [&](const Value& limit) {
-    say(number(7));
-    say(number(7));
+    say(in_f64(7));
+    say(in_f64(7));
     const Value late = host_call("count", {Type::parse("f64[n]")}, {limit})[0];
     const auto test = [&](const Value& i) { return say(-i), less(i, limit); };
     const auto step = [&](const Value& i) {
@@ -224,7 +225,7 @@ TEST(Control, TheHostIsCalledAsWritten) {
           greater(i, 1), [&] { return say(i * 10), Values{}; }, [] { return Values{}; });
       return i + 1;
     };
-    while_loop(test, step, number(1));
+    while_loop(test, step, in_f64(1));
     say(to_value(late.size(0), DType::kF64));
     return concatenate({late, host_call("count", {Type::parse("f64[n]")}, {limit - 2})[0]});
   };
@@ -291,7 +292,7 @@ TEST(Control, RefusesWhatCannotWork) {
                  "no gradient can pass through the host_call 'f'");
   EXPECT_REFUSED(
       traced([&] {
-        return fold(x, x, [](const Value& h, const Value&) { return concatenate({h, h}); });
+        return fold_steps(x, x, [](const Value& h, const Value&) { return concatenate({h, h}); });
       }),
       "what a scan carries must keep its sizes");
   EXPECT_REFUSED(scan({}, {}, {x, input("y", "f32[row=3]")}),

@@ -41,8 +41,8 @@ struct Folded {
   std::unordered_map<Value, Value> constants;
 };
 
-thread_local std::size_t sharers = 0;
-thread_local Folded shared;
+thread_local std::size_t folding_sharers = 0;
+thread_local Folded shared_folds;
 
 /// A constant for each value.
 Values constants_for(const Values& values, Folded& folded) {
@@ -89,7 +89,7 @@ Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthw
 
   NodeTable<Values> folded;
   Folded own;
-  const Values constants = constants_for(frontier, sharers > 0 ? shared : own);
+  const Values constants = constants_for(frontier, folding_sharers > 0 ? shared_folds : own);
   for (std::size_t i = 0; i < frontier.size(); ++i)
     folded[&frontier[i].node()].push_back(constants[i]);
   return Rewriter().run(
@@ -98,10 +98,10 @@ Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthw
 
 }  // namespace
 
-SharedFolding::SharedFolding() { ++sharers; }
+SharedFolding::SharedFolding() { ++folding_sharers; }
 
 SharedFolding::~SharedFolding() {
-  if (--sharers == 0) shared = {};
+  if (--folding_sharers == 0) shared_folds = {};
 }
 
 Graph fold_constants(const Graph& graph) {

@@ -6,8 +6,7 @@
 namespace spool::passes {
 namespace {
 
-using enum ScalarOp;
-using namespace patterns;  // NOLINT(google-build-using-namespace)
+using namespace patterns;
 
 bool is_max_pooling(const Node* node, const Primitive& primitive) {
   return node != nullptr && node->op->primitive == &primitive &&

@@ -8,8 +8,7 @@
 namespace spool::passes {
 namespace {
 
-using enum ScalarOp;
-using namespace patterns;  // NOLINT(google-build-using-namespace)
+using namespace patterns;
 
 /// The value without the constant factors around it, which go to `scale`.
 Value unscaled(Value value, double& scale) {

@@ -7,8 +7,7 @@
 namespace spool::passes {
 namespace {
 
-using enum ScalarOp;
-using namespace patterns;  // NOLINT(google-build-using-namespace)
+using namespace patterns;
 
 /// Whether `gate` is 1 + erf(x / √2), to the precision of its type.
 bool is_gate_of(const Value& gate, const Value& x) {

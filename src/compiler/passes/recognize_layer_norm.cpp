@@ -6,8 +6,7 @@
 namespace spool::passes {
 namespace {
 
-using enum ScalarOp;
-using namespace patterns;  // NOLINT(google-build-using-namespace)
+using namespace patterns;
 
 /// x, if the value is its mean over the last axis.
 Value row_mean_input(const Value& value) {

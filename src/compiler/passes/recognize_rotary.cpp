@@ -6,8 +6,7 @@
 namespace spool::passes {
 namespace {
 
-using enum ScalarOp;
-using namespace patterns;  // NOLINT(google-build-using-namespace)
+using namespace patterns;
 
 /// x, if the value is the first or the second half of its last axis.
 Value whole_of(const Value& half, bool is_second) {
