@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace spool {
 
@@ -49,7 +50,8 @@ class SPOOL_API NeedsBinding : public Error {
   std::set<std::string> inputs;     ///< The inputs whose ranks are needed.
 };
 
-/// Reads an ONNX model. The refusal lists everything that is not supported.
+/// Reads an ONNX model. The refusal lists everything that is not supported. Bytes are copied, and
+/// cannot have external data. A file is mapped, and must not be rewritten while the graph lives.
 SPOOL_API Graph import_onnx(const std::filesystem::path& path, const CompileOptions& options = {});
 SPOOL_API Graph import_onnx(std::span<const std::byte> bytes, const CompileOptions& options = {});
 
@@ -62,7 +64,9 @@ SPOOL_API Tape compile(const std::vector<NamedFunction>& functions,
 /// Imports an ONNX file and compiles it.
 SPOOL_API Tape compile(const std::filesystem::path& onnx, const CompileOptions& options = {});
 
-/// Loads a tape or compiles an ONNX model, whichever the contents are.
+/// Loads a tape or compiles an ONNX model, whichever the contents are. For a tape it refuses the
+/// options that would change what that computes, and ignores `optimize`, `skip_passes` and
+/// `metadata`.
 SPOOL_API Tape open_model(const std::filesystem::path& path, const CompileOptions& options = {});
 SPOOL_API Tape open_model(std::span<const std::byte> bytes, const CompileOptions& options = {});
 

@@ -2,12 +2,17 @@
 
 #include <spool/compile.hpp>
 
+#include <memory>
+
 namespace spool {
+namespace detail {
+class ModelVariants;
+}
 
 /// A port as its model declares it, which may say less than a tape's would.
 struct ModelPort : Port {
-  bool has_rank = true;
-  bool is_optional = false;
+  bool has_rank = true;      ///< If not, `shape` is empty and says nothing.
+  bool is_optional = false;  ///< Whether ONNX declares it as an optional.
 };
 
 /// A session on a tape or an ONNX model, whichever the contents are. Many threads may call it.
@@ -31,7 +36,7 @@ class SPOOL_API ModelSession {
   ModelSession& operator=(ModelSession&&) noexcept;
   ~ModelSession();
 
-  // As those of `Session`.
+  // As those of `Session`. `bind`, `global` and `set_global` need a tape, as `tape` does.
   NamedTensors run(const NamedTensors& inputs, const std::vector<std::string>& outputs = {}) {
     return call("predict", inputs, outputs);
   }
@@ -44,6 +49,10 @@ class SPOOL_API ModelSession {
   Tensor global(const std::string& name) const;
   void set_global(const std::string& name, const Tensor& value);
 
+  /// The calls that are under way throw `Cancelled`, also while they compile, and later ones are
+  /// spared. It does not wait for them. For any thread, or a signal handler.
+  void cancel() noexcept;
+
   /// What a call of "predict" takes and gives without naming more: the state is left out.
   const std::vector<ModelPort>& inputs() const;
   const std::vector<ModelPort>& outputs() const;
@@ -54,16 +63,13 @@ class SPOOL_API ModelSession {
   /// The tape of the last call, or else the one made at the start. If there is neither, throws the
   /// `NeedsBinding` that says why.
   Tape tape() const;
-  /// The tape that a call of "predict" would run, which becomes that one. Nothing is run. The
-  /// inputs get their names, and lose those that the tape has as constants.
-  Tape tape_for(NamedTensors& inputs);
   /// Writes that tape with the session's present globals, whole or not at all.
   void save(const std::filesystem::path& path) const;
 
  private:
-  class Variants;
+  friend class detail::ModelVariants;
 
-  std::unique_ptr<Variants> variants_;
+  std::unique_ptr<detail::ModelVariants> variants_;
 };
 
 }  // namespace spool

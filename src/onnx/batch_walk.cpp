@@ -6,63 +6,54 @@
 #include <numeric>
 
 #include "compiler/evaluate.hpp"
+#include "core/checked.hpp"
 #include "core/scalar.hpp"
 #include "core/size.hpp"
 #include "core/text.hpp"
 #include "graph/trace.hpp"
-#include "onnx/ending.hpp"
+#include "onnx/node_editor.hpp"
 #include "onnx/scope.hpp"
 
 namespace spool::onnx {
 namespace {
 
-using Operators = std::set<std::string_view>;
-using Numbers = std::vector<std::int64_t>;
-
-const Operators kArithmetic{"Add", "Div", "MatMul", "Mul", "PRelu", "Pow", "Sub"};
-const Operators kSelecting{"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
-                           "Max", "Min",   "Or",      "Where",          "Xor"};
-const Operators kRecurrent{"GRU", "LSTM", "RNN"};
-const Operators kKeepingOrder{"Flatten", "Reshape", "Squeeze", "Unsqueeze"};
+const OpTypes kArithmetic{"Add", "Div", "MatMul", "Mul", "PRelu", "Pow", "Sub"};
+const OpTypes kSelecting{"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
+                         "Max", "Min",   "Or",      "Where",          "Xor"};
+const OpTypes kRecurrent{"GRU", "LSTM", "RNN"};
+const OpTypes kKeepingOrder{"Flatten", "Reshape", "Squeeze", "Unsqueeze"};
 /// These, and the first two sets, keep examples apart if the batch stays in its axis.
-const Operators kPerExample{"AveragePool",   "BatchNormalization",
-                            "Cast",          "Clip",
-                            "Conv",          "Dropout",
-                            "Elu",           "Erf",
-                            "Flatten",       "Gelu",
-                            "Gemm",          "GlobalAveragePool",
-                            "GlobalMaxPool", "HardSigmoid",
-                            "HardSwish",     "Identity",
-                            "LeakyRelu",     "MaxPool",
-                            "Relu",          "Sigmoid",
-                            "Sqrt",          "Tanh"};
+const OpTypes kPerExample{"AveragePool",   "BatchNormalization",
+                          "Cast",          "Clip",
+                          "Conv",          "Dropout",
+                          "Elu",           "Erf",
+                          "Flatten",       "Gelu",
+                          "Gemm",          "GlobalAveragePool",
+                          "GlobalMaxPool", "HardSigmoid",
+                          "HardSwish",     "Identity",
+                          "LeakyRelu",     "MaxPool",
+                          "Relu",          "Sigmoid",
+                          "Sqrt",          "Tanh"};
 
 /// Of the sizes from an axis on.
-std::int64_t product(const Numbers& sizes, std::size_t from) {
+std::int64_t product_from(const Ints& sizes, std::size_t from) {
   return std::accumulate(sizes.begin() + static_cast<std::ptrdiff_t>(from), sizes.end(),
-                         std::int64_t{1}, std::multiplies<>());
+                         std::int64_t{1}, checked_mul);
 }
 
 /// How a value holds the batch.
 struct Layout {
-  Numbers sizes;  ///< With the fixed batch.
+  Ints sizes;  ///< With the fixed batch.
   std::size_t axis;
   std::int64_t inner = 1;  ///< The batch's stride within that axis: h in `batch * h`.
 
-  std::int64_t stride() const { return inner * product(sizes, axis + 1); }
+  std::int64_t stride() const { return inner * product_from(sizes, axis + 1); }
 };
 
 class Walk {
  public:
   Walk(Proto& proto, const Model& model, const Batch& batch, Guesses& guesses)
-      : proto_(proto), model_(model), batch_(batch), guesses_(guesses) {
-    for (Proto* graph : graphs_of(proto)) {
-      for (Proto* node : graph->all(kGraphNode)) {
-        for (const std::string& output : node->texts(kNodeOutput)) makers_.emplace(output, node);
-      }
-    }
-    for (Proto* tensor : tensors_of(proto)) makers_.emplace(tensor->text(kTensorName), nullptr);
-  }
+      : proto_(proto), model_(model), batch_(batch), guesses_(guesses) {}
 
   std::vector<Probe> run(const Values& inputs, const CompileOptions& options) {
     start(inputs, options);
@@ -81,16 +72,16 @@ class Walk {
         if (is_safe && std::ranges::count(model_.graph.outputs, output, &ValueInfo::name) == 0)
           continue;
         const std::int64_t span = std::max(layout.stride(), std::int64_t{1}) * batch_.size;
-        probes.push_back({output, {product(layout.sizes, 0) / span, layout.stride()}, label});
+        probes.push_back({output, {product_from(layout.sizes, 0) / span, layout.stride()}, label});
       }
     }
     const std::string& output = model_.graph.outputs[0].name;
-    const Type type = find(freed_, output).type();
+    const Type type = freed_.find(output).type();
     if (type.rank() == 0 || type.size(0) != Size::symbol(batch_.symbol))
       fail("its first output, {}, would be {}, with no row for each example", quote(output), type);
     forget_types();
-    prune(proto_, released_);
-    return is_plain && released_.empty() ? std::vector<Probe>{} : probes;
+    prune(proto_, edit_.released());
+    return is_plain && edit_.released().empty() ? std::vector<Probe>{} : probes;
   }
 
  private:
@@ -104,7 +95,7 @@ class Walk {
       sizes[0] = Size::symbol(batch_.symbol);
       freed_.define(fixed.name(), input(fixed.name(), Type::with_sizes(fixed.dtype(), sizes)));
       layouts_.emplace(fixed.name(), Layout{measure(fixed, batch_.size), 0});
-      makers_.emplace(fixed.name(), nullptr);
+      edit_.reserve(fixed.name());
     }
     for (const ValueInfo& info : model_.graph.inputs) {
       if (!info.is_optional || options.constants.find(info.name) != nullptr) continue;
@@ -116,14 +107,14 @@ class Walk {
   }
 
   void step(const NodeProto& original, const std::string& label) {
-    node_ = original;
+    edit_.start(original);
     const auto has_batch = [&](const std::string& name) { return layouts_.contains(name); };
     const auto carrier = std::ranges::find_if(original.inputs, has_batch);
     const bool is_carried = carrier != original.inputs.end();
     if (is_carried && !node_.outputs.empty()) with_context(label, [&] { mend(*carrier); });
-    convert(node_);
+    edit_.finish();
     for (const std::string& output : node_.outputs) {
-      const Value value = find(freed_, output);
+      const Value value = freed_.find(output);
       if (!value || value.type().is_list) continue;
       with_context(label, [&] { note(output, value); });
       if (is_carried && output == node_.outputs[0] && !has_batch(output) &&
@@ -134,12 +125,12 @@ class Walk {
 
   /// Finds the batch in a result, which must otherwise be as it was.
   void note(const std::string& name, const Value& value) {
-    const Value fixed = find(fixed_, name);
-    const Numbers sizes = measure(value, batch_.size);
-    const Numbers more = measure(value, 7 * batch_.size);
-    const std::int64_t count = product(sizes, 0);
-    if (count != product(measure(fixed, batch_.size), 0) ||
-        (more != sizes && product(more, 0) != 7 * count))
+    const Value fixed = fixed_.find(name);
+    const Ints sizes = measure(value, batch_.size);
+    const Ints more = measure(value, checked_mul(7, batch_.size));
+    const std::int64_t count = product_from(sizes, 0);
+    if (count != product_from(measure(fixed, batch_.size), 0) ||
+        (more != sizes && product_from(more, 0) != checked_mul(7, count)))
       fail("its result would go from {} to {}", fixed.type(), value.type());
     if (more == sizes) return;
     const auto axis = std::ranges::mismatch(sizes, more).in1 - sizes.begin();
@@ -150,7 +141,7 @@ class Walk {
       if (size == batch_.size || count == 0 || !layouts_.contains(input)) continue;
       const Layout& from = layouts_.at(input);
       layout.inner = kKeepingOrder.contains(node_.op_type)
-                         ? from.stride() / product(sizes, layout.axis + 1)
+                         ? from.stride() / product_from(sizes, layout.axis + 1)
                          : from.inner;
       break;
     }
@@ -169,16 +160,16 @@ class Walk {
     } else if (type == "Squeeze" && !lacks_batch(1) && !node_.attributes.contains("axes")) {
       mend_squeeze(from);
     } else if (type.starts_with("Gather") && is_first && takes_all_in_order(from)) {
-      Numbers sizes = measure(find(fixed_, node_.outputs[0]), batch_.size);
+      Ints sizes = measure(fixed_.find(node_.outputs[0]), batch_.size);
       sizes[axis_for(from, sizes)] = -1;
-      turn_into_reshape(add(sizes));
+      edit_.turn_into_reshape(edit_.add(sizes));
     } else if (type == "Expand" && is_first && lacks_batch(1) && from.sizes[from.axis] > 1) {
-      const std::int64_t position = find(freed_, node_.inputs[1]).size(0).value() -
-                                    std::ssize(from.sizes) + signed_axis(from);
-      if (position >= 0) give(1, with_size(node_.inputs[1], position, add({1})));
+      const std::int64_t position =
+          freed_.find(node_.inputs[1]).size(0).value() - std::ssize(from.sizes) + signed_axis(from);
+      if (position >= 0) edit_.give(1, edit_.with_size(node_.inputs[1], position, edit_.add({1})));
     } else if (type == "Resize" && is_first && lacks_batch(3) && from.axis == 0 &&
-               find(freed_, node_.inputs[3]).size(0) == std::ssize(from.sizes)) {
-      give(3, with_size(node_.inputs[3], 0, first_size(carrier)));
+               freed_.find(node_.inputs[3]).size(0) == std::ssize(from.sizes)) {
+      edit_.give(3, edit_.with_size(node_.inputs[3], 0, edit_.first_size(carrier)));
     } else if (kRecurrent.contains(type) && is_first) {
       const std::size_t axis = integer_attribute(node_, "layout", 0) == 0 ? 1 : 0;
       if (from.axis != axis) fail("it would take the examples for the steps of one sequence");
@@ -192,31 +183,32 @@ class Walk {
   }
 
   void mend_reshape(const Layout& from) {
-    const Value fixed = find(fixed_, node_.outputs[0]);
-    Numbers sizes = measure(fixed, batch_.size);
-    if (sizes.empty()) return give(1, add({-1}));
+    const Value fixed = fixed_.find(node_.outputs[0]);
+    Ints sizes = measure(fixed, batch_.size);
+    if (sizes.empty()) return edit_.give(1, edit_.add({-1}));
     const std::size_t axis = axis_for(from, sizes);
     const auto position = static_cast<std::int64_t>(axis);
-    const Sizes given = context_.known.find(find(freed_, node_.inputs[1])).value_or(Sizes{});
+    const Sizes given = context_.known.find(freed_.find(node_.inputs[1])).value_or(Sizes{});
     if (!given.empty() && given[axis] == -1) return;
     if (fixed.type().is_static()) {
       sizes[axis] = -1;
-      return give(1, add(sizes));
+      return edit_.give(1, edit_.add(sizes));
     }
     const bool is_batch = fixed.size(position) == batch_.size;
-    give(1, with_size(node_.inputs[1], position, is_batch ? first_size(first_input_) : add({-1})));
+    edit_.give(1, edit_.with_size(node_.inputs[1], position,
+                                  is_batch ? edit_.first_size(first_input_) : edit_.add({-1})));
   }
 
   /// Of those where the batch would have the stride that it has. The likeliest is an axis of its
   /// own; then one that it leads, as in `batch * heads`; and the least likely is the features'.
-  std::size_t axis_for(const Layout& from, const Numbers& sizes) {
+  std::size_t axis_for(const Layout& from, const Ints& sizes) {
     const std::int64_t stride = from.stride();
-    if (stride == 0 || product(sizes, 0) == 0) fail("its operand is empty");
+    if (stride == 0 || product_from(sizes, 0) == 0) fail("its operand is empty");
     std::vector<std::size_t> own;
     std::vector<std::size_t> shared;
     for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (stride % product(sizes, axis + 1) != 0 ||
-          product(sizes, axis) % (stride * batch_.size) != 0)
+      if (stride % product_from(sizes, axis + 1) != 0 ||
+          product_from(sizes, axis) % (stride * batch_.size) != 0)
         continue;
       if (sizes[axis] == batch_.size) {
         own.push_back(axis);
@@ -234,39 +226,41 @@ class Walk {
 
   /// One without axes would take the batch too, whenever that is 1.
   void mend_squeeze(const Layout& from) {
-    if (!find(fixed_, node_.inputs[0]).type().is_static()) return;
-    Numbers sizes = from.sizes;
+    if (!fixed_.find(node_.inputs[0]).type().is_static()) return;
+    Ints sizes = from.sizes;
     sizes[from.axis] = -1;
     std::erase(sizes, 1);
-    turn_into_reshape(add(sizes));
+    edit_.turn_into_reshape(edit_.add(sizes));
   }
 
   /// Whether a gather only reshapes, as `mask[arange(batch), arange(time)]` does.
   bool takes_all_in_order(const Layout& from) {
-    const Value indices = find(fixed_, node_.inputs[1]);
+    const Value indices = fixed_.find(node_.inputs[1]);
     const bool is_nd = node_.op_type == "GatherND";
     if (node_.op_type == "GatherElements" || !indices.node().is_constant ||
-        indices.type().count() == 1 || !find(fixed_, node_.outputs[0]).type().is_static() ||
+        indices.type().count() == 1 || !fixed_.find(node_.outputs[0]).type().is_static() ||
         integer_attribute(node_, is_nd ? "batch_dims" : "axis", 0) != 0)
       return false;
     const Tensor all = evaluate_once({indices})[0];
     const auto axes = static_cast<std::size_t>(is_nd ? all.shape().back() : 1);
     std::int64_t read = 0;
     std::int64_t offset = 0;
-    for (; read < all.count(); offset += product(from.sizes, axes)) {
+    for (; read < all.count(); offset += product_from(from.sizes, axes)) {
       std::int64_t meant = 0;
-      for (std::size_t axis = 0; axis < axes; ++axis)
-        meant += load(all.dtype(), all.bytes(), read++).integer() * product(from.sizes, axis + 1);
+      for (std::size_t axis = 0; axis < axes; ++axis) {
+        const std::int64_t index = load(all.dtype(), all.bytes(), read++).integer();
+        meant = checked_add(meant, checked_mul(index, product_from(from.sizes, axis + 1)));
+      }
       if (meant != offset) return false;
     }
-    return from.axis < axes && offset == product(from.sizes, 0);
+    return from.axis < axes && offset == product_from(from.sizes, 0);
   }
 
   void mend_broadcast(const Layout& from) {
     const std::size_t from_end = from.sizes.size() - from.axis;
     if (node_.op_type == "MatMul" && from_end <= 2) return;
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
-      const Value operand = find(freed_, node_.inputs[i]);
+      const Value operand = freed_.find(node_.inputs[i]);
       if (!lacks_batch(i) || operand.rank() < from_end) continue;
       const std::size_t axis = operand.rank() - from_end;
       if (operand.type().axes[axis].size == 1) continue;
@@ -281,23 +275,25 @@ class Walk {
   void spread(std::size_t slot, std::size_t axis, const Layout& like) {
     if (!lacks_batch(slot)) return;
     std::string name = node_.inputs[slot];
-    const Value operand = find(freed_, name);
+    const Value operand = freed_.find(name);
     Layout layout{measure(operand, batch_.size), axis, like.inner};
     if (axis >= operand.rank() || layout.sizes[axis] != like.sizes[like.axis]) return;
     const bool is_merged = layout.sizes[axis] != batch_.size;
-    if (is_merged) name = add("Reshape", {name, add({-1, batch_.size, layout.stride()})});
+    if (is_merged)
+      name = edit_.add("Reshape", {name, edit_.add({-1, batch_.size, layout.stride()})});
     const std::int64_t position = is_merged ? 1 : signed_axis(layout);
-    if (batch_.size > 1) name = add("Gather", {name, add({0})}, position);
-    const std::string ones = add(Numbers(is_merged ? 3 : operand.rank(), 1));
-    name = add("Expand", {name, with_size(ones, position, first_size(first_input_))});
+    if (batch_.size > 1) name = edit_.add("Gather", {name, edit_.add({0})}, position);
+    const std::string ones = edit_.add(Ints(is_merged ? 3 : operand.rank(), 1));
+    name = edit_.add("Expand",
+                     {name, edit_.with_size(ones, position, edit_.first_size(first_input_))});
     layout.sizes[axis] = -1;
-    give(slot, is_merged ? add("Reshape", {name, add(layout.sizes)}) : name);
+    edit_.give(slot, is_merged ? edit_.add("Reshape", {name, edit_.add(layout.sizes)}) : name);
   }
 
   /// Whether the node has this input, and it is the same for a batch of any size.
   bool lacks_batch(std::size_t slot) {
     if (slot >= node_.inputs.size() || layouts_.contains(node_.inputs[slot])) return false;
-    const Value value = find(freed_, node_.inputs[slot]);
+    const Value value = freed_.find(node_.inputs[slot]);
     if (!value) return false;
     const auto varies = [&](const Size& size) {
       return substitute(size, {{batch_.symbol, 1}}) != size;
@@ -309,88 +305,16 @@ class Walk {
     return static_cast<std::int64_t>(layout.axis);
   }
 
-  Numbers measure(const Value& value, std::int64_t examples) const {
+  Ints measure(const Value& value, std::int64_t examples) const {
     std::map<std::string, Size> values(batch_.dims.begin(), batch_.dims.end());
     values[batch_.symbol] = examples;
-    Numbers sizes;
+    Ints sizes;
     for (const Size& size : value.sizes()) {
       const Size number = substitute(size, values);
       if (!number.is_constant()) fail("the size of its result depends on the data");
       sizes.push_back(number.value());
     }
     return sizes;
-  }
-
-  static Value find(Scope& scope, const std::string& name) {
-    return scope.run({{}, {}, {}, {{name}}})[0];
-  }
-
-  void convert(const NodeProto& node) {
-    freed_.run({{node}, {}, {}, {}});
-    context_.problems.refuse_any();
-  }
-
-  // Edits. What they add goes before the node, and they give its name.
-
-  Proto& maker() {
-    const auto is_named = [](const std::string& name) { return !name.empty(); };
-    const auto output = std::ranges::find_if(node_.outputs, is_named);
-    if (output == node_.outputs.end()) fail("it has no output");
-    return *makers_.at(*output);
-  }
-
-  std::string unused() {
-    std::string name = fmt::format("batch.{}", added_++);
-    while (!makers_.emplace(name, nullptr).second) name += "_";
-    return name;
-  }
-
-  std::string add(const Numbers& numbers) {
-    std::string name = unused();
-    const Tensor tensor = view(numbers, {std::ssize(numbers)}).clone();
-    add_initializer(proto_, name, tensor);
-    freed_.define(name, constant(tensor));
-    return name;
-  }
-
-  std::string add(const std::string& op_type, const std::vector<std::string>& inputs,
-                  std::optional<std::int64_t> axis = {}) {
-    std::string name = unused();
-    NodeProto node{name, op_type, inputs, {name}, {}};
-    Proto& added = proto_[kModelGraph].add(kGraphNode, make_node(op_type, inputs, name), &maker());
-    if (axis) {
-      node.attributes["axis"] = *axis;
-      added.add(kNodeAttribute, make_attribute("axis", *axis));
-    }
-    convert(node);
-    return name;
-  }
-
-  std::string first_size(const std::string& name) {
-    return add("Gather", {add("Shape", {name}), add({0})});
-  }
-
-  /// A shape with another size in one position.
-  std::string with_size(const std::string& shape, std::int64_t position, const std::string& size) {
-    Numbers order(static_cast<std::size_t>(find(freed_, shape).size(0).value()));
-    std::iota(order.begin(), order.end(), 0);
-    order[static_cast<std::size_t>(position)] = std::ssize(order);
-    return add("Gather", {add("Concat", {shape, size}, 0), add(order)});
-  }
-
-  void turn_into_reshape(const std::string& shape) {
-    node_.op_type = "Reshape";
-    node_.attributes.clear();
-    node_.inputs.resize(2);
-    maker().set(kNodeOpType, node_.op_type);
-    maker().erase(kNodeAttribute);
-    if (maker().all(kNodeInput).size() < 2) maker().add(kNodeInput, {});
-    give(1, shape);
-  }
-
-  void give(std::size_t slot, const std::string& name) {
-    released_.push_back(std::exchange(node_.inputs[slot], name));
-    maker().all(kNodeInput)[slot]->become(name);
   }
 
   /// What the model says of weights stays, since it tells which of them are constants.
@@ -418,11 +342,9 @@ class Walk {
   Scope fixed_{fixed_context_};
   Scope freed_{context_};
   std::map<std::string, Layout> layouts_;  ///< Of the values that have the batch.
-  std::map<std::string, Proto*> makers_;   ///< Has every name; null unless an old node makes it.
   std::string first_input_;
-  NodeProto node_;  ///< The one that is being mended.
-  std::vector<std::string> released_;
-  int added_ = 0;
+  NodeEditor edit_{proto_, freed_};
+  const NodeProto& node_ = edit_.node();  ///< The one that is being mended.
 };
 
 }  // namespace

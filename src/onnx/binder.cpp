@@ -32,10 +32,6 @@ void separate(const std::string& name, Type& type, const Shape& shape,
 
 }  // namespace
 
-Size own_size(const std::string& name, std::size_t axis) {
-  return Size::symbol(fmt::format("{}_{}", name, axis));
-}
-
 std::string Binder::Binding::key() const {
   std::string text;
   for (const auto& [name, size] : dims) text += fmt::format("{}={} ", quote(name), size);

@@ -64,7 +64,4 @@ class Binder {
   NeedsBinding needed_{""};
 };
 
-/// The symbol of a size that only this axis has, as the parser names it.
-Size own_size(const std::string& name, std::size_t axis);
-
 }  // namespace spool::onnx

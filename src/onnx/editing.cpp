@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "onnx/parse.hpp"
 #include "onnx/tensor_reader.hpp"
 #include "onnx/tensor_writer.hpp"
@@ -14,7 +15,7 @@ constexpr Field kElementFields[] = {kTensorFloats,  kTensorInt32s,       kTensor
                                     kTensorUint64s, kTensorExternalData, kTensorLocation};
 
 /// That field of each.
-std::vector<Proto*> all(const std::vector<Proto*>& messages, Field field) {
+std::vector<Proto*> of_each(const std::vector<Proto*>& messages, Field field) {
   std::vector<Proto*> found;
   for (Proto* message : messages) std::ranges::copy(message->all(field), std::back_inserter(found));
   return found;
@@ -27,24 +28,25 @@ std::vector<Proto*> operator+(std::vector<Proto*> a, const std::vector<Proto*>& 
 
 std::vector<Proto*> attributes_in_functions(Proto& model) {
   const std::vector<Proto*> functions = model.all(kModelFunction);
-  return all(all(functions, kFunctionNode), kNodeAttribute) + all(functions, kFunctionAttribute);
+  return of_each(of_each(functions, kFunctionNode), kNodeAttribute) +
+         of_each(functions, kFunctionAttribute);
 }
 
 /// The graphs, and then those within them.
-std::vector<Proto*> with_inner(const std::vector<Proto*>& graphs, int depth = 1) {
+std::vector<Proto*> with_inner(const std::vector<Proto*>& graphs, std::size_t depth = 0) {
   if (graphs.empty()) return {};
-  if (depth > kMaxNesting) fail("its graphs are nested more than {} deep", kMaxNesting);
-  const std::vector<Proto*> attributes = all(all(graphs, kGraphNode), kNodeAttribute);
-  return graphs + with_inner(all(attributes, kAttributeGraph), depth + 1);
+  check_limit(Limit::kNesting, depth, "a graph");
+  const std::vector<Proto*> attributes = of_each(of_each(graphs, kGraphNode), kNodeAttribute);
+  return graphs + with_inner(of_each(attributes, kAttributeGraph), depth + 1);
 }
 
 /// In one graph. What is left of `names` may belong to the graphs around it.
 void prune_graph(Proto& graph, std::vector<std::string>& names) {
   std::map<std::string, int> reads;
   const std::vector<Proto*> graphs = with_inner({&graph});
-  for (const Proto* input : all(all(graphs, kGraphNode), kNodeInput))
+  for (const Proto* input : of_each(of_each(graphs, kGraphNode), kNodeInput))
     ++reads[std::string(input->text())];
-  for (Proto* output : all(graphs, kGraphOutput)) ++reads[output->text(kValueName)];
+  for (Proto* output : of_each(graphs, kGraphOutput)) ++reads[output->text(kValueName)];
   std::map<std::string, Proto*> producers;
   for (Proto* node : graph.all(kGraphNode)) {
     for (const std::string& output : node->texts(kNodeOutput)) producers[output] = node;
@@ -70,17 +72,17 @@ void prune_graph(Proto& graph, std::vector<std::string>& names) {
 
 std::vector<Proto*> graphs_of(Proto& model) {
   return with_inner({&model[kModelGraph]}) +
-         with_inner(all(attributes_in_functions(model), kAttributeGraph));
+         with_inner(of_each(attributes_in_functions(model), kAttributeGraph));
 }
 
 std::vector<Proto*> tensors_of(Proto& model) {
   const std::vector<Proto*> graphs = graphs_of(model);
   const std::vector<Proto*> attributes =
-      all(all(graphs, kGraphNode), kNodeAttribute) + attributes_in_functions(model);
+      of_each(of_each(graphs, kGraphNode), kNodeAttribute) + attributes_in_functions(model);
   const std::vector<Proto*> sparse =
-      all(graphs, kGraphSparseInitializer) + all(attributes, kAttributeSparseTensor);
-  return all(graphs, kGraphInitializer) + all(attributes, kAttributeTensor) +
-         all(sparse, kSparseValues) + all(sparse, kSparseIndices);
+      of_each(graphs, kGraphSparseInitializer) + of_each(attributes, kAttributeSparseTensor);
+  return of_each(graphs, kGraphInitializer) + of_each(attributes, kAttributeTensor) +
+         of_each(sparse, kSparseValues) + of_each(sparse, kSparseIndices);
 }
 
 bool is_operator(Proto& node, std::string_view op_type) {

@@ -8,11 +8,9 @@
 namespace spool::onnx {
 namespace {
 
-using Operators = std::set<std::string_view>;
-
-const Operators kLayers{"Conv", "Gemm", "MatMul", "com.microsoft.MatMulNBits"};
-const Operators kToProbabilities{"LogSoftmax", "Sigmoid", "Softmax"};
-const Operators kHandingOn{
+const OpTypes kLayers{"Conv", "Gemm", "MatMul", "com.microsoft.MatMulNBits"};
+const OpTypes kToProbabilities{"LogSoftmax", "Sigmoid", "Softmax"};
+const OpTypes kHandingOn{
     "AveragePool",       "Cast",          "DequantizeLinear", "Dropout", "Flatten",
     "GlobalAveragePool", "GlobalMaxPool", "Identity",         "MaxPool", "QuantizeLinear",
     "ReduceMean",        "Reshape",       "Resize",           "Squeeze", "Transpose",
@@ -92,14 +90,6 @@ std::optional<std::string> Ending::handed_on(const NodeProto& node, bool are_sco
   const NodeProto* first = producer(node.inputs[0]);
   if (type == "Mul" && first != nullptr && first->op_type == "Cast") return node.inputs[0];
   return std::nullopt;
-}
-
-std::int64_t integer_attribute(const NodeProto& node, std::string_view name,
-                               std::int64_t fallback) {
-  const auto found = node.attributes.find(name);
-  const auto* number =
-      found != node.attributes.end() ? std::get_if<std::int64_t>(&found->second) : nullptr;
-  return number != nullptr ? *number : fallback;
 }
 
 }  // namespace spool::onnx

@@ -30,6 +30,4 @@ class Ending {
   std::set<std::string> varying_;
 };
 
-std::int64_t integer_attribute(const NodeProto& node, std::string_view name, std::int64_t fallback);
-
 }  // namespace spool::onnx

@@ -7,14 +7,14 @@ namespace spool::onnx {
 namespace {
 
 /// The names of a node and of those inside it, and of the values that they read.
-void gather(Proto& node, NameSet& names, NameSet& reads) {
+void note_names(Proto& node, NameSet& names, NameSet& reads) {
   const std::vector<std::string> outputs = node.texts(kNodeOutput);
   const std::string name = node.text(kNodeName);
   names.insert(name.empty() && !outputs.empty() ? outputs[0] : name);
   for (const std::string& input : node.texts(kNodeInput)) reads.insert(input);
   for (Proto* attribute : node.all(kNodeAttribute)) {
     for (Proto* graph : attribute->all(kAttributeGraph)) {
-      for (Proto* inner : graph->all(kGraphNode)) gather(*inner, names, reads);
+      for (Proto* inner : graph->all(kGraphNode)) note_names(*inner, names, reads);
       for (Proto* output : graph->all(kGraphOutput)) reads.insert(output->text(kValueName));
     }
   }
@@ -41,7 +41,7 @@ Excerpts::Excerpts(Proto model) : model_(std::move(model)) {
   for (Proto* output : graph.all(kGraphOutput)) outputs_.insert(output->text(kValueName));
   for (Proto* proto : graph.all(kGraphNode)) {
     Node& node = nodes_.emplace_back();
-    gather(*proto, node.names, node.reads);
+    note_names(*proto, node.names, node.reads);
     read_.insert(node.reads.begin(), node.reads.end());
     node.outputs = proto->texts(kNodeOutput);
     std::erase(node.outputs, "");

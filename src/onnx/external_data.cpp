@@ -1,9 +1,11 @@
 #include "onnx/external_data.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
 #include "core/error.hpp"
+#include "core/foreign.hpp"
 #include "core/text.hpp"
 
 namespace spool::onnx {
@@ -28,12 +30,27 @@ std::optional<std::size_t> find_number(const std::map<std::string, std::string>&
   return number;
 }
 
+/// Refuses text that stands in for the file, as a failed download leaves. Other kinds of file pass:
+/// weights may begin with any few bytes, and may well lie inside a safetensors file.
+SharedBytes map_data(const fs::path& path, const std::string& location) {
+  constexpr std::size_t kLookedAt = 16;
+  const auto is_text = [](std::byte each) {
+    return std::isprint(static_cast<int>(each)) != 0 || std::isspace(static_cast<int>(each)) != 0;
+  };
+  SharedBytes file = map_file(path);
+  if (!std::ranges::all_of(file.bytes.first(std::min(file.bytes.size(), kLookedAt)), is_text))
+    return file;
+  if (const std::optional<std::string_view> kind = identify_file(file.bytes))
+    fail("the data file {} is {}", quote(location), *kind);
+  return file;
+}
+
 }  // namespace
 
 SharedBytes ExternalData::find(const std::map<std::string, std::string>& entries) {
   if (!entries.contains("location")) fail("its external data has no location");
   const std::string& location = entries.at("location");
-  if (!files_.contains(location)) files_.emplace(location, map_file(resolve(location)));
+  if (!files_.contains(location)) files_.emplace(location, map_data(resolve(location), location));
   const auto& [owner, bytes] = files_.at(location);
 
   const std::size_t offset = find_number(entries, "offset").value_or(0);

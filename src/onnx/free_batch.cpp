@@ -29,8 +29,8 @@ void redeclare(Proto& graph, Field list, const std::string& name, const Type& ty
   }
 }
 
-Graph attempt(Proto& proto, const Model& model, const Graph& fixed, const CompileOptions& options,
-              Guesses& guesses) {
+Graph free_by_guesses(Proto& proto, const Model& model, const Graph& fixed,
+                      const CompileOptions& options, Guesses& guesses) {
   const Batch batch = batch_of(fixed);
   Proto edited = proto;
   const std::vector<Probe> probes =
@@ -51,19 +51,6 @@ Graph attempt(Proto& proto, const Model& model, const Graph& fixed, const Compil
 
 }  // namespace
 
-std::size_t Guesses::choose(const std::string& question, std::size_t count) {
-  const auto found = std::ranges::find(guesses_, question, &Guess::question);
-  if (found != guesses_.end()) return found->answer;
-  guesses_.push_back({question, count});
-  return 0;
-}
-
-bool Guesses::advance() {
-  while (!guesses_.empty() && ++guesses_.back().answer == guesses_.back().count)
-    guesses_.pop_back();
-  return !guesses_.empty();
-}
-
 bool has_fixed_batch(const Graph& graph, const CompileOptions& options) {
   const auto is_alike = [&](const Value& input) {
     return input.rank() > 0 && input.size(0).is_constant() && input.size(0).value() > 0 &&
@@ -79,7 +66,7 @@ Graph free_batch(Proto& proto, const Graph& fixed, const CompileOptions& options
   std::string why;  // That of the first round, whose guesses are the likeliest.
   for (int round = 0; round == 0 || (round < kMostRounds && guesses.advance()); ++round) {
     try {
-      return attempt(proto, model, fixed, options, guesses);
+      return free_by_guesses(proto, model, fixed, options, guesses);
     } catch (const Error& error) {
       if (round == 0) why = error.what();
     }

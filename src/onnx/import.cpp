@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "compiler/passes.hpp"
+#include "core/cancel.hpp"
+#include "core/checked.hpp"
+#include "core/limits.hpp"
 #include "graph/trace.hpp"
 #include "onnx/operator.hpp"
 #include "onnx/scope.hpp"
@@ -11,33 +14,47 @@
 namespace spool::onnx {
 namespace {
 
-/// Looks at every node, also those that conversion will skip.
-void find_unsupported_operators(const GraphProto& graph, Context& context,
-                                std::set<std::string>& functions_seen) {
-  for (const NodeProto& node : graph.nodes) {
-    for (const auto& [name, data] : node.attributes) {
-      if (const auto* inner = std::get_if<Subgraph>(&data))
-        find_unsupported_operators(**inner, context, functions_seen);
-    }
-    if (find_operator(node.op_type) != nullptr) continue;
-    if (context.model.functions.contains(node.op_type)) {
-      functions_seen.insert(node.op_type);
-    } else {
-      context.problems.add_unsupported(node.op_type, node.name);
-    }
-  }
-}
+/// Looks at every node before any is converted, also at those that conversion will skip.
+class Survey {
+ public:
+  explicit Survey(Context& context) : context_(context) {}
 
-void find_unsupported_operators(Context& context) {
-  std::set<std::string> called;
-  find_unsupported_operators(context.model.graph, context, called);
-  for (std::set<std::string> done; done != called;) {
-    for (const std::string& name : called) {
-      if (done.insert(name).second)
-        find_unsupported_operators(context.model.functions.at(name).body, context, called);
+  /// Notes the operators that are not supported, and gives the number of nodes with every function
+  /// inlined. Each function is looked at once, so that is quick however large the number is.
+  std::uint64_t count_nodes(const GraphProto& graph, std::size_t depth = 0) {
+    check_limit(Limit::kNesting, depth, "a function or a graph");
+    std::uint64_t total = graph.nodes.size();
+    for (const NodeProto& node : graph.nodes) {
+      poll_cancel();
+      for (const auto& [name, data] : node.attributes) {
+        const auto* inner = std::get_if<Subgraph>(&data);
+        const std::uint64_t once = inner != nullptr ? count_nodes(**inner, depth + 1) : 0;
+        // A loop's body is converted twice at least: first to see what grows.
+        const bool is_loop = node.op_type == "Loop" || node.op_type == "Scan";
+        total = saturating_add(total, saturating_add(once, is_loop ? once : 0));
+      }
+      if (find_operator(node.op_type) == nullptr)
+        total = saturating_add(total, count_called(node, depth + 1));
     }
+    return total;
   }
-}
+
+ private:
+  std::uint64_t count_called(const NodeProto& node, std::size_t depth) {
+    const auto function = context_.model.functions.find(node.op_type);
+    if (function == context_.model.functions.end()) {
+      context_.problems.add_unsupported(node.op_type, node.name);
+      return 0;
+    }
+    // A function that calls itself finds this 0, and is refused when it is converted.
+    const auto [known, is_new] = functions_.try_emplace(node.op_type, 0);
+    if (is_new) known->second = count_nodes(function->second.body, depth);
+    return known->second;
+  }
+
+  Context& context_;
+  std::map<std::string, std::uint64_t> functions_;
+};
 
 template <class Named>
 const Named* find_named(const std::vector<Named>& list, const std::string& name) {
@@ -137,7 +154,7 @@ Graph import_model(const Model& model, const CompileOptions& options) {
   const Trace trace;
   Context context{model, KeepList(options.keep)};
   Scope scope(context);
-  find_unsupported_operators(context);
+  check_limit(Limit::kNodes, Survey(context).count_nodes(model.graph), Context::kInlined);
   Graph graph{declare_inputs(scope, options), {}};
   graph = passes::fix_sizes(graph, remaining_dims(model.graph, graph.inputs, options));
   context.problems.set_inputs(graph.inputs);

@@ -133,27 +133,37 @@ std::optional<Elements> gather_elements(const Elements& table, const Elements& i
 }  // namespace
 
 void KnownSizes::observe(const Value& value) {
-  for (const Axis& axis : value.type().axes) axis_sizes.insert(hash(axis.size));
-  if (!is_small_integer(value.type()) || elements_.contains(value)) return;
-  // Only the nodes of one operator's expansion are new, so this does not go deep.
-  for (const Value& input : value.node().inputs) observe(input);
-  try {
-    elements_[value] = compute(value);
-  } catch (const Error&) {
-    elements_[value] = unknown(value);  // Such as an overflow: it may never be used as a size.
+  Values pending;
+  const auto meet = [&](const Value& each) {
+    for (const Axis& axis : each.type().axes) axis_sizes.insert(hash(axis.size));
+    if (is_small_integer(each.type()) && !elements_.contains(each)) pending.push_back(each);
+  };
+  // Not by recursion: a Sum of many inputs is as long a chain.
+  for (meet(value); !pending.empty();) {
+    const Value top = pending.back();
+    const std::size_t before = pending.size();
+    for (const Value& input : top.node().inputs) meet(input);
+    if (pending.size() > before) continue;
+    pending.pop_back();
+    try {
+      if (!elements_.contains(top)) elements_.emplace(top, compute(top));
+    } catch (const Error&) {
+      elements_.emplace(top, unknown(top));  // Such as an overflow: it may never be used as a size.
+    }
   }
 }
 
 std::optional<Sizes> KnownSizes::find(const Value& value) {
   observe(value);
-  std::optional<Sizes> sizes;
-  if (elements_.contains(value)) sizes = all_known(elements_.at(value));
-  if (sizes || !value.node().is_constant || is_float(value.dtype())) return sizes;
+  if (!elements_.contains(value)) return std::nullopt;
+  std::optional<Sizes> sizes = all_known(elements_.at(value));
+  if (sizes || !value.node().is_constant) return sizes;
   return all_known(elements_[value] = elements_of(evaluate_once({value})[0]));
 }
 
 Sizes KnownSizes::require(const Value& value) {
   if (std::optional<Sizes> known = find(value)) return *std::move(known);
+  if (value.node().is_constant) return all_known(elements_of(evaluate_once({value})[0])).value();
   Sizes sizes;
   for (const Element& element : elements_.contains(value) ? elements_.at(value) : unknown(value)) {
     const auto* open = std::get_if<Unknown>(&element);

@@ -11,10 +11,10 @@ namespace spool::onnx {
 /// with, so that `Shape`, `Gather`, `Concat`, `Reshape` becomes arithmetic on sizes.
 class KnownSizes {
  public:
-  /// To be called on each value as it is made, which keeps the recursion shallow.
+  /// To be called on each value as it is made.
   void observe(const Value& value);
 
-  /// The elements, if all follow from constants and sizes.
+  /// The elements, if they are few and all follow from constants and sizes.
   std::optional<Sizes> find(const Value& value);
   /// The elements of a tensor of fixed sizes. Those that are not known are measured at run time.
   Sizes require(const Value& value);

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <variant>
 
 #include "core/attributes.hpp"
@@ -51,9 +52,16 @@ struct NodeProto {
   AttributeMap attributes;
 };
 
+using OpTypes = std::set<std::string_view>;
+
+/// `fallback` if the node has no such attribute, or one of another kind.
+std::int64_t integer_attribute(const NodeProto& node, std::string_view name, std::int64_t fallback);
+
+/// The symbol of an input's axis that the model gives neither a number nor a name: "image_0".
+Size own_size(const std::string& input, std::size_t axis);
+
 struct ValueInfo {
   std::string name;
-  /// A size that has neither a number nor a name gets a symbol of its own.
   OrUnsupported<Type> type = Unsupported{"the model does not give its type"};
   bool has_rank = false;  ///< If not, the type has only its element type.
   bool is_optional = false;

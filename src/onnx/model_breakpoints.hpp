@@ -12,7 +12,6 @@ class ModelBreakpoints {
   ModelBreakpoints(const ModelBreakpoints&) = delete;
   ModelBreakpoints& operator=(const ModelBreakpoints&) = delete;
 
-  bool is_empty() const { return all_.empty(); }
   void add(const std::string& where, Session::Breakpoint breakpoint);
   void remove_newest() { all_.pop_back(); }
   /// As `Session::unbreak`. Returns whether there were any.

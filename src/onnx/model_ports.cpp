@@ -7,7 +7,7 @@
 namespace spool::onnx {
 namespace {
 
-ModelPort describe(const std::string& name, const Type& type, bool has_rank, bool is_optional) {
+ModelPort port_of(const std::string& name, const Type& type, bool has_rank, bool is_optional) {
   ModelPort port{{name, type.dtype, {}, {}, {}}, has_rank, is_optional};
   for (const Axis& axis : type.axes) {
     const bool is_named = axis.size != own_size(name, port.shape.size());
@@ -18,10 +18,10 @@ ModelPort describe(const std::string& name, const Type& type, bool has_rank, boo
   return port;
 }
 
-ModelPort describe(const ValueInfo& declared) {
+ModelPort port_of(const ValueInfo& declared) {
   const Type* type = std::get_if<Type>(&declared.type);
-  return describe(declared.name, type ? *type : Type(), type && declared.has_rank,
-                  declared.is_optional);
+  return port_of(declared.name, type ? *type : Type(), type && declared.has_rank,
+                 declared.is_optional);
 }
 
 /// What compiling found out about a result, under the names that the model gives its free sizes.
@@ -60,7 +60,7 @@ ModelPorts ModelPorts::of(const Model& model, const Binder& binder, const vm::Li
   for (const Binder::Input& input : binder.inputs()) {
     if (input.is_state) continue;
     (input.is_initializer ? ports.initializers : ports.inputs)
-        .push_back(describe(input.name, input.type, input.has_rank, input.is_optional));
+        .push_back(port_of(input.name, input.type, input.has_rank, input.is_optional));
   }
   const std::vector<Port> found =
       compiled != nullptr ? compiled->tape().function().outputs : std::vector<Port>();
@@ -68,8 +68,8 @@ ModelPorts ModelPorts::of(const Model& model, const Binder& binder, const vm::Li
     ports.output_names.insert(declared.name);
     if (state.contains(declared.name)) continue;
     const auto port = std::ranges::find(found, declared.name, &Port::name);
-    ports.outputs.push_back(port == found.end() ? describe(declared)
-                                                : refine(describe(declared), *port));
+    ports.outputs.push_back(port == found.end() ? port_of(declared)
+                                                : refine(port_of(declared), *port));
   }
   for (const Port& kept : found) {
     if (ports.output_names.insert(kept.name).second) ports.outputs.push_back({kept});

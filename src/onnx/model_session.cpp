@@ -1,19 +1,20 @@
 #include <spool/model_session.hpp>
 
+#include "onnx/model_tape.hpp"
 #include "onnx/model_variants.hpp"
 
 namespace spool {
 
 ModelSession::ModelSession(const std::filesystem::path& path, const SessionOptions& options,
                            const CompileOptions& compile)
-    : variants_(std::make_unique<Variants>(onnx::Source(path), options, compile)) {}
+    : variants_(std::make_unique<detail::ModelVariants>(onnx::Source(path), options, compile)) {}
 
 ModelSession::ModelSession(std::span<const std::byte> bytes, const SessionOptions& options,
                            const CompileOptions& compile)
-    : variants_(std::make_unique<Variants>(onnx::Source(bytes), options, compile)) {}
+    : variants_(std::make_unique<detail::ModelVariants>(onnx::Source(bytes), options, compile)) {}
 
 ModelSession::ModelSession(const Tape& tape, const SessionOptions& options)
-    : variants_(std::make_unique<Variants>(tape, options)) {}
+    : variants_(std::make_unique<detail::ModelVariants>(tape, options)) {}
 
 ModelSession::ModelSession(ModelSession&&) noexcept = default;
 ModelSession& ModelSession::operator=(ModelSession&&) noexcept = default;
@@ -22,6 +23,10 @@ ModelSession::~ModelSession() = default;
 NamedTensors ModelSession::call(const std::string& function, const NamedTensors& inputs,
                                 const std::vector<std::string>& outputs) {
   return variants_->call(function, inputs, outputs);
+}
+
+void ModelSession::cancel() noexcept {
+  if (variants_) variants_->canceller.cancel();
 }
 
 void ModelSession::reset() { variants_->reset(); }
@@ -58,8 +63,10 @@ void ModelSession::set_global(const std::string& name, const Tensor& value) {
 
 Tape ModelSession::tape() const { return variants_->tape(); }
 
-Tape ModelSession::tape_for(NamedTensors& inputs) { return variants_->tape_for(inputs); }
-
 void ModelSession::save(const std::filesystem::path& path) const { variants_->save(path); }
+
+Tape onnx::tape_for(ModelSession& session, NamedTensors& inputs) {
+  return detail::ModelVariants::of(session).tape_for(inputs);
+}
 
 }  // namespace spool

@@ -5,10 +5,8 @@
 #include "devices/registry.hpp"
 #include "vm/handles.hpp"
 
-namespace spool {
+namespace spool::detail {
 namespace {
-
-using onnx::Binder;
 
 constexpr std::size_t kVariantsKept = 8;
 
@@ -29,13 +27,13 @@ void hand_over(Session& last, Session& next) {
 
 }  // namespace
 
-ModelSession::Variants::Variants(const Tape& tape, SessionOptions options)
+ModelVariants::ModelVariants(const Tape& tape, SessionOptions options)
     : options_(std::move(options)) {
   adopt(tape);
 }
 
-ModelSession::Variants::Variants(onnx::Source source, SessionOptions options,
-                                 const CompileOptions& compile)
+ModelVariants::ModelVariants(onnx::Source source, SessionOptions options,
+                             const CompileOptions& compile)
     : options_(std::move(options)) {
   if (source.is_tape()) {
     adopt(source.open(compile));
@@ -53,9 +51,10 @@ ModelSession::Variants::Variants(onnx::Source source, SessionOptions options,
   if (!unbound_) compiler_->let_model_go();
 }
 
-NamedTensors ModelSession::Variants::call(const std::string& function, const NamedTensors& given,
-                                          const std::vector<std::string>& wanted) {
+NamedTensors ModelVariants::call(const std::string& function, const NamedTensors& given,
+                                 const std::vector<std::string>& wanted) {
   breakpoints_.check_not_inside();
+  const Canceller::Scope cancellable(canceller);
   if (!compiler_) return kept_.front().session->call(function, given, wanted);
   if (function != "predict")
     fail("the model has no function {}; it has 'predict'", quote(function));
@@ -69,18 +68,18 @@ NamedTensors ModelSession::Variants::call(const std::string& function, const Nam
   const std::shared_ptr<Session> session = select(named, inner);
   // A breakpoint's values are further outputs of the tape, for which nobody has asked.
   std::vector<std::string> usual;
-  if (wanted.empty() && !breakpoints_.is_empty())
+  if (wanted.empty() && !kept_.front().is_plain)
     std::ranges::transform(ports.outputs, std::back_inserter(usual), &Port::name);
   if (options_.state.empty()) lock.unlock();  // Or else the state must stay where it is.
   return session->call(function, may_vary_ ? named : given, wanted.empty() ? usual : wanted);
 }
 
-void ModelSession::Variants::reset() {
+void ModelVariants::reset() {
   const std::unique_lock lock = enter();
   if (!kept_.empty()) kept_.front().session->reset();
 }
 
-void ModelSession::Variants::break_at(const std::string& where, Session::Breakpoint breakpoint) {
+void ModelVariants::break_at(const std::string& where, Session::Breakpoint breakpoint) {
   const std::unique_lock lock = enter();
   breakpoints_.add(where, std::move(breakpoint));
   try {
@@ -91,26 +90,26 @@ void ModelSession::Variants::break_at(const std::string& where, Session::Breakpo
   }
 }
 
-void ModelSession::Variants::unbreak(const std::string& where) {
+void ModelVariants::unbreak(const std::string& where) {
   const std::unique_lock lock = enter();
   if (!breakpoints_.remove(where)) return;
   for (const Variant& variant : kept_) variant.session->unbreak(where);  // Waits for its calls.
   if (compiler_) start_over();
 }
 
-Tape ModelSession::Variants::tape() {
+Tape ModelVariants::tape() {
   const std::unique_lock lock = enter();
   return plain_tape();
 }
 
-Tape ModelSession::Variants::tape_for(NamedTensors& given) {
+Tape ModelVariants::tape_for(NamedTensors& given) {
   given = ports.with_names(given);
   const std::unique_lock lock = enter();
   if (compiler_) select(given, {});
   return plain_tape();
 }
 
-void ModelSession::Variants::save(const std::filesystem::path& path) {
+void ModelVariants::save(const std::filesystem::path& path) {
   std::unique_lock lock = enter();
   const Tape plain = plain_tape();
   const std::shared_ptr<Session> session = latest().session;
@@ -121,22 +120,22 @@ void ModelSession::Variants::save(const std::filesystem::path& path) {
   copy.save(path);
 }
 
-std::shared_ptr<Session> ModelSession::Variants::current() {
+std::shared_ptr<Session> ModelVariants::current() {
   const std::unique_lock lock = enter();
   return latest().session;
 }
 
-std::unique_lock<std::mutex> ModelSession::Variants::enter() {
+std::unique_lock<std::mutex> ModelVariants::enter() {
   breakpoints_.check_not_inside();
   return std::unique_lock(mutex_);
 }
 
-ModelSession::Variants::Variant& ModelSession::Variants::latest() {
+ModelVariants::Variant& ModelVariants::latest() {
   if (kept_.empty()) throw NeedsBinding(*unbound_);
   return kept_.front();
 }
 
-Tape ModelSession::Variants::plain_tape() {
+Tape ModelVariants::plain_tape() {
   Variant& variant = latest();
   for (const Variant& each : kept_) {
     if (each.key == variant.key && each.plain) return *each.plain;
@@ -144,15 +143,15 @@ Tape ModelSession::Variants::plain_tape() {
   return variant.plain.emplace(compiler_->compile_plain(variant.options));
 }
 
-void ModelSession::Variants::adopt(const Tape& tape) {
+void ModelVariants::adopt(const Tape& tape) {
   kept_.push_front(open("", {}, {{}, tape, /*is_plain=*/true}));
   metadata = tape.metadata();
   ports = onnx::ModelPorts::of(*kept_.front().session);
 }
 
-void ModelSession::Variants::start() {
+void ModelVariants::start() {
   try {
-    const Binder::Binding none;
+    const onnx::Binder::Binding none;
     kept_.push_front(open(none.key(), {}, compiler_->compile(none, {})));
   } catch (const NeedsBinding& needs) {
     compiler_->binder().learn(needs);
@@ -161,7 +160,7 @@ void ModelSession::Variants::start() {
   }
 }
 
-void ModelSession::Variants::start_over() {
+void ModelVariants::start_over() {
   if (kept_.empty()) return;
   const Variant& last = kept_.front();
   Variant next = open(last.key, last.inner, compiler_->compile(last.options, last.inner));
@@ -169,28 +168,30 @@ void ModelSession::Variants::start_over() {
   kept_ = {std::move(next)};
 }
 
-ModelSession::Variants::Variant ModelSession::Variants::open(
-    std::string key, std::set<std::string> inner, onnx::ModelCompiler::Compiled compiled) const {
+ModelVariants::Variant ModelVariants::open(std::string key, std::set<std::string> inner,
+                                           onnx::ModelCompiler::Compiled compiled) const {
   auto session = std::make_shared<Session>(compiled.tape, options_);
   breakpoints_.set_in(*session);
-  return {std::move(key), std::move(inner), std::move(compiled.options), std::move(session),
+  return {std::move(key),
+          std::move(inner),
+          std::move(compiled.options),
+          std::move(session),
+          compiled.is_plain,
           compiled.is_plain ? std::optional(compiled.tape) : std::nullopt};
 }
 
-std::shared_ptr<Session> ModelSession::Variants::select(NamedTensors& call,
-                                                        const std::set<std::string>& inner) {
-  const std::shared_ptr<Session> last = kept_.empty() ? nullptr : kept_.front().session;
+std::shared_ptr<Session> ModelVariants::select(NamedTensors& call,
+                                               const std::set<std::string>& inner) {
+  auto next = kept_.end();
   for (;;) {
-    const Binder::Binding binding = may_vary_ ? compiler_->binder().bind(call) : Binder::Binding();
+    const onnx::Binder::Binding binding =
+        may_vary_ ? compiler_->binder().bind(call) : onnx::Binder::Binding();
     const std::string key = binding.key();
     try {
-      const auto found = std::ranges::find_if(
+      next = std::ranges::find_if(
           kept_, [&](const Variant& each) { return each.key == key && each.inner == inner; });
-      if (found == kept_.end()) {
-        kept_.push_front(open(key, inner, compiler_->compile(binding, inner)));
-      } else {
-        kept_.splice(kept_.begin(), kept_, found);
-      }
+      if (next == kept_.end())
+        next = kept_.insert(next, open(key, inner, compiler_->compile(binding, inner)));
     } catch (const NeedsBinding& needs) {
       if (compiler_->binder().learn(needs)) continue;
       throw;
@@ -200,11 +201,10 @@ std::shared_ptr<Session> ModelSession::Variants::select(NamedTensors& call,
     });
     break;
   }
-  if (kept_.size() > kVariantsKept) kept_.pop_back();
-
-  const std::shared_ptr<Session>& next = kept_.front().session;
-  if (last && last != next) hand_over(*last, *next);
-  return next;
+  if (next != kept_.begin()) hand_over(*kept_.front().session, *next->session);
+  kept_.splice(kept_.begin(), kept_, next);
+  while (kept_.size() > kVariantsKept) kept_.pop_back();
+  return next->session;
 }
 
-}  // namespace spool
+}  // namespace spool::detail

@@ -5,17 +5,20 @@
 #include <list>
 #include <mutex>
 
+#include "core/cancel.hpp"
 #include "onnx/model_compiler.hpp"
 #include "onnx/model_ports.hpp"
 
-namespace spool {
+namespace spool::detail {
 
 /// The sessions behind a `ModelSession`, one for each tape, and which of them serves a call. The
 /// methods are as those of that class.
-class ModelSession::Variants {
+class ModelVariants {
  public:
-  Variants(const Tape& tape, SessionOptions options);
-  Variants(onnx::Source source, SessionOptions options, const CompileOptions& compile);
+  ModelVariants(const Tape& tape, SessionOptions options);
+  ModelVariants(onnx::Source source, SessionOptions options, const CompileOptions& compile);
+
+  static ModelVariants& of(ModelSession& session) { return *session.variants_; }
 
   NamedTensors call(const std::string& function, const NamedTensors& given,
                     const std::vector<std::string>& wanted);
@@ -33,6 +36,7 @@ class ModelSession::Variants {
 
   onnx::ModelPorts ports;
   std::map<std::string, std::string> metadata;
+  Canceller canceller;
 
  private:
   struct Variant {
@@ -40,6 +44,7 @@ class ModelSession::Variants {
     std::set<std::string> inner;  ///< The values that it keeps because a call asked for them.
     CompileOptions options;       ///< Without those.
     std::shared_ptr<Session> session;
+    bool is_plain;              ///< Whether its tape keeps nothing but what the options do.
     std::optional<Tape> plain;  ///< What the options alone give, once that has been compiled.
   };
 
@@ -55,7 +60,8 @@ class ModelSession::Variants {
   void start_over();
   Variant open(std::string key, std::set<std::string> inner,
                onnx::ModelCompiler::Compiled compiled) const;
-  /// The session for a call, which is left with the inputs that it takes.
+  /// The session for a call, which is left with the inputs that it takes. If this throws, the state
+  /// is where it was.
   std::shared_ptr<Session> select(NamedTensors& call, const std::set<std::string>& inner);
 
   SessionOptions options_;
@@ -67,4 +73,4 @@ class ModelSession::Variants {
   std::mutex mutex_;
 };
 
-}  // namespace spool
+}  // namespace spool::detail

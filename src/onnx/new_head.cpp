@@ -273,8 +273,7 @@ class Surgery {
 
   /// As PyTorch's layers begin: uniform, within 1 / sqrt(fan_in) of 0.
   Tensor fresh(DType dtype, const Shape& shape) {
-    if (byte_size(dtype, shape) > limit_of(Limit::kMemory))
-      fail("{}{} is larger than the memory", dtype, shape);
+    check_limit(Limit::kMemory, byte_size(dtype, shape), "its weights");
     seed_ = mix(seed_, "head");
     const double bound = 1 / std::sqrt(static_cast<double>(fan_in_));
     Tensor tensor = Tensor::uninitialized(dtype, shape);

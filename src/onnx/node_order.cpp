@@ -7,15 +7,15 @@
 namespace spool::onnx {
 namespace {
 
-using Names = std::set<std::string_view>;
+using NameViews = std::set<std::string_view>;
 
 /// Its inputs, and what its graphs read from around them.
-Names names_read(const NodeProto& node) {
-  Names names(node.inputs.begin(), node.inputs.end());
+NameViews names_read(const NodeProto& node) {
+  NameViews names(node.inputs.begin(), node.inputs.end());
   for (const auto& [name, data] : node.attributes) {
     const auto* graph = std::get_if<Subgraph>(&data);
     if (graph == nullptr) continue;
-    Names outer;
+    NameViews outer;
     for (const NodeProto& inner : (*graph)->nodes) outer.merge(names_read(inner));
     for (const ValueInfo& output : (*graph)->outputs) outer.insert(output.name);
     for (const ValueInfo& input : (*graph)->inputs) outer.erase(input.name);
@@ -38,7 +38,7 @@ std::vector<NodeProto> in_dependency_order(std::vector<NodeProto> nodes) {
   }
   std::vector<std::size_t> order;
   std::vector<bool> seen(nodes.size());
-  std::vector<std::pair<std::size_t, Names>> path;  // Each with the names still to follow.
+  std::vector<std::pair<std::size_t, NameViews>> path;  // Each with the names still to follow.
   const auto enter = [&](std::size_t node) {
     if (!seen[node]) path.emplace_back(node, names_read(nodes[node]));
     seen[node] = true;

@@ -36,9 +36,8 @@ Tape Source::open(const CompileOptions& options) const {
   if (!is_tape()) return compile(parse(), options);
   if (!options.dims.empty())
     fail("{} is a tape, and sizes can be fixed only when compiling", label_);
-  if (!options.constants.empty() || !options.inputs.empty()) {
+  if (!options.constants.empty() || !options.inputs.empty())
     fail("{} is a tape, and inputs can be fixed or declared only when compiling", label_);
-  }
   if (!options.keep.empty())
     fail("{} is a tape, and values can be kept only when compiling", label_);
   if (!options.weights.empty())
@@ -47,10 +46,7 @@ Tape Source::open(const CompileOptions& options) const {
 }
 
 Model Source::parse() const {
-  return explain("cannot import " + label_, [&] {
-    if (is_tape()) fail("it is a tape, not an ONNX model");
-    return parse_model(file_, path_);
-  });
+  return explain("cannot import " + label_, [&] { return parse_model(file_, path_); });
 }
 
 Graph Source::import(const Model& model, const CompileOptions& options) const {

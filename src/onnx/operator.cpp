@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
-#include "compiler/evaluate.hpp"
+#include "core/limits.hpp"
+#include "core/unknown_size.hpp"
 #include "onnx/scope.hpp"
 
 namespace spool::onnx {
-namespace {
 
-/// No shape, and no list of bounds or lengths, has more elements than this.
-constexpr std::int64_t kMostSizes = 1 << 16;
-
-}  // namespace
+Value short_list(const Value& list) {
+  const auto most_axes = static_cast<std::int64_t>(limit_of(Limit::kRank));
+  if (surely_less(2 * most_axes, list.type().count()))
+    fail("{} is {}, which is too long: max_rank is {}", quote(list.name()), list.type(), most_axes);
+  return list;
+}
 
 const Value& Call::operator[](std::size_t number) const {
   if (!has_input(number)) fail("input {} is missing", number);
@@ -24,13 +26,21 @@ const Values& Call::inputs() const {
   return inputs_;
 }
 
+Sizes Call::sizes(std::size_t number) const { return sizes_of(short_list((*this)[number])); }
+
+Sizes Call::lengths(std::size_t number) const {
+  const Value& value = (*this)[number];
+  if (value.type().is_static())
+    scope_.context.count_nodes(static_cast<std::uint64_t>(value.type().count().value()));
+  return sizes_of(value);
+}
+
 Sizes Call::sizes_of(const Value& value) const {
   if (is_float(value.dtype()) || value.type().is_list)
     fail("{} must hold integers, not {}", quote(value.name()), value.type());
-  Sizes shape;
-  for (const Size& size : value.sizes()) shape.emplace_back(size.value());
-  if (surely_less(kMostSizes, product(shape)))
-    fail("{} has more than {} elements", quote(value.name()), kMostSizes);
+  for (const Size& size : value.sizes()) {
+    if (!size.is_constant()) throw UnknownSize(size);
+  }
   return scope_.context.known.require(value);
 }
 
@@ -41,32 +51,13 @@ Size Call::size_of(const Value& value) const {
 }
 
 Ints Call::integers(std::size_t number) const {
-  if ((*this)[number].type().count() == 0) return {};
-  if (!is_float((*this)[number].dtype()) && !scope_.context.known.find((*this)[number]))
-    scope_.context.problems.need((*this)[number]);
-  Ints values;
-  for (const Size& size : sizes(number)) values.push_back(size.value());
-  return values;
-}
-
-std::vector<double> Call::numbers(std::size_t number) const {
-  const Value& value = (*this)[number];
+  const Value value = short_list((*this)[number]);
   if (value.type().count() == 0) return {};
-  if (!is_float(value.dtype()) && !value.node().is_constant) {
-    const Ints whole = integers(number);
-    return {whole.begin(), whole.end()};
-  }
-  if (!value.node().is_constant) scope_.context.problems.need(value);
-  const Tensor tensor = convert(
-      value.node().is_literal() ? value.node().tensor : evaluate_once({value})[0], DType::kF64);
-  return {tensor.values<double>().begin(), tensor.values<double>().end()};
-}
-
-double Call::number(std::size_t number) const {
-  const std::vector<double> all = numbers(number);
-  if (all.size() != 1)
-    fail("{} must have one element, not {}", quote((*this)[number].name()), all.size());
-  return all[0];
+  if (!is_float(value.dtype()) && !scope_.context.known.find(value))
+    scope_.context.problems.need(value);
+  Ints values;
+  for (const Size& size : sizes_of(value)) values.push_back(size.value());
+  return values;
 }
 
 std::optional<Ints> Call::attribute_or_input(std::string_view name, std::size_t number) {

@@ -36,20 +36,18 @@ class Call {
   }
   std::size_t output_count() const { return node_.outputs.size(); }
 
-  /// The elements of an integer input, or of any integer value, as sizes. Those that follow from
+  /// The elements of an integer input that is a `short_list`, as sizes. Those that follow from
   /// constants and other sizes cost nothing. The rest are read back at run time.
-  Sizes sizes(std::size_t number) const { return sizes_of((*this)[number]); }
-  Sizes sizes_of(const Value& value) const;
+  Sizes sizes(std::size_t number) const;
+  /// Likewise, of one that has an element for each part of a split.
+  Sizes lengths(std::size_t number) const;
   /// Likewise, of one that must have one element.
   Size size(std::size_t number) const { return size_of((*this)[number]); }
   Size size_of(const Value& value) const;
 
-  // The next four, like `Size::value`, are for what must be known when compiling, such as an axis.
+  // The next two, like `Size::value`, are for what must be known when compiling, such as an axis.
   // If it follows from the model's inputs, a session compiles for each value that it meets.
   Ints integers(std::size_t number) const;
-  std::vector<double> numbers(std::size_t number) const;
-  /// The one element of an input.
-  double number(std::size_t number) const;
   /// A list that was an attribute until some opset, and is an optional input from then on.
   std::optional<Ints> attribute_or_input(std::string_view name, std::size_t number);
 
@@ -85,6 +83,7 @@ class Call {
   const std::int64_t opset;  ///< Of the default domain.
 
  private:
+  Sizes sizes_of(const Value& value) const;
   const AttributeData* attribute(std::string_view name);
   [[noreturn]] static void refuse_kind(std::string_view name, const AttributeData& data);
 
@@ -109,6 +108,10 @@ std::span<const Family* const> families();
 
 /// Null if the operator is not supported.
 const Operator* find_operator(std::string_view name);
+
+/// Refuses a list that has more than two elements for each axis that a tensor may have, so that a
+/// converter can take a step for each.
+Value short_list(const Value& list);
 
 /// The elements as a constant of one axis.
 template <class T>

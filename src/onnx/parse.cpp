@@ -2,8 +2,10 @@
 
 #include <utility>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
-#include "core/text.hpp"
+#include "core/foreign.hpp"
+#include "core/limits.hpp"
 #include "onnx/node_order.hpp"
 #include "onnx/tensor_reader.hpp"
 
@@ -26,38 +28,41 @@ struct Callee {
   }
 };
 
-Axis read_dimension(Message dimension, const std::string& unnamed) {
+Axis read_dimension(Message dimension, const std::string& owner, std::size_t axis) {
   std::int64_t size = -1;
   std::string symbol;
   dimension.for_each([&](std::uint32_t field) {
     if (field == 1) size = dimension.integer();
     if (field == 2) symbol = dimension.text();
   });
-  return {size >= 0 ? Size(size)
-                    : Size::symbol(symbol.empty() || symbol == "?" ? unnamed : symbol)};
+  if (size >= 0) return {size};
+  return {symbol.empty() || symbol == "?" ? own_size(owner, axis) : Size::symbol(symbol)};
 }
 
 void read_tensor_type(Message tensor, ValueInfo& info) {
   OrUnsupported<DType> dtype = dtype_from_onnx(0);
   std::vector<Axis> axes;
+  std::size_t rank = 0;
   tensor.for_each([&](std::uint32_t field) {
     if (field == 1) dtype = dtype_from_onnx(tensor.integer());
     if (field != 2) return;
     info.has_rank = true;
     Message shape = tensor.message();
     shape.for_each([&](std::uint32_t part) {
-      if (part == 1)
-        axes.push_back(
-            read_dimension(shape.message(), fmt::format("{}_{}", info.name, axes.size())));
+      if (part != 1) return;
+      if (rank < kMaxRank) axes.push_back(read_dimension(shape.message(), info.name, rank));
+      ++rank;
     });
   });
-  if (const auto* refusal = std::get_if<Unsupported>(&dtype)) {
-    info.type = *refusal;
-  } else {
+  try {
+    check_limit(Limit::kRank, rank, "it");
     info.type = Type{supported(dtype), std::move(axes)};
+  } catch (const Error& error) {
+    info.type = Unsupported{error.what()};
   }
 }
 
+/// An optional within an optional is not looked into, so this goes two deep at most.
 void read_type(Message type, ValueInfo& info) {
   type.for_each([&](std::uint32_t field) {
     if (field == 1) read_tensor_type(type.message(), info);
@@ -119,10 +124,17 @@ class Parser {
   }
 
  private:
+  /// Initialisers, inputs and outputs count too: two bytes of the file make each.
+  void count_node() {
+    poll_cancel();
+    check_limit(Limit::kNodes, ++nodes_, "it");
+  }
+
   GraphProto read_graph(Message message, std::map<std::string, std::string>& metadata) {
-    if (++depth_ > kMaxNesting) fail("its graphs are nested more than {} deep", kMaxNesting);
+    check_limit(Limit::kNesting, depth_++, "a graph");
     GraphProto graph;
     message.for_each([&](std::uint32_t field) {
+      if (field == 5 || field == 11 || field == 12 || field == 15) count_node();
       if (field == 1) graph.nodes.push_back(read_node(message.message()));
       if (field == 2) metadata["onnx.graph_name"] = message.text();
       if (field == 5) graph.initializers.push_back(tensors_.dense(message.message()));
@@ -140,6 +152,7 @@ class Parser {
     Callee callee;
     FunctionProto function;
     message.for_each([&](std::uint32_t field) {
+      if (field == 4 || field == 5) count_node();
       if (field == 1) callee.name = message.text();
       if (field == 4) function.body.inputs.push_back({message.text()});
       if (field == 5) function.body.outputs.push_back({message.text()});
@@ -149,10 +162,12 @@ class Parser {
       if (field == 11) function.defaults.insert(read_attribute(message.message()));
       if (field == 13) callee.overload = message.text();
     });
+    function.body.nodes = in_dependency_order(std::move(function.body.nodes));
     return {callee.text(), std::move(function)};
   }
 
   NodeProto read_node(Message message) {
+    count_node();
     Callee callee;
     NodeProto node;
     message.for_each([&](std::uint32_t field) {
@@ -212,7 +227,8 @@ class Parser {
   }
 
   TensorReader tensors_;
-  int depth_ = 0;
+  std::size_t depth_ = 0;
+  std::size_t nodes_ = 0;
 };
 
 }  // namespace
@@ -220,7 +236,6 @@ class Parser {
 Model parse_model(const SharedBytes& file, const std::optional<std::filesystem::path>& path) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
   constexpr char kIrVersionTag = 0x08;  // Every writer puts this field first.
-  if (bytes.empty()) fail("it is empty");
   std::optional<Model> model;
   try {
     model = Parser(file, path).read_model(Message(bytes));
@@ -228,11 +243,8 @@ Model parse_model(const SharedBytes& file, const std::optional<std::filesystem::
     model = std::nullopt;
   }
   if (model) return *std::move(model);
-  if (bytes.substr(0, 8).ends_with("ORTM"))
-    fail("it is in ONNX Runtime's own format; give the .onnx file that it was made from");
-  if (bytes.starts_with("version https://git-lfs"))
-    fail("it is a Git LFS pointer and not the model; run `git lfs pull`");
-  if (bytes[0] != kIrVersionTag) fail("it is not an ONNX model");
+  if (!bytes.starts_with(kIrVersionTag) || identify_file(file.bytes))
+    refuse_foreign(file.bytes, "an ONNX model");
   fail("it begins like an ONNX model, but is cut short or damaged");
 }
 

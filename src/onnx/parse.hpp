@@ -5,11 +5,9 @@
 
 namespace spool::onnx {
 
-/// Of graphs within graphs.
-inline constexpr int kMaxNesting = 64;
-
-/// Accepts any bytes, and refuses those that are not a model. Tensors share them where alignment
-/// allows. External data is found beside `path`, and mapped; without one it is unsupported.
+/// Accepts any bytes, and refuses those that are not a model or that pass a limit. Tensors share
+/// them where alignment allows. External data is found beside `path`, and mapped; without one it is
+/// unsupported.
 Model parse_model(const SharedBytes& file,
                   const std::optional<std::filesystem::path>& path = std::nullopt);
 

@@ -16,10 +16,9 @@ constexpr std::size_t kNamesShown = 3;
 }  // namespace
 
 void Problems::record(const std::string& kind, const std::string& name, const std::string& why) {
-  auto entry = std::ranges::find_if(
-      entries_, [&](const Entry& other) { return other.kind == kind && other.why == why; });
-  if (entry == entries_.end()) entry = entries_.insert(entry, {kind, why, {}});
-  if (std::ranges::count(entry->names, name) == 0) entry->names.push_back(name);
+  const auto [place, is_new] = places_.try_emplace({kind, why}, entries_.size());
+  if (is_new) entries_.push_back({kind, why, {}});
+  if (named_.emplace(place->second, name).second) entries_[place->second].names.push_back(name);
 }
 
 void Problems::add(const std::string& kind, const std::string& name, const std::string& why) {

@@ -44,6 +44,8 @@ class Problems {
   [[noreturn]] void need_all(Values values, Symbols symbols, const std::string& why);
 
   std::vector<Entry> entries_;
+  std::map<std::pair<std::string, std::string>, std::size_t> places_;  ///< By kind and reason.
+  std::set<std::pair<std::size_t, std::string>> named_;  ///< Each entry's place, with each name.
   bool is_hopeless_ = false;
   Values inputs_;
   NeedsBinding needs_{""};

@@ -12,7 +12,7 @@
 namespace spool::onnx {
 namespace {
 
-[[noreturn]] void refuse() { fail("a part of the ONNX model is damaged"); }
+[[noreturn]] void refuse_damage() { fail("a part of the ONNX model is damaged"); }
 
 std::string varint(std::uint64_t number) {
   std::string bytes;
@@ -27,7 +27,7 @@ std::uint64_t take_varint(std::string_view& rest) {
     rest.remove_prefix(static_cast<std::size_t>(next - rest.data()));
     return number;
   } catch (const protozero::exception&) {
-    refuse();
+    refuse_damage();
   }
 }
 
@@ -48,7 +48,7 @@ std::string_view Proto::text() const {
 
 // Not with protozero's reader, whose lengths end at 4 GB.
 std::list<Proto>& Proto::fields() {
-  if (wire_ != kDelimited) refuse();
+  if (wire_ != kDelimited) refuse_damage();
   for (std::string_view rest = text(); !rest.empty();) {
     const std::uint64_t tag = take_varint(rest);
     const auto wire = static_cast<Wire>(tag & 7);
@@ -59,7 +59,7 @@ std::list<Proto>& Proto::fields() {
       take_varint(after);
       length = rest.size() - after.size();
     }
-    if (length > rest.size()) refuse();
+    if (length > rest.size()) refuse_damage();
     Proto& field = fields_.emplace_back(
         SharedBytes{bytes_.owner, std::as_bytes(std::span(rest).first(length))});
     field.field_ = static_cast<Field>(tag >> 3);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
+#include "core/checked.hpp"
+#include "core/limits.hpp"
 #include "core/unknown_size.hpp"
 #include "graph/trace.hpp"
 #include "onnx/operator.hpp"
@@ -9,11 +12,6 @@
 
 namespace spool::onnx {
 namespace {
-
-/// Of functions and graphs within one another.
-constexpr int kMaxDepth = 64;
-/// A function is converted at each call, and the body of a loop twice or more.
-constexpr std::size_t kMaxGraphsRun = 1 << 17;
 
 /// The message without the node's name, which the operation that failed may have put before it.
 std::string_view without_name(std::string_view why, const std::string& name) {
@@ -28,6 +26,17 @@ std::int64_t default_version(const Opsets& opsets, std::int64_t fallback) {
 
 }  // namespace
 
+void Context::count_nodes(std::uint64_t count) {
+  poll_cancel();
+  nodes = saturating_add(nodes, count);
+  check_limit(Limit::kNodes, nodes, kInlined);
+}
+
+void Context::count_constant(DType dtype, const Shape& shape) {
+  constant_bytes = saturating_add(constant_bytes, byte_size(dtype, shape));
+  check_limit(Limit::kMemory, constant_bytes, "the model's constants");
+}
+
 Scope::Scope(Context& shared)
     : context(shared), opset_(default_version(shared.model.opsets, kNewestOpset)) {}
 
@@ -40,9 +49,8 @@ Scope::Scope(Scope& parent, bool sees_parent)
       prefix_(parent.prefix_),
       attributes_(sees_parent ? parent.attributes_ : AttributeMap{}),
       callers_(parent.callers_) {
-  if (depth_ > kMaxDepth) fail("functions and graphs are nested more than {} deep", kMaxDepth);
-  if (++context.graphs_run > kMaxGraphsRun)
-    fail("its functions and graphs would be converted more than {} times", kMaxGraphsRun);
+  check_limit(Limit::kNesting, depth_, "a function or a graph");
+  context.count_nodes(1);
 }
 
 void Scope::define(const std::string& name, const Value& value) {
@@ -92,6 +100,7 @@ Values Scope::run(const GraphProto& graph) {
   for (const Initializer& initializer : graph.initializers)
     initializers_[initializer.name] = &initializer;
   for (const NodeProto& node : graph.nodes) {
+    context.count_nodes(1);  // Unlike a problem, this refusal ends the loop.
     const std::string name = prefix_ + node.name;
     try {
       const SourceScope source(name);

@@ -12,6 +12,14 @@ namespace spool::onnx {
 
 /// What all the graphs of one model share while it is imported.
 struct Context {
+  /// What a refusal for too many nodes calls the model.
+  static constexpr std::string_view kInlined = "with its functions and graphs written out, it";
+
+  /// Each node, inner graph and part of a split counts, as often as it is converted.
+  void count_nodes(std::uint64_t count);
+  /// For a constant that a converter is about to make, and that the file does not hold as it is.
+  void count_constant(DType dtype, const Shape& shape);
+
   const Model& model;
   KeepList keep{};
   /// Those values of it that can be outputs, in the model's order.
@@ -20,7 +28,8 @@ struct Context {
   Problems problems{};
   /// The bodies of the loops that turned out to depend on their condition.
   std::set<const GraphProto*> conditional_loops{};
-  std::size_t graphs_run = 0;
+  std::uint64_t nodes = 0;
+  std::uint64_t constant_bytes = 0;
 };
 
 /// The named values of one graph or function, and the conversion of its nodes. A node that fails
@@ -36,6 +45,8 @@ class Scope {
   void define(const std::string& name, const Value& value);
   /// Stands for a value that could not be made.
   void skip(const std::string& name) { skipped_.insert(name); }
+  /// No value for "", or for an optional that is absent. Refuses a name that nothing has defined.
+  Value find(const std::string& name);
   /// Converts the nodes, and gives the outputs. An optional that is absent is no value.
   Values run(const GraphProto& graph);
 
@@ -53,7 +64,6 @@ class Scope {
  private:
   Scope(Scope& parent, bool sees_parent);
 
-  Value find(const std::string& name);
   void convert(const NodeProto& node);
   /// Has the value computed at this point, under this name, whatever else reads it.
   void keep(const std::string& name, const Value& value);
@@ -61,7 +71,7 @@ class Scope {
   bool is_merged_weight(const NodeProto& node, const Values& inputs) const;
 
   Scope* outer_ = nullptr;  ///< Where to look for a name that is not here.
-  int depth_ = 0;
+  std::size_t depth_ = 0;
   bool is_in_body_ = false;  ///< Of a branch or a loop.
   std::int64_t opset_;
   std::string prefix_;       ///< Of the names of a function's nodes.

@@ -1,8 +1,8 @@
 #include "onnx/tensor_reader.hpp"
 
-#include <algorithm>
 #include <cstring>
 
+#include "core/checked.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/memory.hpp"
@@ -11,23 +11,40 @@
 namespace spool::onnx {
 namespace {
 
+Shape checked_shape(const Ints& dims) {
+  check_limit(Limit::kRank, dims.size(), "it");
+  return Shape(dims);
+}
+
+}  // namespace
+
 template <class Build>
-OrUnsupported<Tensor> attempt(Build build) {
+OrUnsupported<Tensor> TensorReader::attempt(Build build) {
   try {
     return build();
   } catch (const Error& error) {
+    check_totals();  // That is no fault of one tensor, and is not put off.
     return Unsupported{error.what()};
   }
 }
 
-/// The elements as a file has them: those of under 8 bits share bytes, the first in the low bits.
-/// Shares the memory if it has an owner and can be used as it is.
-Tensor from_bytes(DType dtype, const Shape& shape, const SharedBytes& data) {
+void TensorReader::check_totals() const {
+  check_limit(Limit::kDecompressedSize, sparse_bytes_, "its sparse tensors");
+  check_limit(Limit::kMemory, bytes_, "its tensors");
+}
+
+void TensorReader::reserve(DType dtype, const Shape& shape) {
+  bytes_ = saturating_add(bytes_, byte_size(dtype, shape));
+  check_totals();
+}
+
+Tensor TensorReader::from_bytes(DType dtype, const Shape& shape, const SharedBytes& data) {
   const std::size_t bits = info(dtype).bits;
   const auto count = static_cast<std::size_t>(element_count(shape));
   const std::size_t expected = ceil_div(count * bits, 8);
   if (data.bytes.size() != expected)
     fail("it has {} bytes of data, and {}{} takes {}", data.bytes.size(), dtype, shape, expected);
+  reserve(dtype, shape);
   const bool is_aligned =
       reinterpret_cast<std::uintptr_t>(data.bytes.data()) % byte_size(dtype) == 0;
   if (bits >= 8 && data.owner && is_aligned) return {dtype, shape, {data.owner, data.bytes.data()}};
@@ -44,14 +61,15 @@ Tensor from_bytes(DType dtype, const Shape& shape, const SharedBytes& data) {
   return unpacked;
 }
 
-Tensor fill_out(const Tensor& values, const Tensor& indices, const Shape& shape) {
+Tensor TensorReader::fill_out(const Tensor& values, const Tensor& indices, const Shape& shape) {
   const std::span<const std::int64_t> numbers = indices.values<std::int64_t>();
+  const Shape flat{element_count(shape)};
   // An index is a row-major position, or a row of coordinates.
-  const View space = View::dense(indices.rank() == 2 ? shape : Shape{element_count(shape)});
+  const View space = View::dense(indices.rank() == 2 ? shape : flat);
   if (numbers.size() != static_cast<std::size_t>(values.count()) * space.rank())
     fail("it has {} values, and the indices {}", values.count(), indices);
-  if (byte_size(values.dtype(), shape) > limit_of(Limit::kMemory))
-    fail("it is larger than the memory");
+  sparse_bytes_ = saturating_add(sparse_bytes_, byte_size(values.dtype(), shape));
+  reserve(values.dtype(), shape);
 
   Tensor whole = Tensor::zeros(values.dtype(), shape);
   for (std::int64_t i = 0; i < values.count(); ++i) {
@@ -65,8 +83,6 @@ Tensor fill_out(const Tensor& values, const Tensor& indices, const Shape& shape)
   }
   return whole;
 }
-
-}  // namespace
 
 Initializer TensorReader::dense(Message message, std::string_view raw) {
   std::string name;
@@ -91,7 +107,7 @@ Initializer TensorReader::dense(Message message, std::string_view raw) {
 
   return {name, attempt([&] {
             const DType dtype = supported(dtype_from_onnx(data_type));
-            const Shape shape(dims);
+            const Shape shape = checked_shape(dims);
             const auto listed = [&](const auto& list) {
               return from_bytes(dtype, shape, {nullptr, std::as_bytes(std::span(list))});
             };
@@ -118,21 +134,9 @@ Initializer TensorReader::sparse(Message message) {
     if (field == 3) message.append_to(dims);
   });
   return {values.name, attempt([&] {
-            return fill_out(supported(values.tensor), supported(indices.tensor), Shape(dims));
+            return fill_out(supported(values.tensor), supported(indices.tensor),
+                            checked_shape(dims));
           })};
-}
-
-OrUnsupported<DType> dtype_from_onnx(std::int64_t number) {
-  using enum DType;
-  static const std::map<std::int64_t, DType> kKnown{
-      {1, kF32},   {2, kU8},        {3, kI8},          {4, kU16},     {5, kI16},         {6, kI32},
-      {7, kI64},   {9, kBool},      {10, kF16},        {11, kF64},    {12, kU32},        {13, kU64},
-      {16, kBF16}, {17, kF8E4M3FN}, {18, kF8E4M3FNUZ}, {19, kF8E5M2}, {20, kF8E5M2FNUZ}, {21, kU4},
-      {22, kI4},   {23, kF4E2M1},   {24, kF8E8M0},     {25, kU2},     {26, kI2}};
-  if (kKnown.contains(number)) return kKnown.at(number);
-  if (number == 8) return Unsupported{"strings are not supported"};
-  if (number == 14 || number == 15) return Unsupported{"complex numbers are not supported"};
-  return Unsupported{fmt::format("ONNX's element type {} is not supported", number)};
 }
 
 }  // namespace spool::onnx

@@ -136,7 +136,7 @@ Replacement convert_causal_conv(Call& c) {
                 ops::narrow(all, 2, x.size(2), remembered)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"Attention", convert_attention},
     {"CausalConvWithState", convert_causal_conv},
     {"LinearAttention", convert_linear_attention},
@@ -146,6 +146,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kAttentionFamily{"Attention", kOperators};
+const Family kAttentionFamily{"Attention", kAttentionOperators};
 
 }  // namespace spool::onnx

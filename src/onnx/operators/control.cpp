@@ -81,8 +81,8 @@ Ints for_each_scanned(Call& c, std::string_view name, std::size_t count) {
 }
 
 /// Runs the graph on the states and on each step of the sequences, along their axes.
-Values scan(Call& c, const GraphProto& graph, const Values& states, Values sequences,
-            const Ints& axes, const Ints& backward) {
+Values scan_steps(Call& c, const GraphProto& graph, const Values& states, Values sequences,
+                  const Ints& axes, const Ints& backward) {
   const Size steps = sequences[0].size(axes[0]);
   for (std::size_t i = 0; i < sequences.size(); ++i) {
     sequences[i] = ops::require(
@@ -107,7 +107,8 @@ Values scan_batch(Call& c, const GraphProto& graph, const Values& states, const 
     for (const Value& state : states) own_states.push_back(take(state, example, 0));
     for (const Value& sequence : sequences)
       own_sequences.push_back(ops::narrow(take(sequence, example, 0), 0, 0, length));
-    Values results = scan(c, graph, own_states, own_sequences, Ints(sequences.size(), 0), backward);
+    Values results =
+        scan_steps(c, graph, own_states, own_sequences, Ints(sequences.size(), 0), backward);
     for (Value& result : std::span(results).subspan(states.size())) {
       Sizes after(result.rank(), 0);
       after[0] = longest - result.size(0);
@@ -128,8 +129,8 @@ Replacement convert_scan(Call& c) {
   if (c.opset < 9) return scan_batch(c, *graph, states, sequences);
 
   Values results =
-      scan(c, *graph, states, sequences, for_each_scanned(c, "scan_input_axes", scanned),
-           for_each_scanned(c, "scan_input_directions", scanned));
+      scan_steps(c, *graph, states, sequences, for_each_scanned(c, "scan_input_axes", scanned),
+                 for_each_scanned(c, "scan_input_directions", scanned));
   const std::span<Value> outputs = std::span(results).subspan(states.size());
   const Ints axes = for_each_scanned(c, "scan_output_axes", outputs.size());
   const Ints backward = for_each_scanned(c, "scan_output_directions", outputs.size());
@@ -138,7 +139,7 @@ Replacement convert_scan(Call& c) {
   return results;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"If", convert_if},
     {"Loop", convert_loop},
     {"Scan", convert_scan},
@@ -146,6 +147,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kControlFamily{"Control flow", kOperators};
+const Family kControlFamily{"Control flow", kControlOperators};
 
 }  // namespace spool::onnx

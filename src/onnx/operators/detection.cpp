@@ -133,7 +133,7 @@ Replacement convert_non_max_suppression(Call& c) {
   return stack({places[0], places[1], take(order, kept)}, 1);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kDetectionOperators[] = {
     {"MaxRoiPool", convert_max_roi_pool},
     {"NonMaxSuppression", convert_non_max_suppression},
     {"RoiAlign", convert_roi_align},
@@ -141,6 +141,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kDetectionFamily{"Detection", kOperators};
+const Family kDetectionFamily{"Detection", kDetectionOperators};
 
 }  // namespace spool::onnx

@@ -148,7 +148,7 @@ Value cast_as_asked(Call& c, DType to) {
   return is_f8 && saturates ? ops::cast_saturating(x, to) : ops::cast_overflowing(x, to);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", unary<abs>},
     {"Acos", unary<acos>},
     {"Acosh", unary<acosh>},
@@ -231,6 +231,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kElementwiseFamily{"Element by element", kOperators};
+const Family kElementwiseFamily{"Element by element", kElementwiseOperators};
 
 }  // namespace spool::onnx

@@ -125,6 +125,11 @@ Complex of_free_length(const Complex& x) {
 
 }  // namespace
 
+Shape fourier_table_shape(const Size& length) {
+  const std::int64_t n = length.is_constant() ? length.value() : 0;
+  return {n, n <= kMaxDirect ? n : 1};
+}
+
 Complex fourier_transform(const Complex& x) {
   const Sizes sizes = x.real.sizes();
   const Size& n = sizes.back();

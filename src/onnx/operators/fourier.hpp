@@ -21,4 +21,7 @@ struct Complex {
 /// proportion to n, and time to n log n, or to n √n if n is a free size. Needs a `Trace`.
 Complex fourier_transform(const Complex& x);
 
+/// The shape of the largest constant that a transform of this length surely makes.
+Shape fourier_table_shape(const Size& length);
+
 }  // namespace spool::onnx

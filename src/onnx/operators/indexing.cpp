@@ -108,7 +108,7 @@ Replacement convert_unique(Call& c) {
                 take(argsort(as_met), inverse, 0), take(counts, as_met, 0)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"ArgMax", arg_extreme<ops::position_of_max>},
     {"ArgMin", arg_extreme<ops::position_of_min>},
     {"Compress", convert_compress},
@@ -133,6 +133,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kIndexingFamily{"Indexing and sorting", kOperators};
+const Family kIndexingFamily{"Indexing and sorting", kIndexingOperators};
 
 }  // namespace spool::onnx

@@ -25,7 +25,7 @@ Value negative_log_likelihood(Call& c, const Value& log_chances) {
   return reduction == "sum" ? sum(losses) : sum(losses) / sum(shares);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLossOperators[] = {
     {"NegativeLogLikelihoodLoss",
      [](Call& c) -> Replacement {
        return cast(negative_log_likelihood(c, ops::widened(c[0])), c[0].dtype());
@@ -40,6 +40,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kLossesFamily{"Losses", kOperators};
+const Family kLossesFamily{"Losses", kLossOperators};
 
 }  // namespace spool::onnx

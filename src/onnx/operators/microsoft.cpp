@@ -85,10 +85,10 @@ Replacement convert_fused_conv(Call& c) {
 }
 
 /// The real numbers of the quantised tensor that starts at this input.
-Value real(const Call& c, std::size_t first) { return per_tensor(c, first).real(); }
+Value dequantized(const Call& c, std::size_t first) { return per_tensor(c, first).real(); }
 
 // clang-format off
-constexpr Operator kOperators[] = {
+constexpr Operator kMicrosoftOperators[] = {
     {"SimplifiedLayerNormalization", convert_rms_norm},
     {"com.microsoft.Attention", convert_attention},
     {"com.microsoft.BiasGelu", [](Call& c) -> Replacement { return gelu(c[0] + c[1]); }},
@@ -111,21 +111,21 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QAttention", convert_quantized_attention},
     {"com.microsoft.QGemm", convert_quantized_gemm},
     {"com.microsoft.QLinearAdd", [](Call& c) -> Replacement {
-       return quantized_by(c, 6, real(c, 0) + real(c, 3), c[0].dtype()); }},
+       return quantized_by(c, 6, dequantized(c, 0) + dequantized(c, 3), c[0].dtype()); }},
     {"com.microsoft.QLinearAveragePool", convert_quantized_average_pool},
     {"com.microsoft.QLinearConcat", convert_quantized_concat},
     {"com.microsoft.QLinearGlobalAveragePool", convert_quantized_global_average_pool},
     {"com.microsoft.QLinearLeakyRelu", [](Call& c) -> Replacement {
        NamedActivation leaky = activation_named("LeakyRelu");
        leaky.alpha = c.real("alpha", 0.01F);
-       return quantized_by(c, 3, leaky(real(c, 0)), c[0].dtype()); }},
+       return quantized_by(c, 3, leaky(dequantized(c, 0)), c[0].dtype()); }},
     {"com.microsoft.QLinearMul", [](Call& c) -> Replacement {
-       return quantized_by(c, 6, real(c, 0) * real(c, 3), c[0].dtype()); }},
+       return quantized_by(c, 6, dequantized(c, 0) * dequantized(c, 3), c[0].dtype()); }},
     {"com.microsoft.QLinearSigmoid", [](Call& c) -> Replacement {
-       return quantized_by(c, 3, sigmoid(real(c, 0)), c[0].dtype()); }},
+       return quantized_by(c, 3, sigmoid(dequantized(c, 0)), c[0].dtype()); }},
     {"com.microsoft.QLinearSoftmax", convert_quantized_softmax},
     {"com.microsoft.QLinearWhere", [](Call& c) -> Replacement {
-       return quantized_by(c, 7, where(c[0], real(c, 1), real(c, 4)), c[1].dtype()); }},
+       return quantized_by(c, 7, where(c[0], dequantized(c, 1), dequantized(c, 4)), c[1].dtype()); }},
     {"com.microsoft.QuantizeLinear", convert_quantize_linear},
     {"com.microsoft.QuickGelu", [](Call& c) -> Replacement {
        return c[0] * sigmoid(scaled(c[0], c.real("alpha", 1.702F))); }},
@@ -138,6 +138,6 @@ constexpr Operator kOperators[] = {
 }  // namespace
 }  // namespace microsoft
 
-const Family kMicrosoftFamily{"ONNX Runtime's own", microsoft::kOperators};
+const Family kMicrosoftFamily{"ONNX Runtime's own", microsoft::kMicrosoftOperators};
 
 }  // namespace spool::onnx

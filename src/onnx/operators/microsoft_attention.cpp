@@ -9,7 +9,7 @@ namespace spool::onnx::microsoft {
 namespace {
 
 /// The queries, keys and values that lie side by side on the last axis.
-Values unpack(const Value& packed, const Sizes& widths) {
+Values side_by_side(const Value& packed, const Sizes& widths) {
   if (widths.size() != 3) fail("it needs 3 hidden sizes, not {}", widths.size());
   const Value x = ops::require(packed, {packed.size(-1), widths[0] + widths[1] + widths[2],
                                         "the queries, keys and values must fill the last axis"});
@@ -50,7 +50,7 @@ Values attend_to_self(Call& c, const Value& projected, const Value& mask, const 
   refuse_flag(c, "past_present_share_buffer");
   c.ignore("rotary_embedding_dim");
   const std::optional<Ints> widths = c.find<Ints>("qkv_hidden_sizes");
-  const Values parts = unpack(
+  const Values parts = side_by_side(
       projected, widths ? Sizes(widths->begin(), widths->end()) : Sizes(3, projected.size(-1) / 3));
   const std::int64_t heads = positive(c, "num_heads");
   const auto remembered = [&](std::int64_t which) {
@@ -111,9 +111,9 @@ Replacement convert_group_query_attention(Call& c) {
   const std::int64_t heads = positive(c, "num_heads");
   const std::int64_t groups = positive(c, "kv_num_heads");
   const Size features = of_rank(c[0], 3).size(2) / (heads + Size(2) * groups);
-  const Values parts = c.has_input(1)
-                           ? Values{c[0], c[1], c[2]}
-                           : unpack(c[0], {features * heads, features * groups, features * groups});
+  const Values parts =
+      c.has_input(1) ? Values{c[0], c[1], c[2]}
+                     : side_by_side(c[0], {features * heads, features * groups, features * groups});
   Value q = split_heads(parts[0], heads);
   Value k = split_heads(parts[1], groups);
   const Size batch = q.size(0);

@@ -139,7 +139,7 @@ Replacement convert_lrn(Call& c) {
   return cast(x * pow(base, -c.real("beta", 0.75F)), c[0].dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationOperators[] = {
     {"BatchNormalization", convert_batch_normalization},
     {"GroupNormalization", convert_group_normalization},
     {"InstanceNormalization", convert_instance_normalization},
@@ -152,7 +152,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kNormalizationFamily{"Normalisation", kOperators};
+const Family kNormalizationFamily{"Normalisation", kNormalizationOperators};
 
 Value inverse_rms(const Value& x, std::int64_t axis, double epsilon) {
   return ops::inverse_rms(x, axes_from(axis, x.rank()), epsilon);

@@ -5,21 +5,21 @@
 namespace spool::onnx {
 namespace {
 
-std::string describe(const Value& x) {
+std::string with_type(const Value& x) {
   return x.name().empty() ? to_string(x.type()) : fmt::format("{} {}", quote(x.name()), x.type());
 }
 
 }  // namespace
 
 Value of_rank(const Value& x, std::size_t rank) {
-  if (x.rank() != rank) fail("{} must have rank {}", describe(x), rank);
+  if (x.rank() != rank) fail("{} must have rank {}", with_type(x), rank);
   return x;
 }
 
 Value of_sizes(const Value& x, const Sizes& sizes) {
   if (x.sizes() == sizes) return x;
   const std::string message =
-      fmt::format("{} must be {}", describe(x), Type::with_sizes(x.dtype(), sizes));
+      fmt::format("{} must be {}", with_type(x), Type::with_sizes(x.dtype(), sizes));
   if (x.rank() != sizes.size()) fail("{}", message);
   Value checked = x;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {

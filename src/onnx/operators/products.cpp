@@ -40,7 +40,7 @@ Replacement convert_det(Call& c) {
   return cast(reshape(last[1], sizes), c[0].dtype());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kProductOperators[] = {
     {"Det", convert_det},
     {"Einsum",
      [](Call& c) -> Replacement { return einsum(c.get<std::string>("equation"), c.inputs()); }},
@@ -71,6 +71,6 @@ Value scaled(const Value& x, double factor) {
   return cast(cast(x, DType::kF64) * factor, x.dtype());
 }
 
-const Family kProductsFamily{"Products", kOperators};
+const Family kProductsFamily{"Products", kProductOperators};
 
 }  // namespace spool::onnx

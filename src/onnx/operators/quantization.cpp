@@ -54,7 +54,7 @@ Replacement convert_linear_conv(Call& c) {
   return ops::channels_first(requantize(total, product_unit(lone_element(c[1]), c[4]), c[6], c[7]));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizationOperators[] = {
     {"ConvInteger",
      [](Call& c) -> Replacement {
        return integer_conv(c, c[0], c[1], c.optional(2), c.optional(3));
@@ -145,6 +145,6 @@ Replacement convert_dequantize_linear(Call& c) {
   return cast(Quantized{c[0], spread_parameter(c, 1), spread_parameter(c, 2)}.real(), dtype);
 }
 
-const Family kQuantizationFamily{"Quantisation", kOperators};
+const Family kQuantizationFamily{"Quantisation", kQuantizationOperators};
 
 }  // namespace spool::onnx

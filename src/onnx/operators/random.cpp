@@ -72,7 +72,7 @@ Replacement convert_dropout(Call& c) {
   return Values{cast(result, x.dtype()), kept};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRandomOperators[] = {
     {"Bernoulli", like_input<bernoulli>},       {"Dropout", convert_dropout},
     {"Multinomial", convert_multinomial},       {"RandomNormal", of_shape<normal>},
     {"RandomNormalLike", like_input<normal>},   {"RandomUniform", of_shape<between>},
@@ -81,6 +81,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kRandomFamily{"Random numbers", kOperators};
+const Family kRandomFamily{"Random numbers", kRandomOperators};
 
 }  // namespace spool::onnx

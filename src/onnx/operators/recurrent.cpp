@@ -15,13 +15,15 @@ enum Input : std::uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepho
 
 using Names = std::vector<std::string>;
 
-/// Element `index` of the first axis.
-Value item(const Value& x, std::int64_t index) { return squeeze(ops::narrow(x, 0, index, 1), {0}); }
+/// The first axis of x is that of the directions.
+Value of_direction(const Value& x, std::int64_t direction) {
+  return squeeze(ops::narrow(x, 0, direction, 1), {0});
+}
 
 Value project_floats(const Call& c, const Value& x, std::size_t number, std::int64_t direction,
                      const Size& width) {
   const Value weights = of_sizes(c[number], {c[kW].size(0), width, x.size(-1)});
-  return matmul(x, ops::transpose_matrices(ops::widened(item(weights, direction))));
+  return matmul(x, ops::transpose_matrices(ops::widened(of_direction(weights, direction))));
 }
 
 /// What the three operators share. Narrow floats are computed in f32.
@@ -54,7 +56,8 @@ class Recurrence {
 
   /// One direction of an input that holds `count` vectors of the hidden size.
   Value vectors(Input number, std::int64_t direction, std::int64_t count) const {
-    return ops::widened(item(of_sizes(c_[number], {directions_, hidden_ * count}), direction));
+    return ops::widened(
+        of_direction(of_sizes(c_[number], {directions_, hidden_ * count}), direction));
   }
 
   Value recur(const Value& h, std::int64_t direction) const {
@@ -138,7 +141,8 @@ class Recurrence {
     for (std::size_t i = 0; i < state_count; ++i) {
       if (!c_.has_input(kInitialStates + i)) continue;
       const Value all = time_first(of_rank(c_[kInitialStates + i], 3));
-      initial[i] = ops::widened(item(of_sizes(all, {directions_, batch, hidden_}), direction));
+      initial[i] =
+          ops::widened(of_direction(of_sizes(all, {directions_, batch, hidden_}), direction));
     }
     Value lengths;
     if (c_.has_input(kLengths)) {
@@ -183,7 +187,7 @@ Replacement convert_gru(Call& c) {
   const bool reset_last = c.flag("linear_before_reset");
   const auto cell = [&](std::int64_t direction, const Value& x, const Values& states) {
     const Value& h = states[0];
-    const Value weights = of_sizes(item(c[kR], direction), {h.size(1) * 3, h.size(1)});
+    const Value weights = of_sizes(of_direction(c[kR], direction), {h.size(1) * 3, h.size(1)});
     const auto recur = [&](const Value& from, std::int64_t first, std::int64_t count) {
       return matmul(from, net.gate(ops::transpose_matrices(ops::widened(weights)), first, count));
     };
@@ -201,7 +205,7 @@ Replacement convert_gru(Call& c) {
   return net.run(1, reset_last ? 2 : 3, cell);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentOperators[] = {
     {"GRU", convert_gru},
     {"LSTM", [](Call& c) -> Replacement { return lstm(c, project_floats); }},
     {"RNN", convert_rnn},
@@ -230,6 +234,6 @@ Values lstm(Call& c, Projection project) {
   });
 }
 
-const Family kRecurrentFamily{"Recurrent networks", kOperators};
+const Family kRecurrentFamily{"Recurrent networks", kRecurrentOperators};
 
 }  // namespace spool::onnx

@@ -31,7 +31,9 @@ Value mean_in_type(const Value& x, const Ints& axes, bool keepdims) {
 }
 
 /// x as floats that a sum does not overflow.
-Value real(const Value& x) { return is_float(x.dtype()) ? ops::widened(x) : cast(x, DType::kF64); }
+Value as_summable(const Value& x) {
+  return is_float(x.dtype()) ? ops::widened(x) : cast(x, DType::kF64);
+}
 
 Value sum_of_magnitudes(const Value& x, const Ints& axes, bool keepdims) {
   return sum(abs(x), axes, keepdims);
@@ -44,11 +46,11 @@ Value sum_of_squares(const Value& x, const Ints& axes, bool keepdims) {
 
 template <auto kFunction>
 Value of_reals(const Value& x, const Ints& axes, bool keepdims) {
-  return kFunction(real(x), axes, keepdims);
+  return kFunction(as_summable(x), axes, keepdims);
 }
 
 Value log_sum(const Value& x, const Ints& axes, bool keepdims) {
-  return log(sum(real(x), axes, keepdims));
+  return log(sum(as_summable(x), axes, keepdims));
 }
 
 Replacement running(Call& c, const std::string& fold) {
@@ -79,7 +81,7 @@ Replacement global_pool(Call& c) {
   return kFunction(c[0], Ints(axes.begin() + 2, axes.end()), true);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"CumProd", [](Call& c) { return running(c, "product"); }},
     {"CumSum", [](Call& c) { return running(c, "sum"); }},
     {"GlobalAveragePool", global_pool<mean>},
@@ -100,6 +102,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kReductionsFamily{"Reductions", kOperators};
+const Family kReductionsFamily{"Reductions", kReductionOperators};
 
 }  // namespace spool::onnx

@@ -14,12 +14,13 @@
 namespace spool::onnx {
 namespace {
 
-Value real(const Size& size, DType dtype = DType::kF32) { return to_value(size, dtype); }
+Value as_float(const Size& size, DType dtype = DType::kF32) { return to_value(size, dtype); }
 
 /// The elements of a list, as floats of rank 0. The constant ones are literals even if others are
 /// not, as in the scales [1, 1, h / H, w / W].
 Values elements(const Value& list) {
-  of_rank(list, 1);
+  const std::int64_t count = of_rank(short_list(list), 1).size(0).value();
+  const auto is_shorter = [&](const Value& part) { return part.size(0) != count; };
   const DType dtype = list.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
   Values all;
   if (list.node().is_constant) {
@@ -28,11 +29,11 @@ Values elements(const Value& list) {
       const Scalar number = load(tensor.dtype(), tensor.bytes(), i);
       all.push_back(ops::scalar(dtype, number.to_double(tensor.dtype())));
     }
-  } else if (list.node().is(ops::kConcat)) {
+  } else if (list.node().is(ops::kConcat) && std::ranges::all_of(list.node().inputs, is_shorter)) {
     for (const Value& part : list.node().inputs)
       std::ranges::copy(elements(part), back_inserter(all));
   } else {
-    for (std::int64_t i = 0; i < list.size(0).value(); ++i)
+    for (std::int64_t i = 0; i < count; ++i)
       all.push_back(cast(reshape(ops::narrow(list, 0, i, 1), {}), dtype));
   }
   return all;
@@ -84,7 +85,7 @@ Size scaled_size(const Call& c, const Size& size, const Value& scale) {
       return size * (whole / common) / (kParts / common);
     }
   }
-  return c.size_of(cast(real(size) * cast(scale, DType::kF32), DType::kI64));
+  return c.size_of(cast(as_float(size) * cast(scale, DType::kF32), DType::kI64));
 }
 
 std::vector<Stretch> by_scales(const Call& c, const Ints& axes, const Values& scales) {
@@ -92,7 +93,7 @@ std::vector<Stretch> by_scales(const Call& c, const Ints& axes, const Values& sc
   std::vector<Stretch> all;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Size from = c[0].size(axes[i]);
-    all.push_back({axes[i], from, scaled_size(c, from, scales[i]), scales[i], real(1)});
+    all.push_back({axes[i], from, scaled_size(c, from, scales[i]), scales[i], as_float(1)});
   }
   return all;
 }
@@ -114,9 +115,9 @@ std::vector<Stretch> by_sizes(const Call& c, const Ints& axes, const Sizes& size
     scale = policy == "not_larger" ? minimum(scale, own) : maximum(scale, own);
   }
   for (Stretch& each : all) {
-    each.to = c.size_of(cast(scale * real(each.from, dtype) + 0.5, DType::kI64));
+    each.to = c.size_of(cast(scale * as_float(each.from, dtype) + 0.5, DType::kI64));
     each.times = scale;
-    each.over = real(1);
+    each.over = as_float(1);
   }
   return all;
 }
@@ -178,17 +179,17 @@ struct Resampler {
     if (transform == "asymmetric") return unscaled(i);
     if (transform == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
 
-    const Value last = real(s.from - 1, dtype);
+    const Value last = as_float(s.from - 1, dtype);
     const Size gaps = max(s.to - 1, 1);
     const Value is_lone = equal(to_value(s.to), 1);
     if (transform == "align_corners") return scaled(i, to_value(s.from - 1), to_value(gaps));
     if (transform == "tf_crop_and_resize") {
       const Value step = where(is_lone, 0.5, i);
-      const Value steps = real(gaps, dtype);
+      const Value steps = as_float(gaps, dtype);
       return (cast(s.start, dtype) * (steps - step) + cast(s.end, dtype) * step) * last / steps;
     }
     if (transform == "half_pixel_symmetric")
-      return unscaled(i - real(s.to - 1, dtype) / 2) + last / 2;
+      return unscaled(i - as_float(s.to - 1, dtype) / 2) + last / 2;
     const Value centred = unscaled(i + 0.5) - 0.5;
     return transform == "pytorch_half_pixel" ? where(is_lone, 0, centred) : centred;
   }
@@ -204,11 +205,12 @@ struct Resampler {
   /// The weighted sum of the pixels around each coordinate.
   Value blend(const Value& x, const Value& at, const Stretch& s) const {
     const std::int64_t radius = mode == "linear" ? 1 : 2;
-    const Value narrowing = antialias ? minimum(s.scale(at.dtype()), 1) : real(1, at.dtype());
+    const Value narrowing = antialias ? minimum(s.scale(at.dtype()), 1) : as_float(1, at.dtype());
     // An empty result has the scale 0, and needs no taps.
     const Value span = where(greater(narrowing, 0), ceil(radius / narrowing), 1);
     const Size reach = antialias ? c.size_of(cast(span, DType::kI64)) : radius;
-    const Value offsets = ops::indices_up_to(2 * reach, at.dtype()) - real(reach - 1, at.dtype());
+    const Value offsets =
+        ops::indices_up_to(2 * reach, at.dtype()) - as_float(reach - 1, at.dtype());
     const Value taps = floor(at) + expand_dims(offsets, {1});
     const Value distances = (taps - at) * narrowing;
     Value weights = mode == "linear" ? linear_weight(distances) : cubic_weight(distances, cubic_a);
@@ -330,7 +332,7 @@ Replacement convert_space_to_depth(Call& c) {
   return ops::channels_first(reshape(parts, {n[0], split[1], split[3], n[1] * side * side}));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResizeOperators[] = {
     {"CenterCropPad", convert_center_crop_pad},
     {"DepthToSpace", convert_depth_to_space},
     {"Resize", convert_resize},
@@ -340,6 +342,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kResizeFamily{"Resizing", kOperators};
+const Family kResizeFamily{"Resizing", kResizeOperators};
 
 }  // namespace spool::onnx

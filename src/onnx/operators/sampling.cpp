@@ -150,7 +150,7 @@ Replacement convert_deform_conv(Call& c) {
   return ops::channels_first(reshape(cast(y, c[0].dtype()), sizes));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSamplingOperators[] = {
     {"AffineGrid", convert_affine_grid},
     {"DeformConv", convert_deform_conv},
     {"GridSample", convert_grid_sample},
@@ -158,6 +158,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kSamplingFamily{"Sampling", kOperators};
+const Family kSamplingFamily{"Sampling", kSamplingOperators};
 
 }  // namespace spool::onnx

@@ -35,8 +35,10 @@ Replacement convert_split_to_sequence(Call& c) {
   const bool drops_axis = !c.flag("keepdims", true) && !c.has_input(1);
   const Size size = c[0].size(axis);
   if (c.has_input(1) && !is_integer(c[1].dtype())) fail("the lengths must be integers");
-  if (c.has_input(1) && c[1].rank() > 0 && c[1].type().is_static()) {
-    const Values parts = ops::cut(c[0], axis, c.sizes(1));
+  // Each part starts at the sum of the lengths before it, so many unknown ones are left to a loop.
+  if (c.has_input(1) && c[1].rank() > 0 && c[1].type().is_static() &&
+      (c[1].node().is_constant || c[1].type().count().value() <= kMostUnrolled)) {
+    const Values parts = ops::cut(c[0], axis, c.lengths(1));
     return parts.empty() ? ops::empty_list(c[0].type()) : ops::list_of(parts);
   }
   if (c.has_input(1) && c[1].rank() > 0) {
@@ -72,7 +74,7 @@ Replacement convert_sequence_map(Call& c) {
                     });
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSequenceOperators[] = {
     {"ConcatFromSequence",
      [](Call& c) -> Replacement {
        return ops::join(c[0], c.get<std::int64_t>("axis"), c.flag("new_axis"));
@@ -102,6 +104,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kSequencesFamily{"Sequences and optionals", kOperators};
+const Family kSequencesFamily{"Sequences and optionals", kSequenceOperators};
 
 }  // namespace spool::onnx

@@ -4,6 +4,7 @@
 #include "onnx/operators/families.hpp"
 #include "onnx/operators/fourier.hpp"
 #include "onnx/operators/operands.hpp"
+#include "onnx/scope.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
@@ -37,12 +38,17 @@ Complex with_length(const Complex& z, const Size& length) {
   });
 }
 
-Complex forward(const Complex& z, bool onesided) {
-  const Size length = z.real.size(-1);
-  return with_length(fourier_transform(z), onesided ? length / 2 + 1 : length);
+Complex transformed(const Call& c, const Complex& z) {
+  c.scope().context.count_constant(z.real.dtype(), fourier_table_shape(z.real.size(-1)));
+  return fourier_transform(z);
 }
 
-Complex backward(const Complex& z, const Size& length, bool onesided) {
+Complex forward(const Call& c, const Complex& z, bool onesided) {
+  const Size length = z.real.size(-1);
+  return with_length(transformed(c, z), onesided ? length / 2 + 1 : length);
+}
+
+Complex backward(const Call& c, const Complex& z, const Size& length, bool onesided) {
   const Value count = to_value(length, z.real.dtype());
   Value weights = 1 / count;
   if (onesided) {
@@ -55,7 +61,7 @@ Complex backward(const Complex& z, const Size& length, bool onesided) {
     weights = cast(uses, count.dtype()) / count;
   }
   const Complex weighted = z.conjugate().map([&](const Value& part) { return part * weights; });
-  const Complex signal = fourier_transform(weighted).conjugate();
+  const Complex signal = transformed(c, weighted).conjugate();
   return onesided ? Complex{signal.real, {}} : signal;
 }
 
@@ -71,7 +77,7 @@ Replacement convert_dft(Call& c) {
   if (c.has_input(1)) length = c.size(1);
   if (surely_less(length, 1)) fail("the length must be at least 1, not {}", length);
   const Complex z = with_length(split_parts(ops::move_axis(c[0], axis, -2)), length);
-  const Complex result = inverse ? backward(z, length, onesided) : forward(z, onesided);
+  const Complex result = inverse ? backward(c, z, length, onesided) : forward(c, z, onesided);
   return ops::move_axis(join_parts(result, c[0].dtype()), -2, axis);
 }
 
@@ -93,7 +99,7 @@ Replacement convert_stft(Call& c) {
       const Value samples = take(part, places, 1);
       return c.has_input(2) ? samples * cast(of_sizes(c[2], {length}), samples.dtype()) : samples;
     });
-    return join_parts(forward(frames, c.flag("onesided", true)), frames.real.dtype());
+    return join_parts(forward(c, frames, c.flag("onesided", true)), frames.real.dtype());
   };
   if (signal.dtype() != DType::kF32 || !surely_at_most(length, 32))
     return cast(spectra(checked), signal.dtype());
@@ -145,7 +151,7 @@ Replacement convert_mel_weight_matrix(Call& c) {
   return cast(where(equal(bins, peak), 1, relu(slope)), c.dtype("output_datatype", DType::kF32));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"BlackmanWindow", [](Call& c) -> Replacement { return cosine_window(c, 0.42, 0.5, 0.08); }},
     {"DFT", convert_dft},
     {"HammingWindow",
@@ -157,6 +163,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kSignalFamily{"Signals", kOperators};
+const Family kSignalFamily{"Signals", kSignalOperators};
 
 }  // namespace spool::onnx

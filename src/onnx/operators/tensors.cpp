@@ -21,10 +21,14 @@ Size at_least_zero(const Call& c, const Size& size) {
 }
 
 Replacement convert_constant(Call& c) {
+  const auto copied = [&]<class T>(const std::vector<T>& values) {  // At each call of a function.
+    c.scope().context.count_constant(kDTypeOf<T>, {std::ssize(values)});
+    return constant_list(values);
+  };
   if (const auto value = c.find<std::int64_t>("value_int")) return constant(Tensor::scalar(*value));
   if (const auto value = c.find<float>("value_float")) return constant(Tensor::scalar(*value));
-  if (const auto values = c.find<Ints>("value_ints")) return constant_list(*values);
-  if (const auto values = c.find<std::vector<float>>("value_floats")) return constant_list(*values);
+  if (const auto values = c.find<Ints>("value_ints")) return copied(*values);
+  if (const auto values = c.find<std::vector<float>>("value_floats")) return copied(*values);
   if (const auto tensor = c.find<Tensor>("value")) return constant(*tensor);
   if (const auto tensor = c.find<Tensor>("sparse_value")) return constant(*tensor);
   if (c.find<std::string>("value_string") || c.find<std::vector<std::string>>("value_strings"))
@@ -227,10 +231,10 @@ Replacement convert_split(Call& c) {
   const auto parts = static_cast<std::int64_t>(c.output_count());
   if (parts == 0 || c.integer("num_outputs", parts) != parts)
     fail("its number of outputs is wrong");
-  Sizes lengths;
-  if (c.has_input(1)) lengths = c.sizes(1);
-  for (const std::int64_t length : c.find<Ints>("split").value_or(Ints{}))
-    lengths.emplace_back(length);
+  Sizes lengths = as_sizes(c.find<Ints>("split").value_or(Ints{}));
+  const Size count = c.has_input(1) ? c[1].type().count() : std::ssize(lengths);
+  if (surely_less(parts, count)) fail("it has {} outputs, and {} lengths", parts, count);
+  if (c.has_input(1) && count != 0) lengths = c.lengths(1);
   if (lengths.empty()) {
     lengths.assign(c.output_count(), (size + (parts - 1)) / parts);
     lengths.back() = size - lengths[0] * (parts - 1);
@@ -285,7 +289,7 @@ Replacement convert_pad(Call& c) {
   return pad(x, before, after, held ? constant(filled(c[2].dtype(), {}, *held)) : c[2]);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kTensorOperators[] = {
     {"Concat",
      [](Call& c) -> Replacement { return concatenate(c.inputs(), c.get<std::int64_t>("axis")); }},
     {"Constant", convert_constant},
@@ -310,6 +314,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-const Family kTensorsFamily{"Shapes and movement", kOperators};
+const Family kTensorsFamily{"Shapes and movement", kTensorOperators};
 
 }  // namespace spool::onnx

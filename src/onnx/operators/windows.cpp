@@ -147,7 +147,7 @@ Replacement convert_global_lp_pool(Call& c) {
   });
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"AveragePool", [](Call& c) -> Replacement { return average(c, c[0]); }},
     {"Col2Im", convert_col2im},
     {"Conv", [](Call& c) -> Replacement { return convolve(c, c[0], c[1], c.optional(2)); }},
@@ -178,7 +178,7 @@ Value average(Call& c, const Value& x) {
   return avg_pool(pad(x, before, after), pool.kernel_shape, pool.options, false);
 }
 
-const Family kWindowsFamily{"Convolution and pooling", kOperators};
+const Family kWindowsFamily{"Convolution and pooling", kWindowOperators};
 
 Window::Window(Call& c, Sizes space, Sizes kernel_sizes)
     : auto_pad(c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})),

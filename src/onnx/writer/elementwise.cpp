@@ -10,7 +10,6 @@
 namespace spool::onnx::writer {
 namespace {
 
-using enum ScalarOp;
 using ops::cast_overflowing;
 
 /// The operations that are one operator, on the same inputs.
@@ -37,9 +36,9 @@ bool is_between(const Value& integer, std::int64_t low, std::int64_t high) {
 /// ONNX leaves open what a float beyond an integer type becomes. A saturating cast relies on an
 /// infinity's becoming the type's end, so that choice is made among the integers.
 Value convert_cast(const Value& x, const Type& type) {
-  if (x.node().is(spool::kConstant)) return constant(spool::convert(x.node().tensor, type.dtype));
+  if (x.node().is(kConstant)) return constant(spool::convert(x.node().tensor, type.dtype));
   const Values& choice = x.node().inputs;
-  if (is_integer(type.dtype) && ops::is(x, kSelect) &&
+  if (is_integer(type.dtype) && ops::is(x, ScalarOp::kSelect) &&
       ops::is_filled_with(choice[1], ops::kInfinite)) {
     return where(choice[0], cast_overflowing(choice[1], type.dtype),
                  cast_overflowing(choice[2], type.dtype));
@@ -80,6 +79,7 @@ Value by_way_of(DType dtype, const Node& node) {
 }
 
 Value on_integers(ScalarOp op, const Node& node) {
+  using enum ScalarOp;
   const Type& type = node.types[0];
   const Value& a = node.inputs[0];
   const Value& b = node.inputs.back();
@@ -116,6 +116,7 @@ Value on_integers(ScalarOp op, const Node& node) {
 }
 
 Value on_floats(ScalarOp op, const Node& node) {
+  using enum ScalarOp;
   const Type& type = node.types[0];
   const Value& a = node.inputs[0];
   const Value& b = node.inputs.back();
@@ -146,7 +147,7 @@ Replacement convert_elementwise(const Node& node) {
   const Type& type = node.types[0];
   const std::string_view name = node.op->name;
   if (const std::optional<ScalarOp> op = node.op->scalar) {
-    if (op == kCast) return convert_cast(node.inputs[0], type);
+    if (op == ScalarOp::kCast) return convert_cast(node.inputs[0], type);
     const auto special = is_float(node.inputs.back().dtype()) ? on_floats : on_integers;
     if (const Value result = special(*op, node)) return result;
   } else if (name == "bitcast" && is_integer(node.inputs[0].dtype()) && is_integer(type.dtype)) {

@@ -152,7 +152,7 @@ Replacement convert_attention(const Node& node) {
   return cast(swap_heads(product_of(weights, for_each_head(node.inputs[2]))), node.types[0].dtype);
 }
 
-constexpr Converter kTable[] = {
+constexpr Converter kLayerConverters[] = {
     {"attention", convert_attention},
     {"batch_norm", convert_batch_norm},
     {"conv", [](const Node& node) -> Replacement { return convolution(node, {}); }},
@@ -185,7 +185,7 @@ Graph convert_layers(const Graph& graph) {
   });
   const Readers readers(plain);
   const auto rule = [&](const Node& old, const Rewriter& now) -> Replacement {
-    if (!adds_bias(old, readers)) return convert_by(kTable, now.rebuilt(old).node());
+    if (!adds_bias(old, readers)) return convert_by(kLayerConverters, now.rebuilt(old).node());
     const Value product = now.rebuilt(old.inputs[0].node());
     const auto with_bias = product.node().is(ops::kConv) ? convolution : matrix_product;
     return with_bias(product.node(), now[old.inputs[1]]);

@@ -282,7 +282,7 @@ Replacement convert_sort(const Node& node) {
                     {{"op_type", "TopK"}, {"largest", descending ? kYes : 0}})[1];
 }
 
-constexpr Converter kTable[] = {
+constexpr Converter kTensorConverters[] = {
     {"broadcast_to", convert_broadcast},
     {"concatenate", convert_concat},
     {"cumulate", convert_cumulate},
@@ -301,6 +301,6 @@ constexpr Converter kTable[] = {
 
 }  // namespace
 
-Replacement convert_tensors(const Node& node) { return convert_by(kTable, node); }
+Replacement convert_tensors(const Node& node) { return convert_by(kTensorConverters, node); }
 
 }  // namespace spool::onnx::writer
