@@ -1,32 +1,21 @@
 // What only C++ can ask of a ModelSession: tests/python/test_onnx_sessions.py has the rest.
 #include <spool/model_session.hpp>
 
+#include "core/cancel.hpp"
+#include "model_bytes.hpp"
+#include "onnx/model_tape.hpp"
 #include "support/refusal.hpp"
 
-namespace spool::testing {
+namespace spool::testing::model_bytes {
 namespace {
 
 using ::testing::ElementsAre;
 
-/// A field of a protocol buffer that holds under 128 bytes.
-std::string field(int number, const std::string& bytes) {
-  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
-}
-
-std::string integer(int number, char value) { return {static_cast<char>(number << 3), value}; }
-
-/// A graph's input of one axis.
-std::string input(const std::string& name, char element_type, const std::string& size) {
-  const std::string tensor = integer(1, element_type) + field(2, field(1, field(2, size)));
-  return field(11, field(1, name) + field(2, field(1, tensor)));
-}
-
 /// y = Unsqueeze(x: f32[n], axes: i64[k]).
 const std::string kModel =
-    integer(1, 9) + field(8, integer(2, 17)) +
-    field(7, field(1, field(1, "x") + field(1, "axes") + field(2, "y") + field(4, "Unsqueeze")) +
-                 input("x", 1, "n") + input("axes", 7, "k") + field(12, field(1, "y")));
-const std::span<const std::byte> kBytes = std::as_bytes(std::span(kModel));
+    model_of(node("Unsqueeze", {"x", "axes"}, "y") + takes("x", kFloat, {"n"}) +
+             takes("axes", kInt64, {"k"}) + gives("y"));
+const std::span<const std::byte> kBytes = span_of(kModel);
 constexpr std::array<float, 3> kX{1, 2, 3};
 
 TEST(ModelSession, NeedsBindingNamesWhatToBindAndKeepsItsContext) {
@@ -59,5 +48,56 @@ TEST(ModelSession, DoesNotTakeWhatTheOptionsFix) {
   EXPECT_EQ(session.tape().metadata().at("a"), "b");
 }
 
+TEST(ModelSession, GivesTheTapeForACall) {
+  ModelSession session(kBytes);
+  const std::array<std::int64_t, 1> axes{0};
+  NamedTensors inputs{{"", view(kX, {3})}, {"", view(axes, {1})}};
+  Session bound(onnx::tape_for(session, inputs));
+  EXPECT_EQ(bound.run(inputs).get("y").shape(), Shape({1, 3}));
+}
+
+/// Cancels a session when this thread polls for the nth time, as a signal handler might.
+class CancelAtPoll final : public CancelScope {
+ public:
+  CancelAtPoll(ModelSession& session, int nth) : session_(session), left_(nth) {}
+
+  bool is_cancelled() override {
+    if (--left_ == 0) session_.cancel();
+    return false;
+  }
+
+ private:
+  ModelSession& session_;
+  int left_;
+};
+
+TEST(ModelSession, ACallThatIsCancelledAnywhereLeavesNoTrace) {
+  // Each new axis is compiled for, and the state then moves to that tape.
+  const std::string model =
+      model_of(node("Add", {"total", "x"}, "next") + node("Unsqueeze", {"next", "axes"}, "y") +
+               takes("total", kFloat, {"3"}) + takes("x", kFloat, {"3"}) +
+               takes("axes", kInt64, {"1"}) + gives("y") + gives("next"));
+  for (int nth = 1;; nth += 1 + nth / 16) {
+    ModelSession session(span_of(model), {.threads = 1, .state = {{"next", "total"}}});
+    const auto add = [&](std::int64_t axis) {
+      const std::array axes{axis};
+      return session.run({{"x", view(kX, {3})}, {"axes", view(axes, {1})}})
+          .get("y")
+          .values<float>()[2];
+    };
+    session.cancel();  // It has no call to end.
+    EXPECT_EQ(add(0), 3);
+    try {
+      const CancelAtPoll cancel(session, nth);
+      EXPECT_EQ(add(1), 6);
+      EXPECT_GT(nth, 4) << "compiling did not poll";
+      break;
+    } catch (const Cancelled&) {
+      EXPECT_EQ(add(1), 6) << nth;
+      EXPECT_EQ(add(0), 9) << nth;
+    }
+  }
+}
+
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::model_bytes

@@ -1,5 +1,9 @@
 """Reading a model: functions, element types, external data, and what is refused."""
 
+import io
+import pickle
+import zipfile
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -65,12 +69,57 @@ def test_nodes_may_be_out_of_order():
     )
 
 
-@pytest.mark.parametrize(
-    ("start", "what"),
-    [(b"\x14\0\0\0ORTM", "ONNX Runtime's own format"), (b"version https://git-lfs.", "Git LFS")],
-)
-def test_what_is_mistaken_for_a_model_is_named(start, what):
-    assert what in refusal(start + bytes(64))
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 8\n" % (b"5" * 64)
+PAGE = b"\n<!DOCTYPE html>\n<html><head><title>Not found</title></head></html>\n"
+STATE = {"weight": [1.0, 2.0]}
+
+
+def zipped_checkpoint():
+    """As torch.save lays one out."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("model/data.pkl", pickle.dumps(STATE, 2))
+        archive.writestr("model/data/0", bytes(8))
+        archive.writestr("model/version", "3\n")
+    return file.getvalue()
+
+
+def legacy_checkpoint():
+    """As it did before version 1.6: a magic number, a version, the system, and the object."""
+    parts = 0x1950A86A20F9469CFC6C, 1001, {"little_endian": True}, STATE, []
+    return b"".join(pickle.dumps(part, 2) for part in parts) + bytes(16)
+
+
+def safetensors(header_size, data=bytes(8)):
+    header = b'{"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}'
+    return header_size.to_bytes(8, "little") + header.ljust(header_size) + data
+
+
+FOREIGN = {
+    "lfs": (LFS_POINTER, "a Git LFS pointer"),
+    "html": (PAGE, "an HTML page"),
+    "torch": (zipped_checkpoint(), "a PyTorch pickle"),
+    "old torch": (legacy_checkpoint(), "a PyTorch pickle"),
+    "pickle": (pickle.dumps(STATE), "a Python pickle"),
+    "safetensors": (safetensors(64), "a safetensors file"),
+    "the first byte of a model": (safetensors(0x108), "a safetensors file"),
+    "well-formed protobuf": (b"\x12\x06\0\0ORTM", "a model in ONNX Runtime's own"),
+}
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_what_is_mistaken_for_a_model_is_named(tmp_path, kind):
+    content, what = FOREIGN[kind]
+    (tmp_path / "m.onnx").write_bytes(content)
+    for source in (content, tmp_path / "m.onnx"):
+        assert f"it is not an ONNX model, but {what}" in refusal(source)
+
+
+def test_a_model_is_not_mistaken_for_what_it_mentions():
+    proto = model("m (float[2] x) => (y) { y = Neg(x) }")
+    proto.producer_name = "ORTM"
+    assert proto.SerializeToString()[4:8] == b"ORTM"
+    assert spool.Session(proto).call("predict", [1, 2])[0].tolist() == [-1, -2]
 
 
 def with_functions(text):
@@ -89,6 +138,12 @@ def test_functions_pass_attributes_on_and_have_defaults():
             y = LeakyRelu<alpha: float = @alpha>(x) }""")
     inputs = {"x": normal(4, 3)}
     assert_close(spool.Session(proto).run(None, inputs), onnx_runtime(proto).run(None, inputs), 0)
+
+
+def test_a_function_s_nodes_may_be_out_of_order():
+    proto = with_functions("""m (float[2] x) => (y) { y = local.F(x) }
+        function F (x) => (y) { y = Neg(r) r = Relu(x) }""")
+    assert spool.Session(proto).call("predict", [-1, 2])[0].tolist() == [0, -2]
 
 
 def test_a_problem_in_a_function_names_the_way_to_it():
@@ -141,6 +196,14 @@ def test_a_sparse_initialiser_is_filled_out(indices):
     assert y.tolist() == [[0, 7, 0], [0, 0, 8]]
 
 
+def test_many_lengths_that_are_data_split_in_a_loop():
+    proto = model("""m (float[n] x, int64[300] lengths, int64 at) => (y) {
+        parts = SplitToSequence(x, lengths) y = SequenceAt(parts, at) }""")
+    x, lengths = normal(300), np.arange(300) % 3
+    [y] = spool.Session(proto).call("predict", x, lengths, np.array(200))
+    np.testing.assert_array_equal(y, np.split(x, lengths.cumsum())[200])
+
+
 def with_external_weight(folder, **entries):
     proto = model("m (float[2] x) => (y) { y = Add(x, w) }")
     weight = proto.graph.initializer.add(name="w", data_type=1, dims=[2], data_location=1)
@@ -183,3 +246,17 @@ def test_bad_external_data(tmp_path, entries, why):
     entries = {key: str(value).format(root=tmp_path) for key, value in entries.items()}
     with pytest.raises(spool.Error, match=f"initialiser 'w': .*{why}"):
         spool.compile(with_external_weight(folder, **entries))
+
+
+@pytest.mark.parametrize(("content", "what"), [(LFS_POINTER, "a Git LFS"), (PAGE, "an HTML page")])
+@pytest.mark.parametrize("length", [8, 4096])
+def test_text_in_the_place_of_external_data_is_named(tmp_path, content, what, length):
+    (tmp_path / "data").write_bytes(content)
+    path = with_external_weight(tmp_path, location="data", length=length)
+    assert f"initialiser 'w': the data file 'data' is {what}" in refusal(path)
+
+
+def test_external_data_may_lie_in_a_safetensors_file(tmp_path):
+    (tmp_path / "data").write_bytes(safetensors(64, np.float32([1, 2]).tobytes()))
+    path = with_external_weight(tmp_path, location="data", offset=72)
+    assert spool.Session(path).call("predict", [10, 20])[0].tolist() == [11, 22]
