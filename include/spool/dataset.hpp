@@ -3,10 +3,12 @@
 
 #include <spool/runtime.hpp>
 
-#include <optional>
+#include <filesystem>
+#include <map>
 
 namespace spool {
 
+/// Several examples: a tensor for each of the model's inputs, and what it should predict.
 struct Batch {
   NamedTensors inputs;
   Tensor target;
@@ -48,7 +50,7 @@ class SPOOL_API Dataset {
   virtual std::int64_t size() const = 0;
   /// These examples, each from 0 up to `size`, as one batch.
   virtual Batch take(std::span<const std::int64_t> examples) const = 0;
-  /// Only their targets.
+  /// Only their targets. Override it if that is cheaper, since all labels are read before a run.
   virtual Tensor targets(std::span<const std::int64_t> examples) const {
     return take(examples).target;
   }
@@ -56,6 +58,7 @@ class SPOOL_API Dataset {
   virtual std::string place(std::int64_t example) const {
     return "example " + std::to_string(example);
   }
+  /// How the examples were made, with all that was worked out. A trained tape keeps it.
   virtual Preparation preparation() const { return {}; }
 };
 
@@ -66,26 +69,24 @@ using SharedDataset = std::shared_ptr<const Dataset>;
 SPOOL_API SharedDataset make_dataset(NamedTensors inputs, Tensor target,
                                      std::span<const Port> ports = {});
 
+/// What the loss takes.
 enum class Targets : std::uint8_t {
   kLabels,   ///< Classes, which come as i64. A number that is not whole is refused.
   kNumbers,  ///< Anything else. Names of classes become their labels here too.
 };
 
 /// Opens a table, arrays or a folder of images, whichever is there, for a model with these inputs.
-/// The examples stay in files, so the private memory does not grow with their number.
+/// The examples stay in files, so the private memory does not grow with their number. Those
+/// files must not change while the dataset lives.
 SPOOL_API SharedDataset open_dataset(const std::filesystem::path& path,
                                      std::span<const Port> inputs,
                                      Targets targets = Targets::kLabels,
                                      const Preparation& preparation = {});
 
-/// An image, a table or an array, as the input of a model that was trained with `preparation`.
+/// An image, a table or an array, as the input of a model that was trained with `preparation`. A
+/// folder gives all its images as one batch.
 SPOOL_API Tensor read_input(const std::filesystem::path& path, const Port& input,
                             const Preparation& preparation = {});
-
-/// The greatest label, plus 1; or the number of named classes, if that is more.
-SPOOL_API std::int64_t count_classes(const Dataset& data);
-/// Refuses, by its place, the first label that is neither from 0 up to `classes` nor `ignored`.
-SPOOL_API void check_labels(const Dataset& data, std::int64_t classes, std::int64_t ignored);
 
 struct Split {
   SharedDataset training;

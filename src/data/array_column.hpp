@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/scalar.hpp"
 #include "data/examples.hpp"
 #include "data/stored_array.hpp"
@@ -16,6 +17,7 @@ template <class Refuse>
 Tensor convert_faithfully(const Tensor& tensor, DType to, Refuse refuse) {
   const DType from = tensor.dtype();
   if (from == to) return tensor;
+  check_limit(Limit::kMemory, byte_size(to, tensor.shape()), "the converted array");
   if (to == DType::kF64) return convert(tensor, to);
   Tensor result = Tensor::uninitialized(to, tensor.shape());
   if (from == DType::kF64 && to == DType::kF32) {  // What NumPy makes, so it should be quick.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/limits.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "data/array_column.hpp"
@@ -14,7 +15,7 @@
 namespace spool::data {
 namespace {
 
-bool fits(const Shape& shape, const Shape& wanted) {
+bool has_sizes(const Shape& shape, const Shape& wanted) {
   return std::ranges::equal(shape, wanted, [](auto size, auto to) { return to < 0 || size == to; });
 }
 
@@ -28,10 +29,10 @@ Shape without_ones(const Shape& shape) {
 
 /// `wanted`, with its free sizes settled, if it differs from `shape` only by axes of size 1 or in
 /// that one of the two is flat.
-std::optional<Shape> reshape(const Shape& shape, Shape wanted) {
-  if (fits(shape, wanted)) return shape;
+std::optional<Shape> fitted_shape(const Shape& shape, Shape wanted) {
+  if (has_sizes(shape, wanted)) return shape;
   const Shape from = without_ones(shape), to = without_ones(wanted);
-  if (fits(from, to)) {
+  if (has_sizes(from, to)) {
     const std::int64_t* next = from.begin();
     for (std::int64_t& size : wanted) size = size == 1 ? 1 : *next++;
     return wanted;
@@ -53,10 +54,10 @@ bool has_scale(const Preparation& preparation) {
 }
 
 /// An array, fitted to a port.
-class Input {
+class ArrayInput {
  public:
   /// `is_lone` says that options for images cannot be meant for another input.
-  Input(ArrayColumn column, const Port& port, const Preparation& preparation, bool is_lone)
+  ArrayInput(ArrayColumn column, const Port& port, const Preparation& preparation, bool is_lone)
       : column_(std::move(column)), port_(port), shape_(column_.example_shape()) {
     if (column_.array().is_text)
       fail("{} holds text, and input {} takes numbers", column_.place(), quote(port.name));
@@ -69,7 +70,7 @@ class Input {
       return;
     }
     const Shape wanted = without_axis(port.shape, column_.axis());
-    const std::optional<Shape> fitted = reshape(shape_, wanted);
+    const std::optional<Shape> fitted = fitted_shape(shape_, wanted);
     if (!fitted || port.shape.empty() || (column_.axis() > 0 && fitted != shape_)) refuse_shape();
     shape_ = *fitted;
   }
@@ -110,6 +111,8 @@ class Input {
     in_chunks(column_.size(), element_count(shape_), [&](auto examples) {
       const Tensor batch = column_.take(examples, DType::kF64, shape_);
       const FeatureAxis features = FeatureAxis::of(port_, batch.shape());
+      check_limit(Limit::kMemory, byte_size(DType::kU8, {features.size, sizeof(Moments)}),
+                  "standardizing");
       moments.resize(static_cast<std::size_t>(features.size));
       features.measure(batch, moments);
     });
@@ -158,10 +161,10 @@ class Input {
 };
 
 /// The mean and std are for the inputs that hold pixels, or else for the one that takes floats.
-void scale_inputs(std::vector<Input>& inputs, const Preparation& preparation,
+void scale_inputs(std::vector<ArrayInput>& inputs, const Preparation& preparation,
                   Preparation& resolved) {
   std::set<std::vector<std::int64_t>> image_sizes;
-  for (Input& input : inputs) {
+  for (ArrayInput& input : inputs) {
     if (!input.has_pixels()) continue;
     if (!image_sizes.empty() && needs_moments(preparation))
       fail("several inputs take images, and would share one mean and std: give those");
@@ -178,27 +181,26 @@ void scale_inputs(std::vector<Input>& inputs, const Preparation& preparation,
     fail("an image size is for pixels, which are u8, and {} is {}", first.place(), first.type());
   }
   if (!has_scale(preparation) && !preparation.standardize) return;
-  if (const auto count = std::ranges::count_if(inputs, &Input::takes_floats); count != 1) {
+  if (const auto count = std::ranges::count_if(inputs, &ArrayInput::takes_floats); count != 1) {
     fail(
         "a mean and a std of arrays are for pixels or for one input of floats, and the model has "
-        "{} "
-        "such inputs",
+        "{} such inputs",
         count);
   }
-  std::ranges::find_if(inputs, &Input::takes_floats)->scale(preparation, resolved);
+  std::ranges::find_if(inputs, &ArrayInput::takes_floats)->scale(preparation, resolved);
 }
 
-class Arrays final : public Dataset {
+class ArrayDataset final : public Dataset {
  public:
   /// `real` is the type for targets that are floats.
-  Arrays(std::vector<Input> inputs, ArrayColumn target, Targets kind, DType real,
-         Preparation preparation)
+  ArrayDataset(std::vector<ArrayInput> inputs, ArrayColumn target, Targets kind, DType real,
+               Preparation preparation)
       : inputs_(std::move(inputs)),
         target_(std::move(target)),
         dtype_(kind == Targets::kNumbers && is_float(target_.array().dtype()) ? real : DType::kI64),
         shape_(target_.example_shape()),
         preparation_(std::move(preparation)) {
-    for (const Input& input : inputs_) {
+    for (const ArrayInput& input : inputs_) {
       if (input.column().size() == size()) continue;
       fail("{} has {} examples, but {} has {}", input.column().place(), input.column().size(),
            target_.place(), size());
@@ -219,7 +221,7 @@ class Arrays final : public Dataset {
 
   Batch take(std::span<const std::int64_t> examples) const override {
     Batch batch{{}, targets(examples)};
-    for (const Input& input : inputs_) batch.inputs.push_back(input.take(examples));
+    for (const ArrayInput& input : inputs_) batch.inputs.push_back(input.take(examples));
     return batch;
   }
 
@@ -242,7 +244,7 @@ class Arrays final : public Dataset {
     }
   }
 
-  std::vector<Input> inputs_;
+  std::vector<ArrayInput> inputs_;
   ArrayColumn target_;
   DType dtype_;
   Shape shape_;  ///< Of one target.
@@ -254,7 +256,7 @@ class Arrays final : public Dataset {
 SharedDataset open_arrays(std::span<const ListedArray> arrays, std::span<const Port> inputs,
                           Targets targets, const Preparation& preparation) {
   Preparation resolved{.target = preparation.target, .classes = preparation.classes};
-  std::vector<Input> fitted;
+  std::vector<ArrayInput> fitted;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ArrayColumn column(arrays[i].open(), arrays[i].place, batch_axis(inputs[i]));
     fitted.emplace_back(column, inputs[i], preparation, inputs.size() == 1);
@@ -262,8 +264,8 @@ SharedDataset open_arrays(std::span<const ListedArray> arrays, std::span<const P
   scale_inputs(fitted, preparation, resolved);
   ArrayColumn column = open_target(arrays.back(), fitted[0].column(), resolved.classes);
   const bool is_wide = std::ranges::count(inputs, DType::kF64, &Port::dtype) > 0;
-  return std::make_shared<Arrays>(std::move(fitted), std::move(column), targets,
-                                  is_wide ? DType::kF64 : DType::kF32, resolved);
+  return std::make_shared<ArrayDataset>(std::move(fitted), std::move(column), targets,
+                                        is_wide ? DType::kF64 : DType::kF32, resolved);
 }
 
 Tensor read_array_input(const ListedArray& array, const Port& input,
@@ -271,7 +273,7 @@ Tensor read_array_input(const ListedArray& array, const Port& input,
   const StoredArray stored = array.open();
   const std::size_t axis = batch_axis(input);
   const Shape& shape = stored.shape();
-  const bool fits_as_it_is = fits(shape, input.shape);
+  const bool fits_as_it_is = has_sizes(shape, input.shape);
   // Floats for a model that was trained on images are already prepared.
   const bool is_scaled =
       has_scale(preparation) && preparation.image_size.empty() && is_float(input.dtype);
@@ -284,15 +286,13 @@ Tensor read_array_input(const ListedArray& array, const Port& input,
     });
   }
 
-  const bool is_one_example =
-      !fits_as_it_is && !input.shape.empty() && reshape(shape, without_axis(input.shape, axis));
+  const bool is_one_example = !fits_as_it_is && !input.shape.empty() &&
+                              fitted_shape(shape, without_axis(input.shape, axis));
   const ArrayColumn column(is_one_example ? stored.reshaped(with_axis(shape, axis, 1)) : stored,
                            array.place, axis);
-  std::vector<std::int64_t> all(static_cast<std::size_t>(column.size()));
-  std::iota(all.begin(), all.end(), 0);
-  Input fitted(column, input, preparation, /*is_lone=*/true);
+  ArrayInput fitted(column, input, preparation, /*is_lone=*/true);
   if (Preparation unused; is_scaled) fitted.scale(preparation, unused);
-  return fitted.take(all).tensor;
+  return fitted.take(all_examples(column.size())).tensor;
 }
 
 }  // namespace spool::data

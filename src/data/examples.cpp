@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/checked.hpp"
+#include "core/limits.hpp"
 #include "core/permutation.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
@@ -38,6 +39,13 @@ void data::check_examples(std::span<const std::int64_t> examples, std::int64_t s
   for (const std::int64_t example : examples) {
     if (example < 0 || example >= size) fail("there is no example {} among {}", example, size);
   }
+}
+
+std::vector<std::int64_t> data::all_examples(std::int64_t count) {
+  check_limit(Limit::kMemory, byte_size(DType::kI64, {count}), "a list of all the examples");
+  std::vector<std::int64_t> all(static_cast<std::size_t>(count));
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 namespace {
@@ -134,7 +142,7 @@ void visit_labels(const Dataset& data, Visit visit) {
 std::string advice_on_names(const Dataset& data, std::int64_t classes, std::int64_t ignored) {
   std::set<std::int64_t> found;
   visit_labels(data, [&](auto /*examples*/, auto labels) {
-    if (std::ssize(found) <= classes + 1) found.insert(labels.begin(), labels.end());
+    if (std::ssize(found) - 1 <= classes) found.insert(labels.begin(), labels.end());
   });
   if (ignored < 0) found.erase(ignored);
   if (std::ssize(found) > classes || !data.preparation().classes.empty()) return "";
@@ -172,14 +180,15 @@ void check_labels(const Dataset& data, std::int64_t classes, std::int64_t ignore
         const auto index = static_cast<std::size_t>(label);
         fail("{}: the label {}{} is out of range: the model has {} classes, from 0 to {}{}",
              data.place(example), label,
-             index < names.size() ? " (" + quote(names[index]) + ")" : "", classes, classes - 1,
-             advice_on_names(data, classes, ignored));
+             index < names.size() ? " (" + quote(names[index]) + ")" : "", classes,
+             checked_sub(classes, 1), advice_on_names(data, classes, ignored));
       }
     }
   });
 }
 
 Split hold_out(const SharedDataset& data, double share, std::uint64_t seed) {
+  if (!data) fail("there is no dataset to hold examples out of");
   if (!(share > 0 && share < 1))
     fail("the share to hold out for validation must be between 0 and 1, not {}", share);
   const std::int64_t size = data->size();

@@ -1,16 +1,20 @@
 #include "data/gzip.hpp"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/spill.hpp"
 
-namespace spool {
+namespace spool::data {
 namespace {
+
+bool is_gzip(std::span<const std::byte> bytes) {
+  return bytes.size() >= 2 && bytes[0] == std::byte{0x1f} && bytes[1] == std::byte{0x8b};
+}
 
 SharedBytes gunzip(std::span<const std::byte> bytes) {
   constexpr int kGzipWrapper = 16;
@@ -18,10 +22,10 @@ SharedBytes gunzip(std::span<const std::byte> bytes) {
   if (inflateInit2(&stream, kGzipWrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&stream, inflateEnd);
 
-  data::Spill contents;
+  Spill contents("the gzip data so far");
   for (std::vector<std::byte> chunk(1 << 18);;) {
     const std::size_t offered = std::min(bytes.size(), chunk.size());
-    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<std::byte*>(bytes.data()));
     stream.avail_in = static_cast<uInt>(offered);
     stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
     stream.avail_out = static_cast<uInt>(chunk.size());
@@ -42,8 +46,15 @@ SharedBytes gunzip(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-bool is_gzip(std::span<const std::byte> bytes) {
-  return bytes.size() >= 2 && bytes[0] == std::byte{0x1f} && bytes[1] == std::byte{0x8b};
+std::uint32_t crc_of(std::string_view bytes) {
+  uLong crc = 0;
+  while (!bytes.empty()) {
+    poll_cancel();
+    const std::size_t count = std::min(bytes.size(), std::size_t{1} << 22);
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), count);
+    bytes.remove_prefix(count);
+  }
+  return static_cast<std::uint32_t>(crc);
 }
 
 SharedBytes map_unzipped(const std::filesystem::path& path) {
@@ -52,4 +63,4 @@ SharedBytes map_unzipped(const std::filesystem::path& path) {
   return with_context(quote(path.string()), [&] { return gunzip(file.bytes); });
 }
 
-}  // namespace spool
+}  // namespace spool::data

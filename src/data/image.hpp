@@ -5,10 +5,8 @@
 
 namespace spool::data {
 
+/// With more, sizes in bytes could overflow the decoder's `int`.
 inline constexpr std::int64_t kMostPixels = std::int64_t{1} << 27;
-
-/// Whether the bytes start as a PNG or JPEG file does.
-bool is_image(std::span<const std::byte> bytes);
 
 /// The shape that `read_image` gives. Refuses a file whose header is bad or whose end is missing,
 /// and does not read what is between them.

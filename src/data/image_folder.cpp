@@ -6,6 +6,7 @@
 #include "data/classes.hpp"
 #include "data/examples.hpp"
 #include "data/image.hpp"
+#include "data/image_structure.hpp"
 #include "data/paths.hpp"
 #include "data/pixels.hpp"
 #include "data/spill.hpp"

@@ -7,19 +7,23 @@
 
 #include "core/error.hpp"
 #include "core/file.hpp"
+#include "core/foreign.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "data/spill.hpp"
 
 namespace spool {
+namespace data {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 /// NumPy's letter for each `DTypeKind`.
-constexpr std::string_view kKinds = "biuf";
+constexpr std::string_view kKindLetters = "biuf";
+constexpr std::size_t kMostQuoted = 20;
 
 /// Reads the header, a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class Literal {
@@ -75,19 +79,20 @@ class Literal {
   void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size())); }
 
   void check(bool well_formed) const {
-    if (!well_formed) fail("the header is malformed at {}", quote(rest_.substr(0, 20)));
+    if (!well_formed) fail("the header is malformed at {}", quote(rest_.substr(0, kMostQuoted)));
   }
 
   std::string_view rest_;
 };
 
-struct Header {
+struct NpyHeader {
   std::string_view descr;  ///< Such as "<f4": byte order, kind and size.
   bool fortran_order;
   Shape shape;
 };
 
-Header parse_header(std::string_view text) {
+/// Only records nest, and they are refused at their first bracket.
+NpyHeader parse_npy_header(std::string_view text) {
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
@@ -96,15 +101,21 @@ Header parse_header(std::string_view text) {
     const std::string_view key = literal.string();
     literal.expect(":");
     if (key == "descr") {
-      if (literal.accept("[")) fail("arrays of records are not supported");
+      if (literal.accept("["))
+        fail("arrays of records are not supported; save each field as an array");
       descr = literal.string();
     } else if (key == "fortran_order") {
       fortran_order = literal.boolean();
     } else if (key == "shape") {
       shape.emplace();
-      literal.items("(", ")", [&] { shape->push_back(literal.integer()); });
+      std::size_t rank = 0;
+      literal.items("(", ")", [&] {
+        const std::int64_t size = literal.integer();
+        if (++rank <= kMaxRank) shape->push_back(size);
+      });
+      check_limit(Limit::kRank, rank, "the array");
     } else {
-      fail("the header has the unknown key {}", quote(key));
+      fail("the header has the unknown key {}", quote(key.substr(0, kMostQuoted)));
     }
   });
   if (!descr || !fortran_order || !shape) {
@@ -120,8 +131,11 @@ SharedBytes to_row_major(std::span<const std::byte> source, const Shape& shape,
   const std::int64_t row_bytes = std::ssize(source) / rows;
   // Rows lie side by side in the source, so several at a time use all of each cache line.
   const std::int64_t together = std::min(rows, ceil_div(std::int64_t{1} << 20, row_bytes));
-  std::vector<std::byte> block(static_cast<std::size_t>(together * row_bytes));
-  data::Spill result;
+  const std::size_t block_bytes = byte_size(DType::kU8, {together, row_bytes});
+  check_limit(Limit::kDecompressedSize, source.size(), "the array in Fortran order");
+  check_limit(Limit::kMemory, block_bytes, "turning the array from Fortran order");
+  std::vector<std::byte> block(block_bytes);
+  Spill result;
   for (std::int64_t first = 0; first < rows; first += together) {
     const std::int64_t count = std::min(together, rows - first);
     for (std::int64_t from = 0; from < row_bytes / width; ++from) {
@@ -139,9 +153,15 @@ SharedBytes to_row_major(std::span<const std::byte> source, const Shape& shape,
   return std::move(result).finish();
 }
 
-data::StoredArray describe(const Header& header, const SharedBytes& elements) {
+StoredArray npy_array(const NpyHeader& header, const SharedBytes& elements) {
   const std::string_view descr = header.descr;
-  const char kind = descr.size() > 2 ? descr[1] : '?';
+  if (descr.starts_with("|O")) {
+    fail(
+        "it holds Python objects as a pickle, which Spool never opens; save an array of numbers or "
+        "strings, with rows of one length");
+  }
+  const bool has_order = descr.find_first_of("<>|=") == 0;
+  const char kind = has_order && descr.size() > 2 ? descr[1] : '?';
   std::uint32_t size = 0;
   const char* end = descr.data() + descr.size();
   const bool has_size = kind != '?' && std::from_chars(&descr[2], end, size).ptr == end;
@@ -152,14 +172,16 @@ data::StoredArray describe(const Header& header, const SharedBytes& elements) {
   if (is_text) {
     dtype = kind == 'U' ? DType::kU32 : DType::kU8;
     shape.push_back(size);
-  } else if (kKinds.find(kind) != std::string_view::npos) {
-    dtype = find_dtype(static_cast<DTypeKind>(kKinds.find(kind)), size);
+  } else if (kKindLetters.find(kind) != std::string_view::npos) {
+    dtype = find_dtype(static_cast<DTypeKind>(kKindLetters.find(kind)), size);
   }
-  if (!has_size || !dtype)
-    fail("the element type {} is not supported: only bool, integers and floats are", quote(descr));
+  if (!has_size || !dtype) {
+    fail("the element type {} is not supported: only bool, integers and floats are",
+         quote(descr.substr(0, kMostQuoted)));
+  }
 
   const std::endian order = descr[0] == '>' ? std::endian::big : std::endian::little;
-  data::StoredArray array(*dtype, shape, elements, order);
+  StoredArray array(*dtype, shape, elements, order);
   if (header.fortran_order && header.shape.size() > 1 && !elements.bytes.empty()) {
     const std::int64_t width = std::ssize(elements.bytes) / element_count(header.shape);
     array = {*dtype, shape, to_row_major(elements.bytes, header.shape, width), order};
@@ -170,10 +192,10 @@ data::StoredArray describe(const Header& header, const SharedBytes& elements) {
 
 }  // namespace
 
-bool is_npy(std::span<const std::byte> bytes) { return data::as_text(bytes).starts_with(kMagic); }
+bool is_npy(std::span<const std::byte> bytes) { return as_text(bytes).starts_with(kNpyMagic); }
 
-data::StoredArray parse_npy(const SharedBytes& file) {
-  std::string_view rest = data::as_text(file.bytes);
+StoredArray parse_npy(const SharedBytes& file) {
+  std::string_view rest = as_text(file.bytes);
   const auto take = [&](std::size_t count) {
     if (rest.size() < count) fail("the header is cut short");
     const std::string_view taken = rest.substr(0, count);
@@ -181,15 +203,15 @@ data::StoredArray parse_npy(const SharedBytes& file) {
     return taken;
   };
 
-  if (!is_npy(file.bytes)) fail("this is not a NumPy array (.npy)");
-  take(kMagic.size());
+  if (!is_npy(file.bytes)) refuse_foreign(file.bytes, "a NumPy array (.npy)");
+  take(kNpyMagic.size());
   const int format = static_cast<unsigned char>(take(2)[0]);
   if (format < 1 || format > 3) fail("npy format {} is not supported: only 1 to 3 are", format);
   const std::string_view length_bytes = take(format == 1 ? 2 : 4);
   std::uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  const Header header = parse_header(take(length));
-  return describe(header, {file.owner, file.bytes.last(rest.size())});
+  const NpyHeader header = parse_npy_header(take(length));
+  return npy_array(header, {file.owner, file.bytes.last(rest.size())});
 }
 
 std::vector<std::byte> encode_npy(const Tensor& tensor) {
@@ -201,14 +223,14 @@ std::vector<std::byte> encode_npy(const Tensor& tensor) {
 
   const std::string literal = fmt::format(
       "{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({})}}",
-      kKinds[static_cast<std::size_t>(type.kind)], byte_size(tensor.dtype()),
+      kKindLetters[static_cast<std::size_t>(type.kind)], byte_size(tensor.dtype()),
       join(
           tensor.shape(), [](std::int64_t size) { return fmt::format("{},", size); }, " "));
   // Spaces and a newline pad the header, so that the elements are aligned.
-  constexpr std::size_t kPreamble = kMagic.size() + 4;
+  constexpr std::size_t kPreamble = kNpyMagic.size() + 4;
   const std::size_t length = round_up(kPreamble + literal.size() + 1, kAlignment) - kPreamble;
-  const std::string header = fmt::format("{}{:c}{:c}{:c}{:c}{:<{}}\n", kMagic, 1, 0, length % 256,
-                                         length / 256, literal, length - 1);
+  const std::string header = fmt::format("{}{:c}{:c}{:c}{:c}{:<{}}\n", kNpyMagic, 1, 0,
+                                         length % 256, length / 256, literal, length - 1);
 
   std::vector<std::byte> bytes(header.size() + tensor.byte_size());
   const auto elements = std::ranges::copy(std::as_bytes(std::span(header)), bytes.begin()).out;
@@ -216,13 +238,15 @@ std::vector<std::byte> encode_npy(const Tensor& tensor) {
   return bytes;
 }
 
+}  // namespace data
+
 Tensor read_npy(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
-  return with_context(quote(path.string()), [&] { return parse_npy(file).load(); });
+  return with_context(quote(path.string()), [&] { return data::parse_npy(file).load(); });
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  write_file(path, encode_npy(tensor));
+  write_file(path, data::encode_npy(tensor));
 }
 
 }  // namespace spool

@@ -3,14 +3,14 @@
 
 #include "data/stored_array.hpp"
 
-namespace spool {
+namespace spool::data {
 
 bool is_npy(std::span<const std::byte> bytes);
 
 /// Reads formats 1 to 3, and accepts any bytes. Fortran order is turned round, through a `Spill`.
-data::StoredArray parse_npy(const SharedBytes& file);
+StoredArray parse_npy(const SharedBytes& file);
 
-/// Writes format 1. NumPy has no bf16, so that is widened to f32, which loses nothing.
+/// Writes format 1. A type that NumPy lacks, such as bf16, is widened, which loses nothing.
 std::vector<std::byte> encode_npy(const Tensor& tensor);
 
-}  // namespace spool
+}  // namespace spool::data

@@ -1,17 +1,23 @@
 #include <zip.h>
-#include <zlib.h>
 #include <spool/data.hpp>
 
+#include <algorithm>
+
+#include "core/checked.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
+#include "core/foreign.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
+#include "data/gzip.hpp"
 #include "data/npy.hpp"
 #include "data/spill.hpp"
 
 namespace spool {
+namespace data {
 namespace {
 
-constexpr std::string_view kSuffix = ".npy";
+constexpr std::string_view kNpySuffix = ".npy";
 
 template <class T, auto kRelease>
 using Owned = std::unique_ptr<T, decltype([](T* handle) { kRelease(handle); })>;
@@ -33,44 +39,69 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-void check(const Archive& archive, bool succeeded) {
+void check_zip(const Archive& archive, bool succeeded) {
   if (!succeeded) fail("{}", zip_strerror(archive.get()));
 }
 
 /// An archive in a mapped file.
-class Reader {
+class NpzReader {
  public:
-  explicit Reader(SharedBytes file)
+  explicit NpzReader(SharedBytes file)
       : file_(std::move(file)),
         source_(memory_source(file_.bytes)),
         archive_(file_.bytes.empty() ? nullptr : open_archive(source_, ZIP_RDONLY)) {
-    if (!archive_) fail("this is not a NumPy archive (.npz), or it is cut short");
+    if (archive_) return;
+    if (as_text(file_.bytes).starts_with("PK\3\4")) fail("the archive is cut short or damaged");
+    refuse_kind();
   }
 
+  /// Refuses an archive without arrays, and one that stands for too much.
   std::vector<zip_stat_t> entries() const {
     std::vector<zip_stat_t> all(static_cast<std::size_t>(zip_get_num_entries(archive_.get(), 0)));
     for (std::size_t index = 0; index < all.size(); ++index)
-      check(archive_, zip_stat_index(archive_.get(), index, 0, &all[index]) == 0);
+      check_zip(archive_, zip_stat_index(archive_.get(), index, 0, &all[index]) == 0);
+    const auto is_array = [](const zip_stat_t& entry) {
+      return std::string_view(entry.name).ends_with(kNpySuffix);
+    };
+    if (!all.empty() && std::ranges::none_of(all, is_array)) refuse_kind();
+    check_sizes(all);
     return all;
   }
 
   SharedBytes contents(const zip_stat_t& entry) const {
     if (const std::optional<SharedBytes> stored = find_stored(entry)) return *stored;
     const Member member = open(entry);
-    data::Spill spill;
+    Spill spill;  // Held to the size that `entries` has checked.
     std::vector<std::byte> chunk(1 << 18);
     // Only a read that meets the end compares the checksum, so read until one gives nothing.
     while (const auto got = zip_fread(member.get(), chunk.data(), chunk.size())) {
       if (got < 0) fail("the data is damaged: {}", zip_file_strerror(member.get()));
       spill.append({chunk.data(), static_cast<std::size_t>(got)});
+      if (spill.size() > entry.size)
+        fail("the data is damaged: it is longer than the {} bytes that are listed", entry.size);
     }
     return std::move(spill).finish();
   }
 
  private:
+  [[noreturn]] void refuse_kind() const { refuse_foreign(file_.bytes, "a NumPy archive (.npz)"); }
+
+  void check_sizes(std::span<const zip_stat_t> all) const {
+    std::uint64_t in_file = 0, decompressed = 0;
+    for (const zip_stat_t& entry : all) {
+      const bool is_stored = entry.comp_method == ZIP_CM_STORE;
+      in_file = saturating_add(in_file, std::max(entry.comp_size, is_stored ? entry.size : 0));
+      if (!is_stored) decompressed = saturating_add(decompressed, entry.size);
+    }
+    // Members that share their bytes could stand for any amount.
+    if (in_file > file_.bytes.size())
+      fail("the archive is damaged: it lists more bytes than it has");
+    check_limit(Limit::kDecompressedSize, decompressed, "the arrays");
+  }
+
   Member open(const zip_stat_t& entry) const {
     Member member(zip_fopen_index(archive_.get(), entry.index, 0));
-    check(archive_, member != nullptr);
+    check_zip(archive_, member != nullptr);
     return member;
   }
 
@@ -83,8 +114,7 @@ class Reader {
     const auto begin = static_cast<std::size_t>(zip_source_tell(source_.get()) - 1);
     if (begin > file_.bytes.size() || entry.size > file_.bytes.size() - begin) return {};
     const std::span<const std::byte> bytes = file_.bytes.subspan(begin, entry.size);
-    if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != entry.crc)
-      return {};
+    if (crc_of(as_text(bytes)) != entry.crc) return {};
     return SharedBytes{file_.owner, bytes};
   }
 
@@ -97,16 +127,16 @@ class Reader {
 void add_member(const Archive& archive, const std::string& name, std::span<const std::byte> bytes) {
   const Source source = memory_source(bytes);
   const zip_int64_t added = zip_file_add(archive.get(), name.c_str(), source.get(), 0);
-  check(archive, added >= 0);
+  check_zip(archive, added >= 0);
   zip_source_keep(source.get());
   const auto index = static_cast<zip_uint64_t>(added);
-  check(archive, zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
+  check_zip(archive, zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
   // A fixed date, so that the same tensors give the same file.
   constexpr zip_uint16_t kFirstDayOf1980 = 1 << 5 | 1;
-  check(archive, zip_file_set_dostime(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
+  check_zip(archive, zip_file_set_dostime(archive.get(), index, 0, kFirstDayOf1980, 0) == 0);
 }
 
-std::vector<std::byte> read_entry_bytes(const Source& source) {
+std::vector<std::byte> read_source(const Source& source) {
   zip_stat_t whole;
   if (zip_source_stat(source.get(), &whole) == 0 && zip_source_open(source.get()) == 0) {
     std::vector<std::byte> bytes(whole.size);
@@ -129,25 +159,26 @@ std::vector<std::byte> encode_npz(const NamedTensors& tensors) {
   std::vector<std::vector<std::byte>> members;
   for (const NamedTensor& entry : tensors) {
     members.push_back(encode_npy(entry.tensor));
-    with_context("array " + quote(entry.name),
-                 [&] { add_member(archive, entry.name + std::string(kSuffix), members.back()); });
+    with_context("array " + quote(entry.name), [&] {
+      add_member(archive, entry.name + std::string(kNpySuffix), members.back());
+    });
   }
-  check(archive, zip_close(archive.get()) == 0);
+  check_zip(archive, zip_close(archive.get()) == 0);
   std::ignore = archive.release();  // zip_close has freed it.
   members.clear();
-  return read_entry_bytes(source);
+  return read_source(source);
 }
 
 }  // namespace
 
-std::vector<data::ListedArray> data::list_npz(const std::filesystem::path& path) {
+std::vector<ListedArray> list_npz(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
   return with_context(quote(path.string()), [&] {
-    const auto reader = std::make_shared<const Reader>(file);
+    const auto reader = std::make_shared<const NpzReader>(file);
     std::vector<ListedArray> arrays;
     for (const zip_stat_t& entry : reader->entries()) {
       std::string name = entry.name;
-      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+      if (name.ends_with(kNpySuffix)) name.resize(name.size() - kNpySuffix.size());
       const auto read = [reader, entry] { return parse_npy(reader->contents(entry)); };
       arrays.push_back(list_member(path, name, read));
     }
@@ -155,18 +186,15 @@ std::vector<data::ListedArray> data::list_npz(const std::filesystem::path& path)
   });
 }
 
+}  // namespace data
+
 NamedTensors read_npz(const std::filesystem::path& path) {
-  NamedTensors tensors;
-  for (const data::ListedArray& array : data::list_npz(path)) {
-    const data::StoredArray stored = array.open();
-    tensors.push_back({array.name, with_context(array.place, [&] { return stored.load(); })});
-  }
-  return tensors;
+  return data::load_all(data::list_npz(path));
 }
 
 void write_npz(const std::filesystem::path& path, const NamedTensors& tensors) {
   const std::string refusal = "cannot write " + quote(path.string());
-  write_file(path, with_context(refusal, [&] { return encode_npz(tensors); }));
+  write_file(path, with_context(refusal, [&] { return data::encode_npz(tensors); }));
 }
 
 }  // namespace spool

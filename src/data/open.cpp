@@ -5,8 +5,8 @@
 #include "core/text.hpp"
 #include "data/array_dataset.hpp"
 #include "data/gzip.hpp"
-#include "data/image.hpp"
 #include "data/image_folder.hpp"
+#include "data/image_structure.hpp"
 #include "data/npy.hpp"
 #include "data/parts.hpp"
 #include "data/paths.hpp"
@@ -57,20 +57,20 @@ std::map<std::string, fs::path> find_array_files(const fs::path& folder) {
   return files;
 }
 
-enum class Kind : std::uint8_t { kTable, kArray, kNpz, kSafetensors, kImage };
+enum class FileKind : std::uint8_t { kTable, kArray, kNpz, kSafetensors, kImage };
 
-Kind kind_of_file(const fs::path& path) {
-  if (extension_of(path) == ".npz") return Kind::kNpz;
-  if (extension_of(path) == ".safetensors") return Kind::kSafetensors;
-  if (is_named_as_image(path)) return Kind::kImage;
-  if (!array_name(path).empty()) return Kind::kArray;
+FileKind kind_of_file(const fs::path& path) {
+  if (extension_of(path) == ".npz") return FileKind::kNpz;
+  if (extension_of(path) == ".safetensors") return FileKind::kSafetensors;
+  if (is_named_as_image(path)) return FileKind::kImage;
+  if (!array_name(path).empty()) return FileKind::kArray;
   // A pipe can be read only once.
-  if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return Kind::kTable;
+  if (std::error_code unknown; !fs::is_regular_file(path, unknown)) return FileKind::kTable;
   if (is_among(extension_of(without_gz(path)), {".csv", ".tsv", ".txt", ".tab"}))
-    return Kind::kTable;
+    return FileKind::kTable;
   const SharedBytes file = map_unzipped(path);
-  if (is_npy(file.bytes) || is_idx(file.bytes)) return Kind::kArray;
-  return is_image(file.bytes) ? Kind::kImage : Kind::kTable;
+  if (is_npy(file.bytes) || is_idx(file.bytes)) return FileKind::kArray;
+  return is_image(file.bytes) ? FileKind::kImage : FileKind::kTable;
 }
 
 /// Picks an array for each input, and then one for the target.
@@ -216,12 +216,12 @@ SharedDataset open_dataset(const std::filesystem::path& path, std::span<const Po
   if (std::error_code unknown; fs::is_directory(path, unknown))
     return open_folder(path, inputs, targets, preparation);
   switch (kind_of_file(path)) {
-    case Kind::kTable: return open_table(path, inputs, targets, preparation);
-    case Kind::kArray: return open_pair(path, inputs, targets, preparation);
-    case Kind::kNpz: return open_named(path, list_npz(path), inputs, targets, preparation);
-    case Kind::kSafetensors:
+    case FileKind::kTable: return open_table(path, inputs, targets, preparation);
+    case FileKind::kArray: return open_pair(path, inputs, targets, preparation);
+    case FileKind::kNpz: return open_named(path, list_npz(path), inputs, targets, preparation);
+    case FileKind::kSafetensors:
       return open_named(path, list_safetensors(path), inputs, targets, preparation);
-    case Kind::kImage: break;
+    case FileKind::kImage: break;
   }
   fail("{} is one image: examples need a folder, with a subfolder for each class",
        quote(path.string()));
@@ -232,11 +232,11 @@ Tensor read_input(const std::filesystem::path& path, const Port& input,
   using namespace data;
   if (std::error_code unknown; fs::is_directory(path, unknown))
     return read_images(images_in(path), input, preparation);
-  const Kind kind = kind_of_file(path);
-  if (kind == Kind::kTable) return read_table_input(path, input, preparation);
-  if (kind == Kind::kArray) return read_array_input(list_file(path), input, preparation);
-  if (kind == Kind::kImage) return read_images({path}, input, preparation);
-  const Arrays arrays = kind == Kind::kNpz ? list_npz(path) : list_safetensors(path);
+  const FileKind kind = kind_of_file(path);
+  if (kind == FileKind::kTable) return read_table_input(path, input, preparation);
+  if (kind == FileKind::kArray) return read_array_input(list_file(path), input, preparation);
+  if (kind == FileKind::kImage) return read_images({path}, input, preparation);
+  const Arrays arrays = kind == FileKind::kNpz ? list_npz(path) : list_safetensors(path);
   const auto found = arrays.size() == 1 ? arrays.begin()
                                         : std::ranges::find(arrays, input.name, &ListedArray::name);
   if (found == arrays.end()) {

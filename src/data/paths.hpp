@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 
@@ -38,6 +39,7 @@ template <class Visit>
 void visit_folder(const fs::path& folder, Visit visit) {
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    poll_cancel();
     const std::string name = at->path().filename().string();
     if (!name.starts_with('.') && !is_among(name, {"__MACOSX", "@eaDir"})) visit(*at);
   }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/permutation.hpp"
 #include "core/resources.hpp"
 #include "core/scalar.hpp"
@@ -60,10 +62,14 @@ std::vector<Taps> triangle_filter(std::int64_t from, std::int64_t to) {
 }
 
 /// Bilinear and antialiased, with the channels where they were.
-Image resize(const Image& image, std::int64_t height, std::int64_t width) {
+Image resized(const Image& image, std::int64_t height, std::int64_t width) {
   const ImageLayout& from = image.layout;
   const std::int64_t depth = from.pixel_stride();
   const std::int64_t row_size = from.width * depth;
+  // The filters and a row, which outweigh an image that is thin.
+  const std::int64_t sides = from.height + from.width + height + width;
+  check_limit(Limit::kMemory, byte_size(DType::kU8, {sides, 2 * sizeof(Taps)}),
+              "resizing the image");
   const std::vector<Taps> down = triangle_filter(from.height, height);
   const std::vector<Taps> across = triangle_filter(from.width, width);
   Image result{Tensor::uninitialized(DType::kU8, {height * width * from.channels}),
@@ -74,6 +80,7 @@ Image resize(const Image& image, std::int64_t height, std::int64_t width) {
 
   for (std::int64_t plane = 0; plane < from.channels / depth; ++plane) {
     for (const Taps& rows : down) {
+      poll_cancel();
       const std::uint8_t* in = image.elements.values<std::uint8_t>().data() +
                                (plane * from.height + rows.first) * row_size;
       std::fill_n(row, row_size, 0.0F);
@@ -118,7 +125,7 @@ std::optional<ImageLayout> unflatten(std::int64_t count, const std::optional<Ima
   if (count < 0) return ImageLayout{size.height, size.width, sample.channels, true};
   for (const ImageLayout& tried : {size, square(count), square(count / 3)}) {
     for (const std::int64_t channels : {1, 3}) {
-      if (count > 0 && channels * tried.height * tried.width == count)
+      if (count > 0 && element_count({channels, tried.height, tried.width}) == count)
         return ImageLayout{tried.height, tried.width, channels, true};
     }
   }
@@ -175,7 +182,8 @@ PixelFormat::PixelFormat(const Port& port, const Preparation& preparation,
     fail("{} cannot take the image size {} x {}", input, asked->height, asked->width);
 
   const auto [height, width, channels, channels_first] = layout_;
-  if (is_flat) shape_ = {channels * height * width};
+  const std::int64_t elements = element_count({channels, height, width});
+  if (is_flat) shape_ = {elements};
   if (shape_.size() == 2) shape_ = {height, width};
   if (shape_.size() == 3) shape_ = with_axis({height, width}, channels_first ? 0 : 2, channels);
 
@@ -217,7 +225,7 @@ template <class T>
 void PixelFormat::write(Image image, T* out) const {
   if (image.layout.channels > layout_.channels) image = to_grey(image);
   if (image.layout.height != layout_.height || image.layout.width != layout_.width)
-    image = resize(image, layout_.height, layout_.width);
+    image = resized(image, layout_.height, layout_.width);
 
   const std::int64_t pixels = layout_.height * layout_.width;
   const std::int64_t from_step = image.layout.pixel_stride(), to_step = layout_.pixel_stride();
@@ -238,23 +246,31 @@ void PixelFormat::write(Image image, T* out) const {
 
 Tensor PixelFormat::batch(std::int64_t count,
                           const std::function<Image(std::int64_t)>& image) const {
-  Tensor result = Tensor::uninitialized(is_float(dtype_) ? DType::kF32 : DType::kU8,
-                                        with_axis(shape_, 0, count));
+  const DType written = is_float(dtype_) ? DType::kF32 : DType::kU8;
+  const Shape shape = with_axis(shape_, 0, count);
+  check_limit(Limit::kMemory, byte_size(written, shape), "the batch of images");
+  Tensor result = Tensor::uninitialized(written, shape);
+  const auto write_one = [&](std::int64_t i) {
+    const std::int64_t at = i * element_count(shape_);
+    if (is_float(dtype_)) return write(image(i), result.mutable_values<float>().data() + at);
+    write(image(i), result.mutable_values<std::uint8_t>().data() + at);
+  };
+  if (!pool_) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      poll_cancel();
+      write_one(i);
+    }
+    return convert(result, dtype_);
+  }
+  // Of several bad images the first is named, whichever thread meets one sooner.
   std::vector<std::exception_ptr> errors(static_cast<std::size_t>(count));
-  const auto task = [&](std::int64_t i) {
+  pool_->run(count, [&](std::int64_t i) {
     try {
-      const std::int64_t at = i * element_count(shape_);
-      if (is_float(dtype_)) return write(image(i), result.mutable_values<float>().data() + at);
-      write(image(i), result.mutable_values<std::uint8_t>().data() + at);
-    } catch (...) {
+      write_one(i);
+    } catch (const Error&) {
       errors[static_cast<std::size_t>(i)] = std::current_exception();
     }
-  };
-  if (pool_) {
-    pool_->run(count, task);
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) task(i);
-  }
+  });
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }

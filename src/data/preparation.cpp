@@ -1,15 +1,14 @@
 // A `Preparation` as metadata: a JSON list for each member that is not empty.
 #include <spool/dataset.hpp>
 
-#include <nlohmann/json.hpp>
-
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "data/json.hpp"
 
 namespace spool {
 namespace {
 
-using Json = nlohmann::json;
+using data::Json;
 
 template <class Self, class Visit>
 void visit_members(Self& preparation, Visit visit) {
@@ -22,7 +21,7 @@ void visit_members(Self& preparation, Visit visit) {
 }
 
 /// JSON's strings are Unicode, so a name that is not UTF-8 becomes the list of its bytes.
-Json encode(const Json& item) {
+Json encode_item(const Json& item) {
   try {
     std::ignore = item.dump();
     return item;
@@ -32,17 +31,17 @@ Json encode(const Json& item) {
   }
 }
 
-bool decode(const Json& item, std::int64_t& size) {
+bool decode_item(const Json& item, std::int64_t& size) {
   if (item.is_number_integer()) item.get_to(size);
   return item.is_number_integer();
 }
 
-bool decode(const Json& item, double& number) {
+bool decode_item(const Json& item, double& number) {
   if (item.is_number()) item.get_to(number);
   return item.is_number();
 }
 
-bool decode(const Json& item, std::string& name) {
+bool decode_item(const Json& item, std::string& name) {
   if (item.is_string()) item.get_to(name);
   if (!item.is_array()) return item.is_string();
   for (const Json& byte : item) {
@@ -59,8 +58,8 @@ Preparation Preparation::from_metadata(const std::map<std::string, std::string>&
   visit_members(preparation, [&](const char* key, auto& member) {
     const auto found = metadata.find(key);
     if (found == metadata.end()) return;
-    const Json list = Json::parse(found->second, nullptr, /*allow_exceptions=*/false);
-    const auto append = [&](const Json& item) { return decode(item, member.emplace_back()); };
+    const Json list = data::parse_json(found->second, fmt::format("the metadata '{}'", key));
+    const auto append = [&](const Json& item) { return decode_item(item, member.emplace_back()); };
     if (!list.is_array() || !std::all_of(list.begin(), list.end(), append))
       fail("the metadata '{}' is damaged: {}", key, quote(found->second.substr(0, 60)));
   });
@@ -71,7 +70,7 @@ std::map<std::string, std::string> Preparation::to_metadata() const {
   std::map<std::string, std::string> metadata;
   visit_members(*this, [&](const char* key, const auto& member) {
     Json list = Json::array();
-    for (const auto& item : member) list.push_back(encode(item));
+    for (const auto& item : member) list.push_back(encode_item(item));
     if (!list.empty()) metadata[key] = list.dump();
   });
   return metadata;

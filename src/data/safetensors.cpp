@@ -2,18 +2,20 @@
 // tensor end to end. All numbers are little-endian.
 #include <spool/data.hpp>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "core/error.hpp"
+#include "core/foreign.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
+#include "data/json.hpp"
 #include "data/stored_array.hpp"
 
 namespace spool {
+namespace data {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr const char* kMetadata = "__metadata__";
 
@@ -27,35 +29,38 @@ struct Entry {
   std::string name;
   std::string type;
   Shape shape;
-  Shape offsets;  ///< Of its first byte, and past its last.
+  std::int64_t begin;  ///< Of its bytes.
+  std::int64_t end;
 };
 
-const Json& field(const Json& entry, const char* key) {
+const Json& entry_field(const Json& entry, const char* key) {
   if (!entry.contains(key)) fail("'{}' is missing", key);
   return entry[key];
 }
 
-Shape sizes(const Json& entry, const char* key) {
-  const Json& list = field(entry, key);
+std::vector<std::int64_t> entry_sizes(const Json& entry, const char* key) {
+  const Json& list = entry_field(entry, key);
   const auto is_size = [](const Json& item) {
     return item.is_number_unsigned() && item.get<std::int64_t>() >= 0;
   };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size))
     fail("'{}' is not a list of sizes", key);
-  return Shape(list.get<std::vector<std::int64_t>>());
+  return list.get<std::vector<std::int64_t>>();
 }
 
 Entry parse_entry(const std::string& name, const Json& entry) {
-  const Json& type = field(entry, "dtype");
+  const Json& type = entry_field(entry, "dtype");
   if (!type.is_string()) fail("'dtype' is not a name");
-  const Shape offsets = sizes(entry, "data_offsets");
+  const std::vector<std::int64_t> offsets = entry_sizes(entry, "data_offsets");
   if (offsets.size() != 2 || offsets[0] > offsets[1]) fail("'data_offsets' is not a range");
-  return {name, type.get<std::string>(), sizes(entry, "shape"), offsets};
+  const std::vector<std::int64_t> sizes = entry_sizes(entry, "shape");
+  check_limit(Limit::kRank, sizes.size(), "it");
+  return {name, type.get<std::string>(), Shape(sizes), offsets[0], offsets[1]};
 }
 
 /// The entries in the order of their elements, which they must cover exactly.
-std::vector<Entry> parse_header(std::string_view text, std::int64_t element_bytes) {
-  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+std::vector<Entry> parse_entries(std::string_view text, std::int64_t element_bytes) {
+  const Json header = parse_json(text, "the header");
   if (!header.is_object()) fail("the header is not a JSON object");
   std::vector<Entry> entries;
   for (const auto& item : header.items()) {
@@ -63,13 +68,12 @@ std::vector<Entry> parse_header(std::string_view text, std::int64_t element_byte
     entries.push_back(with_context("array " + quote(item.key()),
                                    [&] { return parse_entry(item.key(), item.value()); }));
   }
-  std::ranges::stable_sort(entries, {},
-                           [](const Entry& e) { return std::pair(e.offsets[0], e.offsets[1]); });
+  std::ranges::stable_sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
   std::int64_t end = 0;
   for (const Entry& entry : entries) {
-    if (entry.offsets[0] != end)
-      fail("array {} begins at byte {}, not {}", quote(entry.name), entry.offsets[0], end);
-    end = entry.offsets[1];
+    if (entry.begin != end)
+      fail("array {} begins at byte {}, not {}", quote(entry.name), entry.begin, end);
+    end = entry.end;
   }
   if (end != element_bytes) {
     fail("the data is {}: the arrays need {} bytes, and there are {}",
@@ -79,29 +83,32 @@ std::vector<Entry> parse_header(std::string_view text, std::int64_t element_byte
 }
 
 /// Two f4 elements share a byte, with the first in its low bits.
-SharedBytes unpack(std::span<const std::byte> pairs) {
-  std::vector<std::byte> singles;
-  for (const std::byte pair : pairs)
-    singles.insert(singles.end(), {pair & std::byte{15}, pair >> 4});
-  return copy_bytes(singles);
+SharedBytes unpack_f4(std::span<const std::byte> pairs) {
+  const std::size_t count = byte_size(DType::kU8, {std::ssize(pairs), 2});
+  check_limit(Limit::kMemory, count, "the array");
+  const std::shared_ptr<std::byte> singles = allocate(count);
+  for (std::byte* at = singles.get(); const std::byte pair : pairs) {
+    *at++ = pair & std::byte{15};
+    *at++ = pair >> 4;
+  }
+  return {singles, {singles.get(), count}};
 }
 
-Tensor pack(const Tensor& singles) {
+Tensor pack_f4(const Tensor& singles) {
   Tensor pairs = Tensor::uninitialized(DType::kU8, {singles.count() / 2});
-  for (std::int64_t i = 0; i < pairs.count(); ++i) {
-    pairs.mutable_bytes()[i] = (singles.bytes()[2 * i] & std::byte{15}) | singles.bytes()[2 * i + 1]
-                                                                              << 4;
-  }
+  const std::byte* at = singles.bytes();
+  for (std::int64_t i = 0; i < pairs.count(); ++i, at += 2)
+    pairs.mutable_bytes()[i] = (at[0] & std::byte{15}) | at[1] << 4;
   return pairs;
 }
 
-data::StoredArray describe(const Entry& entry, SharedBytes elements) {
+StoredArray entry_array(const Entry& entry, SharedBytes elements) {
   const auto* const found = std::ranges::find(kTypeNames, entry.type);
   if (found == kTypeNames.end()) fail("the element type {} is not supported", quote(entry.type));
   const auto dtype = static_cast<DType>(found - kTypeNames.begin());
-  elements.bytes = elements.bytes.first(static_cast<std::size_t>(entry.offsets[1]))
-                       .subspan(static_cast<std::size_t>(entry.offsets[0]));
-  return {dtype, entry.shape, dtype == DType::kF4E2M1 ? unpack(elements.bytes) : elements,
+  elements.bytes = elements.bytes.first(static_cast<std::size_t>(entry.end))
+                       .subspan(static_cast<std::size_t>(entry.begin));
+  return {dtype, entry.shape, dtype == DType::kF4E2M1 ? unpack_f4(elements.bytes) : elements,
           std::endian::little};
 }
 
@@ -115,34 +122,38 @@ Tensor storable(const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<data::ListedArray> data::list_safetensors(const std::filesystem::path& path) {
+std::vector<ListedArray> list_safetensors(const std::filesystem::path& path) {
   const SharedBytes file = map_file(path);
   return with_context(quote(path.string()), [&] {
     std::uint64_t length = 0;
     std::memcpy(&length, file.bytes.data(), std::min(sizeof length, file.bytes.size()));
-    if (file.bytes.size() < sizeof length || length > file.bytes.size() - sizeof length)
-      fail("this is not a safetensors file, or it is cut short");
+    if (file.bytes.size() < sizeof length || length > file.bytes.size() - sizeof length) {
+      const bool begins_well =
+          length >> 32 == 0 && as_text(file.bytes).find('{', sizeof length) == sizeof length;
+      if (begins_well) fail("the header is cut short");
+      refuse_foreign(file.bytes, "a safetensors file");
+    }
     const std::string_view header = as_text(file.bytes.subspan(sizeof length, length));
     const SharedBytes elements{file.owner, file.bytes.subspan(sizeof length + length)};
 
     std::vector<ListedArray> arrays;
-    for (const Entry& entry : parse_header(header, std::ssize(elements.bytes))) {
-      const auto read = [entry, elements] { return describe(entry, elements); };
+    for (const Entry& entry : parse_entries(header, std::ssize(elements.bytes))) {
+      const auto read = [entry, elements] { return entry_array(entry, elements); };
       arrays.push_back(list_member(path, entry.name, read));
     }
     return arrays;
   });
 }
 
+}  // namespace data
+
 NamedTensors read_safetensors(const std::filesystem::path& path) {
-  NamedTensors tensors;
-  for (const data::ListedArray& array : data::list_safetensors(path))
-    tensors.push_back({array.name, array.open().share()});
-  return tensors;
+  return data::load_all(data::list_safetensors(path));
 }
 
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
                        const std::map<std::string, std::string>& metadata) {
+  using namespace data;
   const std::string refusal = "cannot write " + quote(path.string());
   NamedTensors stored;
   for (const auto& [name, tensor] : tensors) stored.push_back({name, storable(tensor)});
@@ -160,7 +171,7 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
     Json& entry = header[name];
     entry["dtype"] = kTypeNames[static_cast<std::size_t>(tensor.dtype())];
     entry["shape"] = std::vector(tensor.shape().begin(), tensor.shape().end());
-    if (tensor.dtype() == DType::kF4E2M1) tensor = pack(tensor);
+    if (tensor.dtype() == DType::kF4E2M1) tensor = pack_f4(tensor);
     entry["data_offsets"] = {end, end + tensor.byte_size()};
     end += tensor.byte_size();
     pieces.emplace_back(tensor.bytes(), tensor.byte_size());

@@ -8,7 +8,9 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace spool::data {
@@ -21,7 +23,7 @@ std::string temporary_folder() {
   return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
 }
 
-void check(bool succeeded) {
+void check_temporary(bool succeeded) {
   if (succeeded) return;
   const std::string cause = std::generic_category().message(errno);
   fail("cannot keep a temporary file in {}: {}; set TMPDIR to another folder",
@@ -31,38 +33,40 @@ void check(bool succeeded) {
 std::FILE* open_nameless() {
   std::string name = temporary_folder() + "/spool-XXXXXX";
   const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
-  check(descriptor >= 0);
+  check_temporary(descriptor >= 0);
   ::unlink(name.c_str());
   std::FILE* file = ::fdopen(descriptor, "w+");
   if (file == nullptr) ::close(descriptor);
-  check(file != nullptr);
+  check_temporary(file != nullptr);
   return file;
 }
 
-void write(std::FILE* file, std::span<const std::byte> bytes) {
-  check(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file) == 1);
+void write_temporary(std::FILE* file, std::span<const std::byte> bytes) {
+  check_temporary(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file) == 1);
 }
 
 }  // namespace
 
 void Spill::append(std::span<const std::byte> bytes) {
+  poll_cancel();
+  if (what_ != nullptr) check_limit(Limit::kDecompressedSize, size_ + bytes.size(), what_);
   size_ += bytes.size();
   if (buffer_.size() + bytes.size() <= kMostInMemory) {
     buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
     return;
   }
   if (!file_) file_.reset(open_nameless());
-  write(file_.get(), buffer_);
-  write(file_.get(), bytes);
+  write_temporary(file_.get(), buffer_);
+  write_temporary(file_.get(), bytes);
   buffer_.clear();
 }
 
 SharedBytes Spill::finish() && {
   if (!file_) return copy_bytes(buffer_);
-  write(file_.get(), buffer_);
-  check(std::fflush(file_.get()) == 0);
+  write_temporary(file_.get(), buffer_);
+  check_temporary(std::fflush(file_.get()) == 0);
   void* data = ::mmap(nullptr, size_, PROT_READ, MAP_SHARED, ::fileno(file_.get()), 0);
-  check(data != MAP_FAILED);
+  check_temporary(data != MAP_FAILED);
   return {{data, Unmap{size_}}, {static_cast<const std::byte*>(data), size_}};
 }
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
+#include "core/checked.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace spool::data {
@@ -10,6 +13,7 @@ namespace spool::data {
 Tensor take_along(const Tensor& all, std::size_t axis, std::span<const std::int64_t> positions) {
   Shape shape = all.shape();
   const std::int64_t count = std::exchange(shape[axis], std::ssize(positions));
+  check_limit(Limit::kMemory, byte_size(all.dtype(), shape), "the batch");
   Tensor taken = Tensor::uninitialized(all.dtype(), shape);
   if (taken.count() == 0) return taken;
   const std::int64_t blocks = element_count(Shape({shape.data(), axis}));
@@ -33,17 +37,12 @@ StoredArray::StoredArray(DType dtype, const Shape& shape, const SharedBytes& ele
 
 Tensor StoredArray::load() const {
   if (is_text) fail("text is not supported: only bool, integers and floats are");
+  check_limit(Limit::kMemory, raw_.byte_size(), "the array");
   return decoded(raw_.clone());
 }
 
 Tensor StoredArray::take(std::size_t axis, std::span<const std::int64_t> positions) const {
   return decoded(take_along(raw_, axis, positions));
-}
-
-Tensor StoredArray::share() const {
-  const bool is_aligned = reinterpret_cast<std::uintptr_t>(raw_.bytes()) % byte_size(dtype()) == 0;
-  const bool is_plain = order_ == std::endian::native && dtype() != DType::kBool && !is_text;
-  return is_aligned && is_plain ? raw_ : load();
 }
 
 StoredArray StoredArray::reshaped(const Shape& shape) const {
@@ -69,6 +68,21 @@ ListedArray list_member(const std::filesystem::path& archive, const std::string&
                         std::function<StoredArray()> read) {
   const std::string place = fmt::format("{}, array {}", quote(archive.string()), quote(name));
   return {name, place, [place, read = std::move(read)] { return with_context(place, read); }};
+}
+
+NamedTensors load_all(std::span<const ListedArray> arrays) {
+  NamedTensors tensors;
+  std::uint64_t total = 0;
+  for (const ListedArray& array : arrays) {
+    poll_cancel();
+    const StoredArray stored = array.open();
+    total = saturating_add(total, byte_size(stored.dtype(), stored.shape()));
+    with_context(array.place, [&] {
+      check_limit(Limit::kMemory, total, "the arrays so far");
+      tensors.push_back({array.name, stored.load()});
+    });
+  }
+  return tensors;
 }
 
 }  // namespace spool::data

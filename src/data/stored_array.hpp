@@ -21,11 +21,9 @@ class StoredArray {
 
   DType dtype() const { return raw_.dtype(); }
   const Shape& shape() const { return raw_.shape(); }
-  /// Copies, which are ordinary tensors.
+  /// Copies, which are ordinary tensors. Each is held to max_memory.
   Tensor load() const;
   Tensor take(std::size_t axis, std::span<const std::int64_t> positions) const;
-  /// `load`, but without a copy if the elements can be used where they are.
-  Tensor share() const;
   StoredArray reshaped(const Shape& shape) const;
 
   /// Whether the last axis holds strings, padded with zeros: bytes if u8, and UTF-32 if u32.
@@ -51,7 +49,11 @@ struct ListedArray {
 ListedArray list_member(const std::filesystem::path& archive, const std::string& name,
                         std::function<StoredArray()> read);
 
-/// The lists that `read_npz` and `read_safetensors` load.
+/// Copies of them all, which together are held to max_memory.
+NamedTensors load_all(std::span<const ListedArray> arrays);
+
+/// The arrays of an archive. An npz file's compressed ones, used or not, are together held to
+/// max_decompressed_size.
 std::vector<ListedArray> list_npz(const std::filesystem::path& path);
 std::vector<ListedArray> list_safetensors(const std::filesystem::path& path);
 

@@ -74,8 +74,8 @@ class ClassNames {
 
   bool is_closed_;
   std::vector<std::string> names_;
-  std::unordered_map<std::string, std::int64_t, Hash, std::equal_to<>>
-      numbers_;                                   ///< Of each spelling.
+  /// Of each spelling.
+  std::unordered_map<std::string, std::int64_t, Hash, std::equal_to<>> numbers_;
   std::multimap<double, std::int64_t> by_value_;  ///< So that 3.0 finds the class 3.
   std::map<std::string, std::pair<std::size_t, std::int64_t>> by_key_;  ///< Number and first row.
 };

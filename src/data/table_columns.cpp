@@ -23,7 +23,7 @@ std::string list(const Columns& columns) {
   return quote_names(all.first(kHead)) + ", ..., " + quote_names(all.last(kTail));
 }
 
-std::string describe(const Layout& layout) {
+std::string describe_columns(const Layout& layout) {
   return fmt::format("{}the columns are {}", layout.has_header ? "" : "there is no header, so ",
                      list(layout.columns));
 }
@@ -34,7 +34,8 @@ Columns find_columns(const Layout& layout, const std::vector<std::string>& names
   Columns columns;
   for (const std::string& name : names) {
     const auto found = by_key.find(column_key(name));
-    if (found == by_key.end()) fail("there is no column {}; {}", quote(name), describe(layout));
+    if (found == by_key.end())
+      fail("there is no column {}; {}", quote(name), describe_columns(layout));
     columns.push_back(*found->second);
   }
   return columns;
@@ -86,7 +87,7 @@ Columns without_empty(const Columns& columns, const Port& input) {
   return those(columns, [](const Column& column) { return !column.is_empty; });
 }
 
-Features scaled(const Columns& columns, const Preparation& preparation) {
+Features with_scale(const Columns& columns, const Preparation& preparation) {
   const auto pick = [&](std::string_view name, const std::vector<double>& all, std::size_t i,
                         double neutral) {
     if (all.size() > 1 && all.size() != columns.size()) {
@@ -144,7 +145,7 @@ Columns find_targets(const Layout& layout, const Columns& features, std::span<co
     fail("say with target= or --target which column to predict: any of {} could be it",
          list(named));
   if (named.empty())
-    fail("say with target= or --target which column to predict; {}", describe(layout));
+    fail("say with target= or --target which column to predict; {}", describe_columns(layout));
   return named;
 }
 
@@ -186,7 +187,7 @@ Selection select_examples(const Layout& layout, std::span<const Port> inputs,
 
   if (inputs.size() == 1) {
     if (!are_chosen) columns = without_empty(columns, inputs[0]);
-    selection.inputs.push_back(fill(inputs[0], scaled(columns, preparation)));
+    selection.inputs.push_back(fill(inputs[0], with_scale(columns, preparation)));
     return selection;
   }
   const auto is_read = [&](const Column& column) { return find_reader(column, inputs) != nullptr; };
@@ -194,13 +195,13 @@ Selection select_examples(const Layout& layout, std::span<const Port> inputs,
     fail("columns go to the inputs by name, and none of {} is called as {}", quote_names(inputs),
          list(unread));
   }
-  const Features features = scaled(those(columns, is_read), preparation);
+  const Features features = with_scale(those(columns, is_read), preparation);
   for (const Port& input : inputs) {
     Features own =
         those(features, [&](const Feature& f) { return find_reader(f.column, inputs) == &input; });
     if (own.empty()) {
       fail("no column is called as input {} is, with or without a number; {}", quote(input.name),
-           describe(layout));
+           describe_columns(layout));
     }
     selection.inputs.push_back(fill(input, std::move(own)));
   }
@@ -228,7 +229,7 @@ Selection select_input(const Layout& layout, const Port& input, const Preparatio
     }
   }
 
-  Features features = scaled(columns, preparation);
+  Features features = with_scale(columns, preparation);
   const Features own =
       those(features, [&](const Feature& f) { return is_named_for(f.column, input); });
   if (own.size() < features.size() && fits(own.size(), input)) {

@@ -2,7 +2,10 @@
 
 #include <numeric>
 
+#include "core/checked.hpp"
+#include "core/limits.hpp"
 #include "core/scalar.hpp"
+#include "data/examples.hpp"
 #include "data/gzip.hpp"
 #include "data/scaling.hpp"
 #include "data/spill.hpp"
@@ -18,16 +21,17 @@ class TableDataset final : public Dataset {
       : file_(std::move(file)),
         selection_(std::move(selection)),
         targets_(targets),
-        preparation_(preparation),
-        stride_(words_of(selection_)) {
+        preparation_(preparation) {
     resolve_columns();
     if (needs_moments(preparation)) standardize(layout, preparation);
     preparation_.standardize = preparation_.is_validation = false;
 
     RowParser parser(file_, layout, selection_, targets, preparation);
-    Spill spill;
+    Spill spill("the numbers so far");
+    stride_ = words_of(selection_);
     std::vector<Word> words(stride_);
-    for (; parser.next(words.data()); ++size_) spill.append(std::as_bytes(std::span(words)));
+    for (; parser.next(words.data()); ++size_)
+      with_context(file_, [&] { spill.append(std::as_bytes(std::span(words))); });
     examples_ = std::move(spill).finish();
     are_whole_ = parser.are_targets_whole();
     resolve_classes(parser.names());
@@ -36,6 +40,9 @@ class TableDataset final : public Dataset {
   std::int64_t size() const override { return size_; }
 
   Batch take(std::span<const std::int64_t> examples) const override {
+    check_limit(Limit::kMemory,
+                byte_size(DType::kI64, {std::ssize(examples), static_cast<std::int64_t>(stride_)}),
+                "the batch");
     Batch batch{{}, targets(examples)};
     std::size_t offset = 1 + selection_.targets.size();
     for (const TableInput& input : selection_.inputs) {
@@ -77,8 +84,7 @@ class TableDataset final : public Dataset {
 
  private:
   const Word* words(std::int64_t example) const {
-    if (example < 0 || example >= size_)
-      fail("{} has {} examples, so there is no example {}", file_, size_, example);
+    check_examples({&example, 1}, size_);
     return reinterpret_cast<const Word*>(examples_.bytes.data()) + example * stride_;
   }
 
@@ -141,9 +147,9 @@ class TableDataset final : public Dataset {
   Selection selection_;
   Targets targets_;
   Preparation preparation_;
-  std::vector<std::int64_t>
-      labels_;  ///< Of the classes' numbers. Empty if the targets are not names.
-  std::size_t stride_;
+  /// Of the classes' numbers. Empty if the targets are not names.
+  std::vector<std::int64_t> labels_;
+  std::size_t stride_ = 0;  ///< In words.
   std::int64_t size_ = 0;
   bool are_whole_ = false;  ///< The targets.
   SharedBytes examples_;
@@ -158,7 +164,7 @@ SharedDataset read_table(const std::filesystem::path& path, std::span<const Port
   Layout layout;
   Selection selection = with_context(file, [&] {
     std::int64_t needed = targets ? 1 : 0;
-    for (const Port& input : inputs) needed += columns_needed(input);
+    for (const Port& input : inputs) needed = checked_add(needed, columns_needed(input));
     layout = find_layout(text.utf8, preparation, needed);
     for (std::vector<std::string>* names : {&preparation.target, &preparation.columns})
       *names = split_lists(*names, layout);
@@ -180,9 +186,7 @@ SharedDataset open_table(const std::filesystem::path& path, std::span<const Port
 Tensor read_table_input(const std::filesystem::path& path, const Port& input,
                         const Preparation& preparation) {
   const SharedDataset table = read_table(path, {&input, 1}, std::nullopt, preparation);
-  std::vector<std::int64_t> all(table->size());
-  std::iota(all.begin(), all.end(), 0);
-  return table->take(all).inputs[0].tensor;
+  return table->take(all_examples(table->size())).inputs[0].tensor;
 }
 
 }  // namespace spool::data

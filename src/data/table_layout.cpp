@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/table_sample.hpp"
@@ -193,6 +194,7 @@ class Surveyor {
 
   /// How often each value occurs in a column.
   std::map<std::string_view, std::size_t> tally(std::size_t cell) const {
+    poll_cancel();
     std::map<std::string_view, std::size_t> counts;
     for (const Row& row : sample_) {
       if (row.count(Kind::kNumber) > 0) ++counts[row.cells[cell]];

@@ -2,12 +2,25 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
+#include "core/error.hpp"
+#include "core/limits.hpp"
 #include "data/text_file.hpp"
 
 namespace spool::data {
 namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::int64_t kBetweenChecks = 1024;  // Rows, or cells.
+
+/// A column takes a cell in each row of a sample, and its name in several lists.
+void check_width(const Record& record) {
+  constexpr std::size_t kBytesPerColumn = 2048;
+  poll_cancel();
+  check_limit(
+      Limit::kMemory, record.cells.size() * kBytesPerColumn,
+      fmt::format("a table with the {} or more cells of row {}", record.cells.size(), record.row));
+}
 
 std::string_view skip_spaces(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
@@ -31,14 +44,15 @@ bool Records::next(Record& record) {
     record.unclosed.reset();
     for (;; rest_.remove_prefix(1)) {
       const std::string_view cell = read_cell(record);
-      record.cells.emplace_back(cell.data(),
-                                cell.size());  // A copy goes through the stack, and stalls.
+      // A copy of the view goes through the stack, and stalls.
+      record.cells.emplace_back(cell.data(), cell.size());
+      if (record.cells.size() % kBetweenChecks == 0) check_width(record);
       if (!cell.empty()) record.filled = record.cells.size();
       if (!rest_.starts_with(delimiter_)) break;
     }
     if (rest_.starts_with('\r')) rest_.remove_prefix(1);
     if (rest_.starts_with('\n')) rest_.remove_prefix(1);
-    ++row_;
+    if (++row_ % kBetweenChecks == 0) poll_cancel();
     if (record.filled > 0) return true;
   }
   return false;

@@ -34,7 +34,8 @@ class Records {
   Records(std::string_view text, char delimiter, std::int64_t row = 1)
       : rest_(text), delimiter_(delimiter), row_(row) {}
 
-  /// Reads the next record that is not wholly empty, if there is one. Never refuses.
+  /// Reads the next record that is not wholly empty, if there is one. Refuses only one that is too
+  /// wide for max_memory. Polls for a cancel.
   bool next(Record& record);
 
   char delimiter() const { return delimiter_; }

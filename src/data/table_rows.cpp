@@ -69,7 +69,7 @@ RowParser::RowParser(std::string_view file, const Layout& layout, const Selectio
 }
 
 bool RowParser::next(Word* words) {
-  if (!records_.next(record_)) return false;
+  if (!with_context(file_, [&] { return records_.next(record_); })) return false;
   check_shape();
   check_for_totals();
   words[0] = record_.row;

@@ -8,9 +8,12 @@
 #include <cerrno>
 #include <optional>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/foreign.hpp"
 #include "core/text.hpp"
 #include "data/spill.hpp"
+#include "data/stored_array.hpp"
 
 namespace spool::data {
 namespace {
@@ -19,8 +22,22 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kByteOrderMark = "\uFEFF";
 
-Text as_text(const SharedBytes& file) {
-  return {file.owner, {reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size()}};
+Text text_in(const SharedBytes& file) { return {file.owner, as_text(file.bytes)}; }
+
+/// Refuses a file of a well-known kind that is no table.
+void check_kind(std::span<const std::byte> bytes) {
+  const std::string_view all = as_text(bytes), start = all.substr(0, 1024);
+  const std::string_view members =
+      all.substr(all.size() - std::min(all.size(), std::size_t{1} << 16));
+  const auto lists = [&](const char* name) { return members.find(name) != members.npos; };
+  if (start.starts_with("\xd0\xcf\x11\xe0") ||
+      (start.starts_with("PK\3\4") && (lists("xl/workbook") || lists("content.xml"))))
+    fail("it is a workbook (.xlsx, .xls, .ods), not text; save the table as CSV");
+  // Plain text may have the mark of a binary format by chance, as "mustard" has that of tar.
+  const auto is_control = [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); };
+  const bool is_suspect = std::ranges::any_of(start, is_control) ||
+                          start.starts_with("version https:") || trimmed(start).starts_with('<');
+  if (is_suspect && identify_file(bytes)) refuse_foreign(bytes, "a table");
 }
 
 const utf8proc_uint8_t* code_units(std::string_view text) {
@@ -48,6 +65,7 @@ bool is_utf8(std::string_view bytes) {
   bool has_sequence = false;
   std::optional<std::size_t> stray;
   for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (at % (1 << 20) == 0) poll_cancel();
     if ((bytes[at] & 0x80) == 0) continue;
     utf8proc_int32_t code = 0;
     const auto length = utf8proc_iterate(code_units(bytes) + at, std::ssize(bytes) - at, &code);
@@ -72,7 +90,7 @@ Text transcode(std::string_view bytes, const char* encoding) {
   }
   const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
 
-  Spill spill;
+  Spill spill("the text so far");
   std::vector<char> chunk(1 << 16);
   char* in = const_cast<char*>(bytes.data());
   std::size_t left = bytes.size();
@@ -82,7 +100,7 @@ Text transcode(std::string_view bytes, const char* encoding) {
     is_stuck = iconv(converter, &in, &left, &out, &room) == std::size_t(-1) && errno != E2BIG;
     spill.append(std::as_bytes(std::span(chunk.data(), out)));
   }
-  Text text = as_text(std::move(spill).finish());
+  Text text = text_in(std::move(spill).finish());
   if (left > 0) {
     fail("row {} is not text in UTF-8 or {}; save the file as UTF-8",
          row_at(text.utf8, text.utf8.size()), encoding);
@@ -90,8 +108,11 @@ Text transcode(std::string_view bytes, const char* encoding) {
   return text;
 }
 
-/// Text that is malformed stays as it is.
+/// Text that is malformed stays as it is. So does text too long for a name, since sorting accents
+/// takes quadratic time.
 std::string map_unicode(std::string_view text, int options) {
+  constexpr std::size_t kLongestName = 1024;
+  if (text.size() > kLongestName) return std::string(text);
   utf8proc_uint8_t* mapped = nullptr;
   const auto length =
       utf8proc_map(code_units(text), std::ssize(text), &mapped,
@@ -104,10 +125,8 @@ std::string map_unicode(std::string_view text, int options) {
 }  // namespace
 
 Text decode_text(const SharedBytes& file) {
-  Text text = as_text(file);
-  if (text.utf8.starts_with("PK\3\4") || text.utf8.starts_with("\xd0\xcf\x11\xe0")) {
-    fail("this is a workbook (.xlsx, .xls, .ods) or an archive, not text; save the table as CSV");
-  }
+  check_kind(file.bytes);
+  Text text = text_in(file);
   const char* const utf16 = find_utf16(text.utf8);
   if (utf16 != nullptr) text = transcode(text.utf8, utf16);
   if (const std::size_t nul = text.utf8.find('\0'); nul != std::string_view::npos) {

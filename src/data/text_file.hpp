@@ -14,7 +14,7 @@ struct Text {
   std::string_view utf8;  ///< Well formed, with no NUL and no byte-order mark at the start.
 };
 
-/// A file in UTF-8, UTF-16 or Windows-1252. Refuses any other, by its row.
+/// A file in UTF-8, UTF-16 or Windows-1252. Refuses any other, by its kind or its row.
 Text decode_text(const SharedBytes& file);
 
 /// Each LF, CRLF and CR.

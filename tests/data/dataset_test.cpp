@@ -4,11 +4,13 @@
 #include <numeric>
 
 #include "core/scalar.hpp"
+#include "data/examples.hpp"
+#include "files.hpp"
 #include "support/refusal.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
 
-namespace spool::testing {
+namespace spool::testing::files {
 namespace {
 
 using ::testing::ElementsAre;
@@ -28,11 +30,6 @@ SharedDataset numbered(std::int64_t count) {
 
 std::vector<double> labels_of(const SharedDataset& data) {
   return doubles_of(data->targets(up_to(data->size())));
-}
-
-Port port(DType dtype, const Shape& shape) {
-  const std::vector<std::string> nameless(shape.size());
-  return {"x", dtype, shape, nameless, nameless};
 }
 
 TEST(Dataset, TakesAlongTheAxisCalledBatch) {
@@ -62,6 +59,7 @@ TEST(Dataset, HoldsOutEachExampleOrKeepsIt) {
   EXPECT_NE(held_out(1), held_out(2));
   EXPECT_REFUSED(hold_out(numbered(1), 0.5), "2 examples");
   EXPECT_REFUSED(hold_out(numbered(9), 1), "between 0 and 1");
+  EXPECT_REFUSED(hold_out(nullptr, 0.5), "no dataset");
 }
 
 TEST(Dataset, ChecksEveryLabel) {
@@ -102,25 +100,5 @@ TEST(ReadInput, FitsAnArrayToThePort) {
   EXPECT_REFUSED(read(DType::kF32, {2, 3, 9, 9}, images), "does not fit input 'x'");
 }
 
-TEST(Safetensors, KeepEveryType) {
-  const ScratchDirectory folder;
-  NamedTensors tensors{{"empty", Tensor()}};
-  for (std::size_t i = 0; i < kDTypes.size(); ++i) {
-    const Tensor tensor = convert(tensor_of(up_to(6), {3, 2}), static_cast<DType>(i));
-    tensors.push_back({std::string(kDTypes[i].name), tensor});
-  }
-  write_safetensors(folder / "a.safetensors", tensors, {{"key", "value"}});
-  const NamedTensors found = read_safetensors(folder / "a.safetensors");
-  EXPECT_EQ(found.size(), tensors.size());
-  for (const auto& [name, tensor] : tensors) {
-    const DTypeInfo& type = info(tensor.dtype());
-    const bool widens = is_integer(tensor.dtype()) && type.bits < 8;
-    const Tensor expected = widens ? convert(tensor, *find_dtype(type.kind, 1)) : tensor;
-    EXPECT_TRUE(has_same_bits(found.get(name), expected)) << name;
-  }
-  EXPECT_REFUSED(write_safetensors(folder / "b", {{"x", {}}, {"x", {}}}), "'x' is taken");
-  EXPECT_REFUSED(write_safetensors(folder / "b", {{"\xff", {}}}), "UTF-8");
-}
-
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::files

@@ -2,6 +2,8 @@
 
 import functools
 import re
+import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -41,6 +43,12 @@ def assert_refused(words, *arguments, **options):
         read(*arguments, **options)
     for word in words:
         assert word in str(refusal.value)
+
+
+def save_zip64(path, **arrays):
+    """As NumPy writes an archive of over 2 GiB."""
+    with mock.patch.object(zipfile, "ZIP64_LIMIT", 16):
+        np.savez_compressed(path, **arrays)
 
 
 def random_bytes(*shape, seed=0):

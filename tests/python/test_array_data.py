@@ -3,6 +3,7 @@
 import gzip
 import json
 import struct
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
@@ -10,10 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from safetensors import TensorSpec, serialize_file
 from safetensors.numpy import save_file
 
 import spool
-from data_files import assert_refused, classifier, random_bytes, read, trainer
+from data_files import assert_refused, classifier, random_bytes, read, save_zip64, trainer
 from support import normal
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -28,10 +30,11 @@ def idx_bytes(array):
     return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
 
 
-def save_folder(path, **arrays):
+def save_folder(path, version=None, **arrays):
     Path(path).mkdir()
     for name, array in arrays.items():
-        np.save(f"{path}/{name}.npy", array)
+        with Path(path, f"{name}.npy").open("wb") as file:
+            np.lib.format.write_array(file, array, version)
 
 
 def save_idx_folder(path, **arrays):
@@ -56,11 +59,18 @@ SAVERS = {
 }
 
 
+RARER_SAVERS = {
+    "zip64.npz": save_zip64,
+    "format 2": partial(save_folder, version=(2, 0)),
+    "format 3": partial(save_folder, version=(3, 0)),
+}
+
+
 @pytest.mark.parametrize("count", [6, 20_000])  # The larger needs a temporary file.
-@pytest.mark.parametrize("path", SAVERS)
+@pytest.mark.parametrize("path", SAVERS | RARER_SAVERS)
 def test_every_format(path, count):
     x, y = normal(count, 3, 5), np.arange(count) % 4
-    SAVERS[path](path, x=x, y=y)
+    (SAVERS | RARER_SAVERS)[path](path, x=x, y=y)
     for actual, expected in zip(read(path, PORT), [x, y], strict=True):
         assert_array_equal(actual, expected, strict=True)
 
@@ -87,6 +97,19 @@ def test_only_what_cannot_be_mapped_needs_the_temporary_folder(monkeypatch):
     monkeypatch.setenv("TMPDIR", "missing")
     read("stored.npz", PORT)
     assert_refused(["'missing'", "TMPDIR"], "compressed.npz", PORT)
+
+
+def test_the_host_can_bound_what_is_decompressed():
+    np.savez_compressed("a.npz", x=np.zeros((20_000, 3, 5), np.float32), y=np.zeros(20_000, int))
+    opener = trainer(PORT)
+    before = spool.limits()["max_decompressed_size"]
+    spool.set_limit("max_decompressed_size", 1 << 20)
+    try:
+        with pytest.raises(spool.Error, match=r"'a\.npz'.* 1\.3 MiB .*max_decompressed_size"):
+            opener.open("a.npz")
+    finally:
+        spool.set_limit("max_decompressed_size", before)
+    assert len(opener.open("a.npz")) == 20_000
 
 
 @pytest.mark.parametrize(
@@ -140,11 +163,26 @@ def test_examples_are_fitted_to_the_input(dtype, shape, port, expected):
     assert_array_equal(y, Y, strict=True)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.uint16, bool])
-def test_narrow_types_of_safetensors(dtype):
-    x = np.abs(X * 3).astype(dtype)
-    save_file({"x": x, "y": Y.astype(np.uint8)}, "a.safetensors")
+FLOAT8 = [f"float8_{kind}" for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")]
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLefd", "bfloat16", *FLOAT8])
+def test_every_type_of_safetensors(dtype):
+    x = np.abs(X * 3).astype(getattr(ml_dtypes, dtype, dtype))
+    others = {"empty": np.zeros((0, 2)), "scalar": np.array(1.5), "complex": np.complex64([1j])}
+    save_file({"x": x, "y": Y.astype(np.uint8), **others}, "a.safetensors")
     assert_array_equal(read("a.safetensors", PORT)[0], x.astype(np.float32), strict=True)
+
+
+def test_pairs_of_four_bit_floats_in_safetensors():
+    pairs = random_bytes(6, 2)
+    specs = {
+        name: TensorSpec(dtype=dtype, shape=a.shape, data_ptr=a.ctypes.data, data_len=a.nbytes)
+        for name, dtype, a in [("x", "float4_e2m1fn_x2", pairs), ("y", "int64", Y)]
+    }
+    serialize_file(specs, "a.safetensors")
+    singles = np.stack([pairs & 15, pairs >> 4], -1).reshape(6, 4).view(ml_dtypes.float4_e2m1fn)
+    assert_array_equal(read("a.safetensors", "float[batch, 4] x")[0], singles.astype(np.float32))
 
 
 @pytest.mark.parametrize("shape", [(12, 10), (12, 10, 1), (12, 10, 3), (3, 12, 10)])
@@ -235,6 +273,7 @@ def with_one(array, value):
         ({"x": X.astype(str), "y": Y}, {}, ["array 'x' holds text"]),
         ({"x": X, "y": [*"abcab", ""]}, {}, ["example 5", "missing"]),
         ({"x": X, "y": list("abcabc")}, {"classes": ["a", "b"]}, ["example 2", "'c'"]),
+        ({"x": X, "y": Y.astype(object)}, {}, ["array 'y'", "Python objects"]),
         ({"x": X}, {}, ["no array for the target"]),
         ({"a": X, "b": Y}, {}, ["name the target among 'a', 'b'"]),
         ({"x": X, "y": Y, "labels": Y}, {}, ["name the target"]),
@@ -276,10 +315,10 @@ def safetensors_bytes(data=bytes(8), **changes):
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
-        (b"", "not a safetensors file"),
+        (b"", "it is empty"),
         (safetensors_bytes()[:40], "cut short"),
         (b"\xff" * 20, "not a safetensors file"),
-        (struct.pack("<Q", 99_999) + b"[" * 99_999, "not a JSON object"),
+        (struct.pack("<Q", 99_999) + b"[" * 99_999, "max_nesting"),
         (struct.pack("<Q", 7) + b'{"x":1}', "'dtype' is missing"),
         (safetensors_bytes(bytes(7)), "cut short"),
         (safetensors_bytes(bytes(9)), "too long"),

@@ -169,8 +169,8 @@ LONG_TABLE = b"\xff\xc4" + struct.pack(">HB", 19 + 16 * 255, 0) + b"\xff" * 16 +
 @pytest.mark.parametrize(
     ("name", "contents", "cause"),
     [
-        ("b/empty.png", b"", "not a PNG or JPEG"),
-        ("b/page.jpg", b"<html>", "not a PNG or JPEG"),
+        ("b/empty.png", b"", "it is empty"),
+        ("b/page.jpg", b"<html>", "not a PNG or JPEG image, but an HTML page"),
         *[
             (f"b/a.{k}", encode(kind=k), "not a PNG or JPEG")
             for k in ("webp", "GIF", "bmp", "tiff")

@@ -1,6 +1,7 @@
 """npy and npz against NumPy, through `spool run` on a model that returns its input."""
 
 import io
+import pickle
 import zipfile
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 import pytest
 from numpy.testing import assert_array_equal
 
+from data_files import save_zip64
 from support import cli, identity, normal
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -51,7 +53,7 @@ def test_every_format(folder, version):
     assert_survives(folder, X, (version, 0))
 
 
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed, save_zip64])
 @pytest.mark.parametrize("name", ["x", "layer/0.größe"])
 def test_archives(save, name):
     onnx.save(identity(np.float32, 3, name), "m.onnx")
@@ -72,8 +74,8 @@ def test_an_archive_holds_no_clock_time():
 
 GOOD = npy_bytes(X)
 BAD_FILES = {
-    "empty.npy": (b"", "not a NumPy array"),
-    "archive.npy": (npz_bytes(np.savez), "not a NumPy array"),
+    "empty.npy": (b"", "it is empty"),
+    "archive.npy": (npz_bytes(np.savez), "but an npz archive"),
     "half-header.npy": (GOOD[:40], "header is cut short"),
     "half-data.npy": (GOOD[:-1], "data is cut short"),
     "long.npy": (GOOD + b"\0", "too long"),
@@ -81,10 +83,12 @@ BAD_FILES = {
     "garbled.npy": (GOOD.replace(b"False", b"Maybe"), "malformed at 'Maybe"),
     "negative.npy": (GOOD.replace(b"(2, 3", b"(-2,3"), "negative"),
     "complex.npy": (npy_bytes(X.astype(np.complex64)), "'<c8'"),
-    "pickle.npy": (npy_bytes(X.astype(object)), "'|O'"),
+    "objects.npy": (npy_bytes(X.astype(object)), "Python objects"),
+    "pickle.npy": (pickle.dumps(X), "a Python pickle"),
+    "unicode.npy": (npy_bytes(np.zeros(2, [("猫", "f4")]), (3, 0)), "records"),
     "records.npy": (npy_bytes(np.zeros(2, [("a", "f4")])), "records"),
-    "empty.npz": (b"", "not a NumPy archive"),
-    "array.npz": (GOOD, "not a NumPy archive"),
+    "empty.npz": (b"", "it is empty"),
+    "array.npz": (GOOD, "not a NumPy archive (.npz), but a NumPy array"),
     "half.npz": (npz_bytes(np.savez_compressed)[:150], "cut short"),
     "changed.npz": (npz_bytes(np.savez).replace(X.tobytes(), (-X).tobytes()), "'x': the data is"),
 }

@@ -224,7 +224,7 @@ REFUSED = [
     ("a,b,label\n", "no examples below the header in row 1"),
     ("\n,,\n", "'t.csv': the file is empty"),
     ("", "'t.csv': the file is empty"),
-    (workbook(), "'t.csv': this is a workbook"),
+    (workbook(), "'t.csv': it is a workbook"),
     (X.tobytes(), "binary file"),
     (CLEAN.encode() + "1,2,café".encode("cp1252"), "row 5 is not in UTF-8"),
     (CLEAN.encode("utf-16")[:-1], "row 4 is not text in UTF-8 or UTF-16LE"),
