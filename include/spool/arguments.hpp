@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <optional>
+#include <type_traits>
 #include <variant>
 
 namespace spool {
@@ -21,9 +22,12 @@ struct Operand {
   Operand(Size size) : held(std::move(size)) {}
   Operand(bool truth) : held(truth) {}
   Operand(double number) : held(number) {}
-  Operand(std::uint64_t number) : held(number) {}
   template <std::integral T>
-  Operand(T number) : held(static_cast<std::int64_t>(number)) {}
+  Operand(T number)
+      : held(std::in_place_type<std::conditional_t<std::is_unsigned_v<T> && sizeof(T) == 8,
+                                                   std::uint64_t, std::int64_t>>,
+             number) {}
+  Operand(const void*) = delete;  // A pointer or a text would become `true`.
 
   /// Null for a number.
   const Value* value() const { return std::get_if<Value>(&held); }

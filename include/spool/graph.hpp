@@ -11,14 +11,12 @@ namespace spool {
 
 struct Node;
 
-/// A tensor in a graph: one result of one operation. Immutable, and cheap to copy. Operations
-/// check their operands when they are written, so a value's type is always known.
+/// A tensor in a graph: one result of one operation. Immutable but for its name, and cheap to
+/// copy. Operations check their operands when they are written, so a value's type is always known.
 class SPOOL_API Value {
  public:
   /// No value: stands for an optional operand that is left out.
   Value() = default;
-  Value(std::shared_ptr<const Node> node, std::size_t index)
-      : node_(std::move(node)), index_(index) {}
 
   explicit operator bool() const { return node_ != nullptr; }
 
@@ -30,9 +28,11 @@ class SPOOL_API Value {
 
   /// What messages and listings call this value; may be empty.
   const std::string& name() const;
-  /// Names the value, unless it has a name already, and returns it.
+  /// Names the value and all its copies, unless it has a name already, and returns it. No other
+  /// thread may be using it meanwhile.
   const Value& named(std::string name) const;
 
+  /// For Spool's own use: a `Node` is opaque, and which nodes an operation makes may change.
   const Node& node() const;
   std::size_t index() const { return index_; }
 
@@ -41,6 +41,9 @@ class SPOOL_API Value {
 
  private:
   friend struct Node;
+
+  Value(std::shared_ptr<const Node> node, std::size_t index)
+      : node_(std::move(node)), index_(index) {}
 
   std::shared_ptr<const Node> node_;
   std::size_t index_ = 0;
@@ -75,7 +78,7 @@ struct Graph {
   std::vector<NamedValue> sizes{};
 };
 
-/// One line for each operation, in the order of evaluation.
+/// One line for each operation, in the order of evaluation. It is for people, and may change.
 SPOOL_API std::string to_string(const Graph& graph);
 
 }  // namespace spool

@@ -1626,9 +1626,9 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def einsum(equation: str, *operands: TensorLike) -> Tensor:
-    """NumPy's, by position. The operands are contracted from left to right. A letter may not
-    stand for two different names. An axis of the result keeps the name of its letter, unless
-    another would have it too.
+    """NumPy's, by position. Up to 64 operands are contracted from left to right. A letter may
+    not stand for two different names. An axis of the result keeps the name of its letter,
+    unless another would have it too.
     """
     result: Tensor = operate("einsum", equation, operands)
     return result

@@ -1,6 +1,7 @@
 #include "compiler/evaluate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <unordered_set>
 
@@ -106,13 +107,18 @@ std::vector<Tensor> evaluate(const Graph& graph, const std::string& device, std:
   lifted.assignments.clear();
   const std::vector<Tensor> arguments = stored_tensors(lifted);
 
-  const std::uint64_t key = mix(mix(fingerprint(lifted), device), threads);
+  const vm::Limits limits;  // A machine keeps those with which it was made.
+  std::uint64_t key = mix(fingerprint(lifted), device);
+  for (const std::uint64_t setting :
+       std::array<std::uint64_t, 4>{threads, limits.memory, limits.call_depth, limits.steps})
+    key = mix(key, setting);
+  // It goes back only after a call that succeeds, so none is kept that a failure has touched.
   std::unique_ptr<vm::Machine> machine = machines.take(key);
   if (!machine) {
     const PassWatcher hidden(nullptr);  // An importer gets here in the midst of a compilation.
     machine = std::make_unique<vm::Machine>(
         module_of(lower(canonicalize(with_stored_as_inputs(lifted), {}), {})),
-        open_device(device, threads));
+        open_device(device, threads), limits);
   }
   const std::vector<tape::Signature>& wanted = machine->module().program().imports;
   for (const tape::Signature& import : wanted) {

@@ -5,6 +5,7 @@
 
 #include "compiler/keep.hpp"
 #include "compiler/loop_parts.hpp"
+#include "core/cancel.hpp"
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
 #include "ops/views.hpp"
@@ -126,6 +127,7 @@ void FunctionCodegen::visit(const Nodes& nodes, const Graph& graph) {
     if (!size.name.empty()) sizes[&size.value.node()].push_back(size);
   }
   for (const Node* node : nodes) {
+    poll_cancel();
     visit(*node);
     for (const auto& [symbol, value] : sizes.get(node)) define_size(symbol, value);
   }

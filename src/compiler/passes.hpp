@@ -21,6 +21,7 @@ namespace spool::passes {
 [[nodiscard]] Graph simplify(const Graph& graph);
 
 /// Computes what depends only on constants, unless the result would be far larger than they are.
+/// These three run under the process's max_memory and max_steps, and refuse what passes those.
 [[nodiscard]] Graph fold_constants(const Graph& graph);
 /// Only the constants of a few elements, so that patterns can see them and no weight is copied.
 [[nodiscard]] Graph fold_small_constants(const Graph& graph);

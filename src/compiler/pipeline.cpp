@@ -9,6 +9,7 @@
 #include "compiler/in_place.hpp"
 #include "compiler/keep.hpp"
 #include "compiler/passes.hpp"
+#include "core/cancel.hpp"
 #include "core/nearest.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
@@ -91,6 +92,7 @@ Graph run_passes(std::span<const Pass> pipeline, Graph graph, const CompileOptio
     if (std::ranges::count(options.skip_passes, pass.name) > 0) continue;
     if (pass.run == nullptr && options.weights.empty()) continue;
     const auto once = [&](const Graph& each) {
+      poll_cancel();
       return pass.run != nullptr ? pass.run(each) : passes::shrink_weights(each, options.weights);
     };
     const auto throughout = [&](const Graph& before) { return run_throughout(before, once); };

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
@@ -145,6 +146,7 @@ void fill(Blocks& blocks, const Tensor& matrix, const std::vector<float>& import
   const std::int64_t per_word = kBlock / words;
   const std::int64_t bits = 32 / per_word;
   for (std::int64_t row = 0; row < shape[1] * kBlock; row += kBlock) {
+    poll_cancel();
     for (std::int64_t column = 0; column < shape[0] * kPanel; column += kLanes) {
       const Block block = block_at(matrix, row, column);
       const std::int64_t number = column / kPanel * shape[1] + row / kBlock;

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <utility>
 
+#include "core/cancel.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "graph/slab_allocator.hpp"
 
@@ -18,13 +20,14 @@ constexpr std::uint64_t kFirstSerial = std::uint64_t{1} << 48;
 Value new_node(std::shared_ptr<const Computation> computation, Values inputs,
                std::uint64_t serial = Node::next_serial()) {
   // A leaf may be kept for long, and would keep its whole slab.
-  if (inputs.empty()) return {std::make_shared<Node>(std::move(computation), Values(), serial), 0};
-  return {std::allocate_shared<Node>(SlabAllocator<Node>(), std::move(computation),
-                                     std::move(inputs), serial),
-          0};
+  return Node::first_result(
+      inputs.empty() ? std::make_shared<Node>(std::move(computation), Values(), serial)
+                     : std::allocate_shared<Node>(SlabAllocator<Node>(), std::move(computation),
+                                                  std::move(inputs), serial));
 }
 
 Value new_node(Computation computation, Values inputs, std::uint64_t serial = Node::next_serial()) {
+  if (!inputs.empty()) poll_cancel();  // So all that writes a graph can be cancelled.
   return new_node(std::make_shared<Computation>(std::move(computation)), std::move(inputs), serial);
 }
 
@@ -50,7 +53,7 @@ Value stored_leaf(const Op& op, std::string name, const Tensor& tensor) {
 }
 
 void check_input_type(const Type& type) {
-  if (type.rank() > kMaxRank) fail("a tensor may have at most {} axes", kMaxRank);
+  check_limit(Limit::kRank, type.rank(), "it");
   for (const Axis& axis : type.axes) {
     if (axis.size.is_constant() ? axis.size.value() < 0 : !axis.size.symbol_name()) {
       fail("a size must be a number that is not negative, or one symbol, not {}", axis.size);

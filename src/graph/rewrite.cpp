@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/cancel.hpp"
 #include "graph/leaf.hpp"
 #include "graph/lineage.hpp"
 
@@ -180,6 +181,7 @@ Value Rewriter::rebuilt(const Node& old) const {
 
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   sweep(in_order(graph), [&](const Node* old) {
+    poll_cancel();
     const SourceScope scope(*old);
     const auto note = [&](std::size_t index, const Value& value) {
       const Value before = old->result(index);

@@ -1,4 +1,5 @@
-// Walking and rebuilding graphs. None of this recurses, so a graph may be of any depth.
+// Walking and rebuilding graphs. Only bodies are entered by recursion, and max_nesting bounds
+// those, so a chain of nodes may be of any length.
 #pragma once
 
 #include <functional>
@@ -66,7 +67,7 @@ struct Replacement {
 };
 
 /// Rebuilds a graph from its leaves up. The nodes that a rule makes get the source of the node that
-/// they replace, and the values get its names.
+/// they replace, and the values get its names. It may be cancelled at any node.
 class Rewriter {
  public:
   /// Given a node of the old graph, whose inputs have been rewritten.

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/limits.hpp"
+
 namespace spool {
 namespace {
 
@@ -41,9 +43,13 @@ const Op kElement{
       return {{flat->offset + node.arguments[0] * flat->strides[0], {}, {}}};
     }};
 
-Trace::Trace() : outer_(std::exchange(innermost_trace, this)) {}
+Trace::Trace(std::size_t levels)
+    : outer_(std::exchange(innermost_trace, this)),
+      depth_(outer_ != nullptr ? outer_->depth_ + levels : 0) {}
 
-Trace::Trace(const Graph& begun) : Trace() {
+Trace::Trace() : Trace(1) { check_limit(Limit::kNesting, depth_, "a branch or a loop"); }
+
+Trace::Trace(const Graph& begun) : Trace(0) {
   goes_on_ = true;
   sizes_ = begun.sizes;
   for (const auto& [symbol, value] : sizes_) definitions_.emplace(symbol, value);

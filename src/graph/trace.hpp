@@ -18,6 +18,7 @@ bool has_effects(const Node& node);
 /// nodes from those around it, and gives the sizes that depend on data a place to be listed.
 class Trace {
  public:
+  /// Of a body, if there is a trace already. Refuses one that is deeper than max_nesting.
   Trace();
   /// Goes on with a graph: one that has only its inputs so far, or one that was finished before.
   explicit Trace(const Graph& begun);
@@ -69,6 +70,9 @@ class Trace {
   Graph finish_body(const Values& parameters, const Values& results, Values& captured) const;
 
  private:
+  /// It is so many levels deeper than the innermost.
+  explicit Trace(std::size_t levels);
+
   static Trace& current();
   std::string new_name();
   Trace& outermost();
@@ -80,6 +84,7 @@ class Trace {
   static Values gather_sizes(Graph& graph, IsOuter is_outer);
 
   Trace* outer_;
+  std::size_t depth_;  ///< How many bodies it is within, itself included.
   std::uint64_t first_serial_ = Node::next_serial();
   bool goes_on_ = false;
   std::size_t symbol_count_ = 0;  ///< Of the outermost trace: it numbers all of them.

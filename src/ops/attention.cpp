@@ -236,10 +236,10 @@ Value row_positions(const Value& rows, std::int64_t axis, const Operand& positio
 Value ops::turn_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
   const Size& pairs = cosines.size(-1);
   const std::int64_t within = interleaved ? -1 : -2;
+  const Value turning = narrow(x, -1, 0, pairs * 2);
   Sizes sizes = x.sizes();
   sizes.back() = pairs;
   sizes.insert(sizes.end() + within + 1, 2);
-  const Value turning = narrow(x, -1, 0, pairs * 2);
   const Value paired = reshape(turning, sizes);
   const Value signs =
       reshape(indices_up_to(2, x.dtype()) * 2 - 1, interleaved ? Sizes{2} : Sizes{2, 1});

@@ -12,6 +12,8 @@ namespace ops::contraction {
 namespace {
 
 constexpr std::string_view kEllipsis = "...";
+/// As in NumPy. The work of planning grows with the cube of their number.
+constexpr std::size_t kMostFactors = 64;
 
 AxisLabels parse_labels(std::string_view text, std::int64_t ellipsis_rank) {
   const std::size_t ellipsis = text.find(kEllipsis);
@@ -62,6 +64,8 @@ Factor summed_down_to(const Factor& x, const AxisLabels& kept) {
 
 /// `terms` is the equation's left side.
 std::vector<Factor> parse_factors(std::string_view terms, const Values& operands) {
+  if (operands.size() > kMostFactors)
+    fail("it takes at most {} operands, not {}", kMostFactors, operands.size());
   const std::int64_t count = std::ranges::count(terms, ',') + 1;
   if (count != std::ssize(operands)) {
     fail("{} is for {} operands, and there are {}", quote(terms), count, operands.size());

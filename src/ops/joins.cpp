@@ -1,6 +1,7 @@
 // The operations that join tensors, cut them into parts, or repeat them.
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "ops/movement.hpp"
 #include "ops/views.hpp"
 
@@ -10,9 +11,6 @@ namespace {
 using ops::bare;
 using ops::named_like;
 using ops::written;
-
-/// Each part is a node of the graph.
-constexpr std::int64_t kMostParts = 1 << 20;
 
 const Value& first_part(const Values& parts) {
   if (parts.empty()) fail("it needs at least one tensor");
@@ -60,8 +58,9 @@ Values raised(Values parts, std::size_t rank) {
   return parts;
 }
 
+/// Each part is a node of the graph.
 void expect_few(std::int64_t parts) {
-  if (parts > kMostParts) fail("it makes at most {} parts, not {}", kMostParts, parts);
+  check_limit(Limit::kNodes, static_cast<std::uint64_t>(parts), "a graph of its parts");
 }
 
 /// x with `axis` so many times as long: repeated as a whole, or element by element.

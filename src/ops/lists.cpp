@@ -115,7 +115,8 @@ const Op kCollect{.name = "collect", .instruction = Opcode::kJoin, .grad = [](co
 Size ragged() { return Size::symbol("?"); }
 
 Value list_of(const Values& tensors) {
-  Type type = Type::with_sizes(tensors.at(0).dtype(), tensors[0].sizes());
+  if (tensors.empty()) fail("a list needs a tensor, to tell its type");
+  Type type = Type::with_sizes(tensors[0].dtype(), tensors[0].sizes());
   type.is_list = true;
   for (const Value& tensor : tensors) type = holding(type, tensor);
   return make_typed(kList, tensors, {}, {type})[0];

@@ -71,8 +71,14 @@ Sliding Sliding::of(const Node& conv) {
 }
 
 Value patches(const Value& image, const Sliding& window, const Value& outside) {
+  const std::size_t rank = window.kernel.size();
+  if (image.rank() != rank + 2 || window.strides.size() != rank ||
+      window.dilations.size() != rank || window.pads.size() != 2 * rank) {
+    fail("it needs a kernel size, a stride, a dilation and two pads for each spatial axis of {}",
+         image.type());
+  }
   Value whole = padded(image, window.pads, outside);
-  for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
+  for (std::size_t axis = 0; axis < rank; ++axis) {
     whole = require_at_most(whole, (window.kernel[axis] - 1) * window.dilations[axis] + 1,
                             whole.sizes()[axis + 1],
                             "the image with its padding is less than the window");

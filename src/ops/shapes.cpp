@@ -57,14 +57,14 @@ Dims with_sizes(Dims axes, const Sizes& sizes) {
   return axes;
 }
 
-Value reordered(const Value& x, const Ints& order) {
+Value reordered(Value x, Ints order) {
   if (order.size() != x.rank())
     fail("it lists {} axes, and {} has {}", order.size(), ops::mention(x), x.rank());
-  if (std::ranges::is_sorted(order)) return x;
-  if (x.node().is(ops::kTranspose)) {
-    return reordered(x.node().inputs[0],
-                     ops::permuted<std::int64_t>(x.node().attributes.integers("order"), order));
+  while (!std::ranges::is_sorted(order) && x.node().is(ops::kTranspose)) {
+    order = ops::permuted<std::int64_t>(x.node().attributes.integers("order"), order);
+    x = Value(x.node().inputs[0]);
   }
+  if (std::ranges::is_sorted(order)) return x;
   return ops::named(make(ops::kTranspose, {bare(x)}, {{"order", order}}),
                     ops::permuted<std::string>(names_of(x), order));
 }

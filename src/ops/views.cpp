@@ -251,6 +251,7 @@ Value move_axis(const Value& x, std::int64_t from, std::int64_t to) {
 Value transpose_matrices(const Value& x) { return move_axis(x, -1, -2); }
 
 Value with_rank(const Value& x, std::size_t rank) {
+  if (x.rank() > rank) fail("{} may have at most {} axes", mention(x), rank);
   return expand_dims(x, all_axes(rank - x.rank()));
 }
 

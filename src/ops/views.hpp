@@ -17,7 +17,7 @@ std::vector<bool> axis_set(const Ints& axes, std::size_t rank);
 Value move_axis(const Value& x, std::int64_t from, std::int64_t to);
 /// Swaps the last two axes.
 Value transpose_matrices(const Value& x);
-/// Adds leading axes of size 1.
+/// Adds leading axes of size 1. Refuses an x that has more already.
 Value with_rank(const Value& x, std::size_t rank);
 /// `count` elements along `axis`, from `start` in steps of `step`. All must exist.
 Value narrow(const Value& x, std::int64_t axis, const Size& start, const Size& count,

@@ -62,6 +62,26 @@ TEST(Operations, RefuseOperandsThatDoNotFit) {
   EXPECT_REFUSED(input("z", "f32[a, a]"), "two axes are called 'a'");
 }
 
+TEST(Operations, RefuseArgumentsThatWouldTakeLongOrMuch) {
+  const Value x = input("x", "f32[1000000000000]");
+  EXPECT_REFUSED(unstack(x), "has 1000000000000 nodes, and max_nodes is");
+  EXPECT_REFUSED(array_split(x, INT64_MAX), "max_nodes");
+  EXPECT_REFUSED(einsum(std::string(64, ','), Values(65, sum(x))), "at most 64 operands, not 65");
+  EXPECT_REFUSED(tile(x, {INT64_MAX}), "overflows 64 bits");
+  EXPECT_REFUSED(input("y", Type::with_sizes(DType::kF32, Sizes(13, 1))),
+                 "input 'y': it has 13 axes, and max_rank is 12");
+  EXPECT_REFUSED(paged_append(input("cache", "f32[8, 4]"), input("src", "f32[1, 2, 4]"),
+                              input("table", "i64[1, 1, 2]"), 4, 0),
+                 "'table' may have at most 2 axes");
+}
+
+TEST(Operations, TakeEveryKindOfIntegerButNoText) {
+  EXPECT_EQ(full(Dims(), 1ULL << 63).dtype(), DType::kU64);
+  EXPECT_EQ(full(Dims(), 7U).dtype(), DType::kI64);
+  EXPECT_EQ(full(Dims(), true).dtype(), DType::kBool);
+  static_assert(!std::is_convertible_v<const char*, Operand>);
+}
+
 TEST(Operations, TurnSizesIntoValuesAndBackWithoutATrace) {
   const Size n = Size::symbol("n");
   EXPECT_EQ(to_size(to_value(2 * n + 1)), 2 * n + 1);

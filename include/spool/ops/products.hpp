@@ -18,9 +18,9 @@ SPOOL_API Value matmul(const Value& a, const Value& b);
 SPOOL_API Value tensordot(const Value& a, const Value& b, const AxisPairs& axes = 2);
 /// Each element of a times each of b, both flattened. Vectors keep their names.
 SPOOL_API Value outer(const Value& a, const Value& b);
-/// NumPy's, by position. The operands are contracted from left to right. A letter may not stand
-/// for two different names. An axis of the result keeps the name of its letter, unless another
-/// would have it too.
+/// NumPy's, by position. Up to 64 operands are contracted from left to right. A letter may not
+/// stand for two different names. An axis of the result keeps the name of its letter, unless
+/// another would have it too.
 SPOOL_API Value einsum(const std::string& equation, const Values& operands);
 
 }  // namespace spool

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/evaluate.hpp"
 #include "compiler/originals.hpp"
 #include "compiler/passes.hpp"
+#include "core/checked.hpp"
 #include "ops/views.hpp"
 #include "primitives/matmul.hpp"
 
@@ -53,7 +55,8 @@ Values constants_for(const Values& values, Folded& folded) {
   for (const auto& [name, value] : graph.outputs) {
     if (!folded.constants.contains(value)) fresh.push_back(value);
   }
-  const std::vector<Tensor> tensors = fresh.empty() ? std::vector<Tensor>() : evaluate_once(fresh);
+  std::vector<Tensor> tensors;
+  if (!fresh.empty()) with_context("folding constants", [&] { tensors = evaluate_once(fresh); });
   for (std::size_t i = 0; i < fresh.size(); ++i)
     folded.constants.emplace(fresh[i], constant(tensors[i]));
   Values constants;
@@ -61,15 +64,30 @@ Values constants_for(const Values& values, Folded& folded) {
   return constants;
 }
 
-/// Folds each constant node that `is_worthwhile`, if its inputs are folded.
+/// The most elements that a folded constant may have. A few nodes that each double their input
+/// could ask for any amount, so it follows from what the graph really holds.
+std::uint64_t most_to_fold(const Nodes& nodes) {
+  constexpr std::uint64_t kForAnyGraph = std::uint64_t{1} << 24;
+  std::uint64_t most = kForAnyGraph;
+  for (const Node* node : nodes) {
+    if (!node->is_literal()) continue;
+    const auto packed = static_cast<std::uint64_t>(node->tensor.count() * primitives::kPanel);
+    most = saturating_add(most, packed);
+  }
+  return most;
+}
+
+/// Folds each constant node that `is_worthwhile`, if its inputs are folded and it is not huge.
 Graph fold(const Graph& graph, const std::function<bool(const Node&)>& is_worthwhile) {
   NodeTable<bool> known;
   const auto is_known = [&](const Node* node) { return known.get(node); };
   Nodes computed;
-  for (const Node* node : in_order(graph)) {
-    if (node->is_constant && is_worthwhile(*node) &&
-        std::ranges::all_of(node->inputs,
-                            [&](const Value& input) { return is_known(&input.node()); })) {
+  const Nodes nodes = in_order(graph);
+  const std::uint64_t most = most_to_fold(nodes);
+  const auto is_folded = [&](const Value& input) { return is_known(&input.node()); };
+  for (const Node* node : nodes) {
+    if (node->is_constant && std::ranges::all_of(node->inputs, is_folded) &&
+        std::cmp_less_equal(largest_result(*node), most) && is_worthwhile(*node)) {
       known[node] = true;
       if (!node->is_literal()) computed.push_back(node);
     }

@@ -84,7 +84,7 @@ Graph recognize_integer_products(const Graph& graph) {
     // A few channels for each group are faster as floats.
     if (!weights.node().is_constant ||
         (is_conv ? node.attributes.integer("groups") != 1 : weights.rank() != 2) ||
-        weights.type().count().value() > kDeepest * weights.size(-1).value()) {
+        (weights.type().count() / max(weights.size(-1), 1)).value() > kDeepest) {
       return {};
     }
     const std::optional<Dequantized> b = match(weights);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include "compiler/evaluate.hpp"
 #include "compiler/passes.hpp"
@@ -90,6 +91,7 @@ std::vector<float> mean_squares(Value x) {
 /// of rotary positions. Those are not learnt, and do not bear rounding.
 bool is_only_a_factor(const Value& value, const Readers& readers) {
   Values pending{value};
+  std::unordered_set<Value> seen;
   while (!pending.empty()) {
     const Value next = pending.back();
     pending.pop_back();
@@ -102,7 +104,7 @@ bool is_only_a_factor(const Value& value, const Readers& readers) {
                                 ops::is(result, ScalarOp::kCast) ||
                                 ops::is(result, ScalarOp::kNeg) || ops::is(result, ScalarOp::kMul);
       if (!passes_it_on) return false;
-      pending.push_back(result);
+      if (seen.insert(result).second) pending.push_back(result);
     }
   }
   return true;
