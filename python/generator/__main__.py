@@ -1,4 +1,5 @@
-"""With a path, writes the C++ table there. Without, rewrites the files that are committed."""
+"""Brings the files that are committed up to date. Given a path, as it is by the build, it also
+writes the C++ table there."""
 
 import sys
 from pathlib import Path
@@ -20,12 +21,12 @@ def committed_files() -> dict[Path, str]:
 
 
 def main() -> None:
+    for path, text in committed_files().items():
+        # A source tree may be read-only, or come without its docs.
+        if path.exists() and path.read_text("utf-8") != text:
+            path.write_text(text, "utf-8")
     if len(sys.argv) > 1:
-        files = {Path(sys.argv[1]): table(read_library(ROOT / "include"))}
-    else:
-        files = committed_files()
-    for path, text in files.items():
-        path.write_text(text, "utf-8")
+        Path(sys.argv[1]).write_text(table(read_library(ROOT / "include")), "utf-8")
 
 
 if __name__ == "__main__":

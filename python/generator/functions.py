@@ -43,7 +43,7 @@ SPREADS = {
 }
 
 PROLOGUE = '''\
-"""The operations. `make operations` writes this file from include/spool/ops."""
+"""The operations. The build writes this file from include/spool/ops."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias

@@ -34,6 +34,7 @@ class Operation:
     doc: str
     result: str
     parameters: list[Parameter]
+    is_inline: bool
 
     @property
     def aliases(self) -> list[str]:
@@ -91,6 +92,22 @@ def members(body: str, end: str) -> Iterator[tuple[str, str]]:
         yield text.strip(), prose(before + after)
 
 
+def operations_in(text: str) -> Iterator[Operation]:
+    """An inline function is an operation too, unless it is an operator or a further overload."""
+    found = re.findall(DOC + r"^(SPOOL_API|inline) (\w+) (\w+)\(([^;]*?)\)(?:;| \{)", text, re.M)
+    if len(found) != len(re.findall(r"SPOOL_API|^inline (?!\w+ operator)", text, re.M)):
+        raise ValueError("each operation needs a plain declaration")
+    seen = set()
+    for doc, kind, result, name, listed in found:
+        if name in seen and kind == "inline":
+            continue
+        if not doc:
+            raise ValueError(f"{name} needs a comment")
+        seen.add(name)
+        parameters = [parameter(each) for each in listed.split(",")]
+        yield Operation(name, prose(doc), result, parameters, kind == "inline")
+
+
 def read_header(text: str, library: Library) -> None:
     for doc, name, body in re.findall(DOC + r"^enum class (\w+)[^{]*\{([^}]*)\};", text, re.M):
         listed = members(body if "\n" in body else body + ",", ",")
@@ -100,13 +117,8 @@ def read_header(text: str, library: Library) -> None:
         fields = [parameter(each, said) for each, said in members(body, ";")]
         library.structs[name] = Record(name, prose(doc), fields)
 
-    declarations = re.findall(DOC + r"^SPOOL_API (\w+) (\w+)\(([^;]*)\);", text, re.M)
-    if len(declarations) != text.count("SPOOL_API") or not all(doc for doc, *_ in declarations):
-        raise ValueError("each operation needs a comment and a plain declaration")
-    operations = [
-        Operation(name, prose(doc), result, [parameter(each) for each in listed.split(",")])
-        for doc, result, name, listed in declarations
-    ]
+    public = re.sub(r"namespace detail \{.*?// namespace detail", "", text, flags=re.S)
+    operations = list(operations_in(public))
     title, *paragraphs = map(prose, text[: text.index("#pragma")].split("\n//\n"))
     library.families.append(Family(title.removesuffix("."), paragraphs, operations))
 

@@ -8,7 +8,7 @@ from generator.headers import Library
 PROLOGUE = """\
 # Operations
 
-<!-- `make operations` writes this file from include/spool/ops. -->
+<!-- The build writes this file from include/spool/ops. -->
 
 Each is `spool.NAME` in Python and `spool::NAME` in C++, with the same arguments. In Python, one
 whose first parameter is `x` or `a` is also a method. The [tutorial](tutorial.md) gives the rules

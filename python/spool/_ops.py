@@ -1,4 +1,4 @@
-"""The operations. `make operations` writes this file from include/spool/ops."""
+"""The operations. The build writes this file from include/spool/ops."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -738,6 +738,12 @@ def to_value(size: SizeLike, dtype: DTypeLike = "i64") -> Tensor:
 def to_size(x: TensorLike) -> int | Size:
     """The one element of an integer or bool tensor as a size, which is read at run time."""
     result: int | Size = operate("to_size", x)
+    return result
+
+
+def gelu_tanh(x: TensorLike) -> Tensor:
+    """The approximation of `gelu` by a hyperbolic tangent."""
+    result: Tensor = operate("gelu_tanh", x)
     return result
 
 
@@ -2237,12 +2243,6 @@ def softplus(x: TensorLike) -> Tensor:
 def gelu(x: TensorLike) -> Tensor:
     """The exact form, x Φ(x)."""
     result: Tensor = operate("gelu", x)
-    return result
-
-
-def gelu_tanh(x: TensorLike) -> Tensor:
-    """The approximation of `gelu` by a hyperbolic tangent."""
-    result: Tensor = operate("gelu_tanh", x)
     return result
 
 

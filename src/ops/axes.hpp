@@ -7,6 +7,7 @@
 #include <spool/ops/cast.hpp>
 #include <spool/ops/compare.hpp>
 #include <spool/ops/create.hpp>
+#include <spool/ops/formulas.hpp>
 #include <spool/ops/layout.hpp>
 #include <spool/ops/names.hpp>
 #include <spool/ops/reduce.hpp>

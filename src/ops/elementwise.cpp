@@ -211,3 +211,12 @@ bool is_filled_with(const Value& value, double number) {
 }
 
 }  // namespace spool::ops
+
+namespace spool {
+
+Value detail::formula(std::string_view name, const std::vector<Operand>& operands,
+                      const std::function<Value(const Values&)>& body) {
+  return ops::formula(name, ops::Takes::kReals, operands, body);
+}
+
+}  // namespace spool

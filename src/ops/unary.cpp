@@ -225,12 +225,6 @@ Value silu(const Value& x) { return real_function(kSilu, {x}); }
 Value softplus(const Value& x) { return real_function(kSoftplus, {x}); }
 Value gelu(const Value& x) { return real_function(kGelu, {x}); }
 
-Value gelu_tanh(const Value& x) {
-  return formula("gelu_tanh", kReals, {x}, [](const Values& v) {
-    return v[0] * 0.5 * (tanh((v[0] + v[0] * v[0] * v[0] * 0.044715) * (sqrt2 * inv_sqrtpi)) + 1);
-  });
-}
-
 Value stop_gradient(const Value& x) {
   return elementwise("stop_gradient", kAnything, {x}, [](const Values& v) {
     return is_float(v[0].dtype()) ? make(kStopGradient, v) : v[0];

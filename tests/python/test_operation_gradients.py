@@ -12,7 +12,7 @@ from differences import apart, assert_slopes, for_gpus, small_step
 from formulas import softmax
 from operations.case import Case
 from support import GPUS, NO_F64, normal
-from test_operations import CASES, arrays_in, describe, with_arrays
+from test_operations import CASES, DECLARED, arrays_in, describe, with_arrays
 
 NOT_DIFFERENTIABLE = {
     "it gives integers or bools": """all allclose any argmax argmin argsort array_equal bitwise_and
@@ -112,6 +112,7 @@ def check(case, staged):
 
 
 CHECKED = sorted(ROWS.keys() - EXCUSED - ON_RECORDS)
+FORMULAS = [each.name for each in DECLARED if each.is_inline and each.name in CHECKED]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
@@ -123,7 +124,14 @@ def test_operation(operation):
     assert any(proofs), "it needs a row with floats, or a place in NOT_DIFFERENTIABLE"
 
 
-@pytest.mark.parametrize("operation", for_gpus(CHECKED, "cumprod topk"))
+@pytest.mark.parametrize("operation", FORMULAS)
+def test_formula_on_the_reference_device(operation):
+    with spool.on_device("reference"):
+        proofs = [check(case, spool.jit) for case in ROWS[operation]]
+    assert any(proofs)
+
+
+@pytest.mark.parametrize("operation", for_gpus(CHECKED, " ".join(["cumprod topk", *FORMULAS])))
 @pytest.mark.parametrize("gpu", GPUS)
 def test_operation_on_a_gpu(operation, gpu):
     narrow = [c for c in ROWS[operation] if not re.search("f64|float64", describe(c))]

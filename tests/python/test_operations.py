@@ -12,7 +12,7 @@ import pytest
 import operations
 import spool
 from generator.__main__ import ROOT, committed_files
-from generator.headers import read_library
+from generator.headers import operations_in, read_library
 from support import GPUS, NO_F64, is_loose, is_subnormal
 
 CASES = [
@@ -20,6 +20,7 @@ CASES = [
     for module in pkgutil.iter_modules(operations.__path__)
     for case in getattr(import_module(f"operations.{module.name}"), "CASES", ())
 ]
+DECLARED = read_library(ROOT / "include").operations
 TESTED = {case.operation for case in CASES}
 OPCODES = [
     line.split("\t")
@@ -115,10 +116,26 @@ def test_every_opcode_has_an_operation_with_a_case():
 
 
 def test_every_operation_has_a_case():
-    declared = {operation.name for operation in read_library(ROOT / "include").operations}
-    assert sorted(declared - TESTED) == []
+    assert sorted({operation.name for operation in DECLARED} - TESTED) == []
+
+
+def test_a_formula_has_the_rules_of_any_operation():
+    x = spool.tensor(np.int8([[-1, 0, 2]]), axes=("row", "column"))
+    y = spool.gelu_tanh(x)
+    assert (y.axes, y.dtype) == (("row", "column"), np.float32)
+    halves = np.linspace(-4, 4, 99, dtype=np.float16)
+    rounded_once = np.asarray(spool.gelu_tanh(np.float32(halves))).astype(np.float16)
+    np.testing.assert_array_equal(np.asarray(spool.gelu_tanh(halves)), rounded_once, strict=True)
+
+
+def test_an_inline_operation_needs_a_comment():
+    header = "/// Half.\ninline Value half(const Value& x, const Ints& by = {}) { return x / 2; }"
+    [half] = operations_in(header)
+    assert (half.name, half.doc, half.parameters[1].default) == ("half", "Half.", "{}")
+    with pytest.raises(ValueError, match="half needs a comment"):
+        list(operations_in(header.splitlines()[1]))
 
 
 def test_the_generated_files_are_current():
     stale = [path.name for path, text in committed_files().items() if path.read_text() != text]
-    assert stale == [], "run `make operations`"
+    assert stale == [], "they are generated: edit include/spool/ops, and run `make operations`"

@@ -98,8 +98,6 @@ SPOOL_API Value silu(const Value& x);
 SPOOL_API Value softplus(const Value& x);
 /// The exact form, x Φ(x).
 SPOOL_API Value gelu(const Value& x);
-/// The approximation of `gelu` by a hyperbolic tangent.
-SPOOL_API Value gelu_tanh(const Value& x);
 /// x, through which no gradient flows.
 SPOOL_API Value stop_gradient(const Value& x);
 
