@@ -93,6 +93,7 @@ __all__ = [
     "dot",
     "dropout",
     "einsum",
+    "elu",
     "equal",
     "erf",
     "erfc",
@@ -738,6 +739,12 @@ def to_value(size: SizeLike, dtype: DTypeLike = "i64") -> Tensor:
 def to_size(x: TensorLike) -> int | Size:
     """The one element of an integer or bool tensor as a size, which is read at run time."""
     result: int | Size = operate("to_size", x)
+    return result
+
+
+def elu(x: TensorLike, alpha: TensorLike = 1.0) -> Tensor:
+    """x where it is positive, and alpha × (exp(x) - 1) elsewhere."""
+    result: Tensor = operate("elu", x, alpha)
     return result
 
 
@@ -2336,6 +2343,7 @@ class Methods:
     divide = divide
     dot = dot
     dropout = dropout
+    elu = elu
     equal = equal
     erf = erf
     erfc = erfc

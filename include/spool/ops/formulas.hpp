@@ -22,6 +22,14 @@ SPOOL_API Value formula(std::string_view name, const std::vector<Operand>& opera
 
 }  // namespace detail
 
+/// x where it is positive, and alpha × (exp(x) - 1) elsewhere.
+inline Value elu(const Value& x, const Operand& alpha = 1.0) {
+  return detail::formula(__func__, {x, alpha}, [](const Values& v) {
+    // Without the clip, the side that is not taken could overflow, and make the gradient NaN.
+    return where(greater(v[0], 0), v[0], v[1] * expm1(clip(v[0], {}, 0)));
+  });
+}
+
 /// The approximation of `gelu` by a hyperbolic tangent.
 inline Value gelu_tanh(const Value& x) {
   return detail::formula(__func__, {x}, [](const Values& v) {

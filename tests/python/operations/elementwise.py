@@ -141,6 +141,7 @@ CASES = [
     *like_numpy("asin acos atanh", (UNIT,), (EMPTY,), tolerance=1e-6),
     *like_numpy("sign", extremes(np.int8)[1:], extremes(np.uint32)[1:], (X,)),
     *(Case(name, (X,), {}, in_f64(function), 1e-6) for name, function in CURVES.items()),
+    Case("elu", (X**3, UNIT[0]), {}, lambda x, a: np.where(x > 0, x, a * np.expm1(x)), 1e-6),
     Case("relu", (np.append(X, [np.nan, -np.inf]),), {}, lambda x: np.maximum(x, 0)),
     Case("relu", (np.int8(X),), {}, lambda x: np.maximum(x, 0)),
     Case("round", (X, 2), {}, np.round),
