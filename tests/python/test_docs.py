@@ -1,4 +1,4 @@
-"""Runs the code in the manual. The blocks of a page run in order, as one program."""
+"""Runs the code in the manual, and follows its links. The blocks of a page are one program."""
 
 import doctest
 import re
@@ -12,6 +12,7 @@ import spool
 from support import PROGRAMS, ROOT, execute, model, normal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 
 
 def code(page, language):
@@ -79,3 +80,32 @@ def test_cpp_runs(page, files):
 def test_c_runs(page, files):
     header = "#include <spool/spool.h>\n#include <stdio.h>\nfloat pixels[784];"
     assert build_and_run(page, "c", ["cc"], header).stderr == ""
+
+
+def test_contributing_quotes_the_code_as_it_is():
+    """A block begins with a comment that names its file."""
+    blocks = re.findall(
+        r"^```(?:cpp|python)\n\S+ (.*?)\n(.*?)^```", CONTRIBUTING.read_text(), re.M | re.S
+    )
+    assert blocks
+    for name, excerpt in blocks:
+        assert "".join(excerpt.split()) in "".join((ROOT / name).read_text().split()), name
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", re.sub(r"`.*?`", "", prose_of(page))
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
