@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "arrays.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "ops/axes.hpp"
 
@@ -38,7 +39,7 @@ bool is_typed(nb::handle given) {
 /// Whether anything inside nested sequences passes the test.
 bool has_leaf(nb::handle given, bool (*test)(nb::handle), std::size_t depth = 0) {
   if (!is_sequence(given)) return test(given);
-  if (depth == kMaxRank) fail("a tensor may have at most {} axes", kMaxRank);
+  check_limit(Limit::kRank, depth + 1, "a nested list");
   for (const nb::handle item : given) {
     if (has_leaf(item, test, depth + 1)) return true;
   }

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "tensor.hpp"
@@ -50,6 +51,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 std::optional<Tensor> share(nb::handle value) {
   const auto array = std::make_shared<Dense>();
   if (!nb::try_cast(value, *array)) return std::nullopt;
+  check_limit(Limit::kRank, array->ndim(), "an array");
   for (std::size_t index = 0; index <= SPOOL_F64; ++index) {
     const auto dtype = static_cast<DType>(index);
     if (to_dlpack(dtype) != array->dtype()) continue;
@@ -89,10 +91,6 @@ Tensor copy_through_numpy(nb::handle value) {
 
 std::string quote_type(nb::handle value) { return quote(text_of(value.type().attr("__name__"))); }
 
-nb::str decode(const std::string& text) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
 /// An axis goes where the port has its name. The others keep their order.
 Tensor in_order_of(const Port& port, const Held& held) {
   Tensor elements = held.elements("the input of a call");
@@ -115,7 +113,8 @@ Tensor in_order_of(const Port& port, const Held& held) {
     order.back() = spare++;
   }
   if (std::ranges::is_sorted(order)) return elements;
-  return evaluate(Values{transpose(constant(elements), order)})[0];
+  const Values turned{transpose(constant(elements), order)};
+  return without_gil([&] { return evaluate(turned); })[0];
 }
 
 }  // namespace
@@ -190,6 +189,18 @@ std::string to_name(nb::handle value) {
   return name;
 }
 
+std::vector<std::string> to_names(nb::handle items) {
+  std::vector<std::string> names;
+  for (const nb::handle item : items) names.push_back(to_name(item));
+  return names;
+}
+
+nb::str to_text(const std::string& text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
 nb::object to_array(const Tensor& tensor) {
   if (const char* name = ml_dtypes_name(tensor.dtype())) {
     const nb::object bits = to_array({bits_of(tensor.dtype()), tensor.shape(), tensor.storage()});
@@ -213,13 +224,13 @@ nb::list to_list(const NamedTensors& tensors) {
 
 nb::dict to_dict(const NamedTensors& tensors) {
   nb::dict arrays;
-  for (const auto& [name, tensor] : tensors) arrays[name.c_str()] = to_array(tensor);
+  for (const auto& [name, tensor] : tensors) arrays[to_text(name)] = to_array(tensor);
   return arrays;
 }
 
 nb::dict to_dict(const std::map<std::string, std::string>& metadata) {
   nb::dict entries;
-  for (const auto& [key, value] : metadata) entries[decode(key)] = decode(value);
+  for (const auto& [key, value] : metadata) entries[to_text(key)] = to_text(value);
   return entries;
 }
 

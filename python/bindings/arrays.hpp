@@ -31,12 +31,14 @@ bool is_mapping(nb::handle value);
 
 /// Refuses anything but a `str` with no null character, at which the C API would cut it.
 std::string to_name(nb::handle value);
+std::vector<std::string> to_names(nb::handle items);
+/// Bytes that are not UTF-8 become U+FFFD.
+nb::str to_text(const std::string& text);
 
 /// A writable NumPy array that shares the tensor's elements and keeps them alive.
 nb::object to_array(const Tensor& tensor);
 nb::list to_list(const NamedTensors& tensors);
 nb::dict to_dict(const NamedTensors& tensors);
-/// Bytes that are not UTF-8 become U+FFFD.
 nb::dict to_dict(const std::map<std::string, std::string>& metadata);
 
 }  // namespace spool::python

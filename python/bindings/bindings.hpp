@@ -8,20 +8,12 @@
 #include <variant>
 
 #include "core/error.hpp"
+#include "gil.hpp"
 
 namespace spool::python {
 
-namespace nb = nanobind;
-
 /// A model's bytes, or its path.
 using Source = std::variant<nb::bytes, std::filesystem::path>;
-
-/// Runs `work` while other Python threads run. It must touch no Python object.
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 /// `use` of a span of the bytes, or of the path, without the GIL.
 template <class Use>
@@ -33,8 +25,11 @@ auto use_source(const Source& source, const Use& use) {
   return without_gil([&] { return use(std::get<std::filesystem::path>(source)); });
 }
 
-/// Refuses a negative number of threads.
-SessionOptions session_options(const std::string& device, std::int64_t threads);
+/// Refuses what is not a whole number of 64 bits, or is negative. `name` is the argument's.
+std::uint64_t to_count(nb::handle given, std::string_view name);
+
+/// 0 threads means one for each core.
+SessionOptions session_options(nb::handle device, nb::handle threads);
 
 CompileOptions to_compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
                                   const nb::dict& inputs);
@@ -57,6 +52,7 @@ void bind_trace(nb::module_& module);
 void bind_jit(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_training_options(nb::module_& module);
+void bind_dataset(nb::module_& module);
 void bind_trainer(nb::module_& module);
 
 }  // namespace spool::python

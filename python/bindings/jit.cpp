@@ -125,9 +125,10 @@ class Variant {
     if (call.values.size() < inputs_.size())
       call.values.push_back(machine_.device().upload(scalar(ops::next_random_call())));
 
-    if (call.elements <= quick_elements_) {
+    if (call.elements <= quick_elements_ && released_calls_ == 0 && !SignalScope::is_in_handler()) {
       machine_.call(0, call.values);
     } else {
+      const Counted counted(released_calls_);
       const auto took = without_gil([&] {
         const auto start = std::chrono::steady_clock::now();
         machine_.call(0, call.values);
@@ -154,6 +155,15 @@ class Variant {
   struct Place {
     std::size_t input;
     std::size_t axis;
+  };
+
+  struct Counted {
+    explicit Counted(int& counter) : count(++counter) {}
+    Counted(const Counted&) = delete;
+    Counted& operator=(const Counted&) = delete;
+    ~Counted() { --count; }
+
+    int& count;
   };
 
   struct Uploaded {
@@ -271,6 +281,9 @@ class Variant {
   /// milliseconds.
   bool is_steady_ = false;
   std::int64_t quick_elements_ = -1;
+  /// Those under way without the GIL, which guards this. One may hold a lock of the machine's while
+  /// it waits for the GIL to check for signals, so meanwhile no call may keep the GIL.
+  int released_calls_ = 0;
 };
 
 /// The latest variants of a function. Its subclass has `_prepare` to add one, and `_inline`.
@@ -292,8 +305,8 @@ struct Dispatcher {
     std::erase(variants, variant);
     variants.insert(variants.begin(), variant);
     if (variants.size() <= kKept) return;
-    const std::shared_ptr<Variant> dropped =
-        std::move(variants.back());  // That may run Python too.
+    // Destroying it may run Python too, so that waits until the list is in order.
+    const std::shared_ptr<Variant> dropped = std::move(variants.back());
     variants.pop_back();
   }
 
@@ -303,7 +316,7 @@ struct Dispatcher {
 
 nb::object call(nb::handle self, nb::handle arguments, nb::handle keywords) {
   const auto all_keywords = [&] { return keywords ? nb::borrow(keywords) : nb::dict(); };
-  if (!nb::inst_ready(self)) return self.attr("function")(*arguments, **all_keywords());
+  if (!nb::inst_ready(self)) return self.attr("_function")(*arguments, **all_keywords());
   if (is_tracing()) return self.attr("_inline")(arguments, all_keywords());
 
   Dispatcher& dispatcher = *nb::inst_ptr<Dispatcher>(self);
@@ -367,7 +380,7 @@ void bind_jit(nb::module_& module) {
       .def("_add",
            [](Dispatcher& self, const Tape& tape, const nb::tuple& objects, const Tracer& tracer,
               const std::vector<Symbol>& symbols, const std::vector<std::size_t>& numbers,
-              const std::string& device, std::int64_t threads) {
+              nb::handle device, nb::handle threads) {
              self.put_first(std::make_shared<Variant>(tape, objects, tracer, symbols, numbers,
                                                       session_options(device, threads)));
            })

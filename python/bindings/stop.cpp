@@ -5,7 +5,6 @@
 
 #include "arrays.hpp"
 #include "core/text.hpp"
-#include "trace.hpp"
 
 namespace spool::python {
 namespace {
@@ -27,11 +26,6 @@ struct BoundStop : Location {
   const Stop* stop;  ///< Null once the callback has returned.
 };
 
-/// Bytes that are not UTF-8 become U+FFFD.
-nb::str to_text(const std::string& name) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "replace"));
-}
-
 /// Not a dict, since two may have one name, or none.
 nb::list to_pairs(const NamedTensors& tensors) {
   nb::list pairs;
@@ -40,7 +34,7 @@ nb::list to_pairs(const NamedTensors& tensors) {
   return pairs;
 }
 
-std::string show(std::string_view kind, const Location& at) {
+std::string show_place(std::string_view kind, const Location& at) {
   return fmt::format("<{} {}:{} {}>", kind, printable(at.function), at.offset,
                      describe(at.operation, at.node));
 }
@@ -57,8 +51,7 @@ Session::Breakpoint to_breakpoint(nb::handle callbacks, std::int64_t key) {
       waiting = nullptr;
     } catch (...) {
       waiting = nullptr;
-      import_failure = std::current_exception();
-      throw Error("it raised an exception");
+      keep_exception();
     }
   };
 }
@@ -72,7 +65,7 @@ void bind_stop(nb::module_& module) {
       .def_prop_ro(
           "node", [](const Location& self) { return to_text(self.node); },
           "The node of the model that it came from; may be empty.")
-      .def("__repr__", [](const Location& self) { return show("Location", self); });
+      .def("__repr__", [](const Location& self) { return show_place("Location", self); });
 
   nb::class_<BoundStop, Location>(module, "Stop",
                                   "A call that waits at a breakpoint. It gives copies of its "
@@ -92,7 +85,7 @@ void bind_stop(nb::module_& module) {
             return to_array(self.get().value(to_name(name)));
           },
           "name"_a, "An input, a weight, a global or a value that has been computed.")
-      .def("__repr__", [](const BoundStop& self) { return show("Stop", self); });
+      .def("__repr__", [](const BoundStop& self) { return show_place("Stop", self); });
 }
 
 }  // namespace spool::python

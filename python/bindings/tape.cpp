@@ -26,10 +26,10 @@ std::string onnx_type(const Port& port) {
 }
 
 nb::object name_or_none(const std::string& name) {
-  return name.empty() ? nb::none() : nb::cast(name);
+  return name.empty() ? nb::none() : nb::object(to_text(name));
 }
 
-nb::list sizes(const Port& port) {
+nb::list sizes_of_port(const Port& port) {
   nb::list all;
   for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
     const std::int64_t size = port.shape[axis];
@@ -38,7 +38,7 @@ nb::list sizes(const Port& port) {
   return all;
 }
 
-nb::tuple axes(const Port& port) {
+nb::tuple axes_of_port(const Port& port) {
   nb::list all;
   for (const std::string& name : port.axis_names) all.append(name_or_none(name));
   return nb::tuple(all);
@@ -81,6 +81,37 @@ std::string show_as_html(const Tape& tape) {
                      section("Function", tape.functions()), section("Import", tape.imports()));
 }
 
+Tape load_tape(const std::filesystem::path& path) {
+  return without_gil([&] { return Tape::load(path); });
+}
+
+Tape tape_from_bytes(nb::handle data) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(data.ptr(), &view, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&view, PyBuffer_Release);
+  const std::span bytes(static_cast<const std::byte*>(view.buf),
+                        static_cast<std::size_t>(view.len));
+  return without_gil([&] { return Tape::from_bytes(bytes); });
+}
+
+void save_tape(const Tape& tape, const std::filesystem::path& path) {
+  without_gil([&] { tape.save(path); });
+}
+
+void verify_tape(const Tape& tape) {
+  without_gil([&] { tape.verify(); });
+}
+
+Tape open_source(const Source& source, const nb::dict& dims, bool optimize,
+                 const nb::dict& constants, const nb::dict& inputs, const nb::list& keep,
+                 const nb::list& skipped, const std::string& weights) {
+  CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
+  options.keep = to_names(keep);
+  options.skip_passes = to_names(skipped);
+  options.weights = weights;
+  return use_source(source, [&](const auto& model) { return open_model(model, options); });
+}
+
 }  // namespace
 
 CompileOptions to_compile_options(const nb::dict& dims, bool optimize, const nb::dict& constants,
@@ -102,13 +133,11 @@ CompileOptions to_compile_options(const nb::dict& dims, bool optimize, const nb:
 }
 
 void bind_tape(nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> no_gil;
-
   nb::class_<Port>(module, "Port", "What a function takes or returns, or what a global holds.")
-      .def_ro("name", &Port::name)
+      .def_prop_ro("name", [](const Port& port) { return to_text(port.name); })
       .def_prop_ro("type", &onnx_type, "As ONNX Runtime writes it: 'tensor(float)'.")
-      .def_prop_ro("shape", &sizes, "A free size is its name, or None if it has none.")
-      .def_prop_ro("axes", &axes, "The name of each axis, or None.")
+      .def_prop_ro("shape", &sizes_of_port, "A free size is its name, or None if it has none.")
+      .def_prop_ro("axes", &axes_of_port, "The name of each axis, or None.")
       .def("__repr__", &show_port);
 
   nb::class_<ModelPort, Port>(module, "ModelPort", "A port as its model declares it.")
@@ -120,15 +149,16 @@ void bind_tape(nb::module_& module) {
       .def_ro("has_rank", &ModelPort::has_rank, "If not, the shape is empty and means nothing.");
 
   nb::class_<Signature>(module, "Signature", "The name, inputs and outputs of a function.")
-      .def_ro("name", &Signature::name)
+      .def_prop_ro("name", [](const Signature& signature) { return to_text(signature.name); })
       .def_ro("inputs", &Signature::inputs)
       .def_ro("outputs", &Signature::outputs)
       .def("__repr__", &show_signature);
 
   nb::class_<Tape>(module, "Tape", "A verified program with its weights. Immutable.")
-      .def_static("load", &Tape::load, "path"_a, no_gil, "Maps a tape file.")
-      .def("save", &Tape::save, "path"_a, no_gil, "Writes the file, whole or not at all.")
-      .def("verify", &Tape::verify, no_gil, "Checks the weights' checksum, which loading does not.")
+      .def_static("load", &load_tape, "path"_a, "Maps a tape file.")
+      .def_static("from_bytes", &tape_from_bytes, "data"_a, "Copies the bytes of a tape file.")
+      .def("save", &save_tape, "path"_a, "Writes the file, whole or not at all.")
+      .def("verify", &verify_tape, "Checks the weights' checksum, which loading does not.")
       .def("function", &Tape::function, "name"_a = "predict")
       .def("functions", &Tape::functions)
       .def("imports", &Tape::imports, "The functions that a session must bind.")
@@ -141,18 +171,7 @@ void bind_tape(nb::module_& module) {
         return fmt::format("<Tape of {}>", quote_names(tape.functions()));
       });
 
-  module.def(
-      "open_model",
-      [](const Source& source, const nb::dict& dims, bool optimize, const nb::dict& constants,
-         const nb::dict& inputs, const nb::list& keep, const nb::list& skipped,
-         const std::string& weights) {
-        CompileOptions options = to_compile_options(dims, optimize, constants, inputs);
-        for (const nb::handle name : keep) options.keep.push_back(to_name(name));
-        for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
-        options.weights = weights;
-        return use_source(source, [&](const auto& model) { return open_model(model, options); });
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg() = "");
+  module.def("open_model", &open_source);
 }
 
 }  // namespace spool::python

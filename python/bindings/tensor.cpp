@@ -14,7 +14,7 @@
 namespace spool::python {
 namespace {
 
-thread_local SessionOptions device;
+thread_local SessionOptions ambient_device;
 
 /// The elements, if the value is a view of a constant in which they already lie in order.
 std::optional<Tensor> unmoved(const Value& value) {
@@ -40,7 +40,7 @@ std::optional<Tensor> unmoved(const Value& value) {
 }
 
 std::vector<Tensor> compute(const Graph& graph) {
-  const SessionOptions& where = device;
+  const SessionOptions& where = ambient_device;
   return without_gil([&] { return evaluate(graph, where.device, where.threads); });
 }
 
@@ -61,10 +61,10 @@ Held make_tensor(nb::handle data, nb::handle axes, nb::handle dtype, const std::
   return made;
 }
 
-std::pair<std::string, std::size_t> exchange_device(const std::string& name, std::int64_t threads) {
+std::pair<std::string, std::size_t> exchange_device(nb::handle name, nb::handle threads) {
   const SessionOptions wanted = session_options(name, threads);
   open_device(wanted.device, wanted.threads);
-  const SessionOptions before = std::exchange(device, wanted);
+  const SessionOptions before = std::exchange(ambient_device, wanted);
   return {before.device, before.threads};
 }
 
@@ -118,7 +118,7 @@ void Held::become(const Held& other) {
   serial_ = serial;
 }
 
-const SessionOptions& current_device() { return device; }
+const SessionOptions& current_device() { return ambient_device; }
 
 std::vector<Held> run_or_trace(const std::function<Values()>& write) {
   std::vector<Held> results;
@@ -181,7 +181,7 @@ void bind_tensor(nb::module_& module) {
       .def_rw("_is_part", &Held::is_part);
   module.def("make_tensor", &make_tensor, "data"_a.none(), "axes"_a.none(), "dtype"_a.none(),
              "name"_a);
-  module.def("exchange_device", &exchange_device);
+  module.def("exchange_device", &exchange_device, "device"_a.none(), "threads"_a.none());
 }
 
 }  // namespace spool::python

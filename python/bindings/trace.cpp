@@ -43,13 +43,13 @@ std::int64_t present_value(const Size& size) {
 }
 
 /// A text is the name of a free size.
-Size to_size(nb::handle given) {
+Size to_named_size(nb::handle given) {
   return nb::isinstance<nb::str>(given) ? Size::symbol(to_name(given)) : from_python<Size>(given);
 }
 
 SizeValues to_sizes(const nb::dict& given) {
   SizeValues sizes;
-  for (const auto [name, size] : given) sizes[to_name(name)] = to_size(size);
+  for (const auto [name, size] : given) sizes[to_name(name)] = to_named_size(size);
   return sizes;
 }
 
@@ -89,7 +89,7 @@ nb::object join_trace(Tracer& self, const nb::callable& body) {
   return body();
 }
 
-Graph run(Tracer& self, const nb::dict& specs, const nb::callable& body) {
+Graph run_tracer(Tracer& self, const nb::dict& specs, const nb::callable& body) {
   const Tracing scope{std::exchange(tracer, &self)};
   Values inputs;
   for (const auto [name, spec] : specs) inputs.push_back(input(to_name(name), to_type(spec)));
@@ -163,7 +163,7 @@ void add_weights(const Graph& graph, std::set<std::string>& names) {
 std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) {
   std::map<std::string, vm::Import> imports;
   for (const auto [name, function] : functions) imports[to_name(name)] = to_import(function);
-  SessionOptions where = current_device();  // A host call may change it.
+  const SessionOptions where = current_device();  // A host call may change it.
   std::vector<Held> results;
   for (const Tensor& elements :
        without_gil([&] { return evaluate(graph, where.device, where.threads, imports); })) {
@@ -176,9 +176,10 @@ std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) 
 Tape compile_graphs(const ByName<Graph>& graphs, const nb::dict& sizes, bool optimize,
                     const nb::list& keep, const nb::list& skipped, const std::string& weights) {
   const SizeValues values = to_sizes(sizes);
-  CompileOptions options{.optimize = optimize, .weights = weights};
-  for (const nb::handle name : keep) options.keep.push_back(to_name(name));
-  for (const nb::handle name : skipped) options.skip_passes.push_back(to_name(name));
+  const CompileOptions options{.optimize = optimize,
+                               .skip_passes = to_names(skipped),
+                               .keep = to_names(keep),
+                               .weights = weights};
   return without_gil([&] {
     std::vector<NamedFunction> functions;
     for (const auto& [name, graph] : graphs)
@@ -261,7 +262,7 @@ Type to_type(nb::handle spec) {
   Type type{from_python<DType>(spec[0]), {}};
   const auto names = from_python<Names>(spec[2]);
   for (const nb::handle size : spec[1])
-    type.axes.push_back({to_size(size), names.at(type.axes.size())});
+    type.axes.push_back({to_named_size(size), names.at(type.axes.size())});
   return type;
 }
 
@@ -324,8 +325,7 @@ Session::Import to_session_import(nb::handle function, const Tape& tape, const s
     try {
       return import(inputs);
     } catch (const nb::python_error&) {
-      import_failure = std::current_exception();
-      throw Error("it raised an exception");
+      keep_exception();
     }
   };
 }
@@ -343,7 +343,7 @@ void bind_trace(nb::module_& module) {
   nb::class_<Tracer>(module, "Tracer")
       .def("__init__",
            [](Tracer* self, const nb::dict& sizes) { new (self) Tracer{to_sizes(sizes)}; })
-      .def("run", &run)
+      .def("run", &run_tracer)
       .def("join", &join_trace)
       .def("measure", &measure)
       .def("new_input", &new_input)
@@ -375,8 +375,7 @@ void bind_trace(nb::module_& module) {
     return Held(ops::named_like(stored, initial.value()));
   });
   module.def("evaluate", &evaluate_graph);
-  module.def("compile_graphs", &compile_graphs, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg() = "");
+  module.def("compile_graphs", &compile_graphs);
   module.def("collect_dims", &collect);
   bind_control(module);
 }

@@ -38,21 +38,8 @@ bool is_tensor(nb::handle value);
 /// of them or None. Python's own numbers take the float types of `results`, where there are any.
 vm::Import to_import(nb::handle function, std::vector<Port> results = {});
 
-/// Binds `to_import` of `function` in a `Session` or a `ModelSession` of this tape.
+/// Binds `to_import` of `function` in a `Session` or a `ModelSession` of this tape. What the
+/// function raises is kept for `without_gil`.
 Session::Import to_session_import(nb::handle function, const Tape& tape, const std::string& name);
-
-/// The C API turns what an import throws into a message. This keeps it for `call_with_imports`.
-inline thread_local std::exception_ptr import_failure;
-
-/// As `without_gil`, but an exception of a Python import comes through as itself.
-template <class Work>
-auto call_with_imports(const Work& work) {
-  try {
-    return without_gil(work);
-  } catch (const Error&) {
-    if (import_failure) std::rethrow_exception(std::exchange(import_failure, nullptr));
-    throw;
-  }
-}
 
 }  // namespace spool::python

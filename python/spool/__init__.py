@@ -1,7 +1,7 @@
 """Compiles models to tapes, and runs and trains them."""
 
-from importlib import import_module
-from types import ModuleType
+import importlib as _importlib
+import typing as _typing
 
 from spool import _ops, nn
 from spool._compile import compile
@@ -10,12 +10,15 @@ from spool._core import (
     SGD,
     Adam,
     AdamW,
+    Cancelled,
     Dataset,
     Epoch,
     Error,
     Evaluation,
     Location,
+    ModelPort,
     Port,
+    RunOptions,
     Signature,
     Size,
     Stop,
@@ -24,13 +27,14 @@ from spool._core import (
     __version__,
     devices,
     gpu_counters,
+    limits,
+    set_limit,
 )
 from spool._jit import jit
 from spool._onnx_runtime import (
     ExecutionMode,
     GraphOptimizationLevel,
     InferenceSession,
-    RunOptions,
     SessionOptions,
     get_all_providers,
     get_available_providers,
@@ -49,6 +53,7 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamW",
+    "Cancelled",
     "CrossEntropy",
     "Dataset",
     "Dim",
@@ -61,6 +66,7 @@ __all__ = [
     "Location",
     "Lora",
     "ModelMetadata",
+    "ModelPort",
     "Port",
     "RunOptions",
     "Schedule",
@@ -84,19 +90,24 @@ __all__ = [
     "grad",
     "host_call",
     "jit",
+    "limits",
     "map_tensors",
     "nn",
     "on_device",
     "scan",
     "set_default_logger_severity",
+    "set_limit",
     "tensor",
     "value_and_grad",
     "while_loop",
 ]
 __all__ += _ops.__all__
 
+if _typing.TYPE_CHECKING:  # To a checker, `__getattr__` would make every misspelling a module.
+    from spool import backend as backend
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "backend":  # It imports onnx, which nothing else needs.
-        return import_module("spool.backend")
-    raise AttributeError(f"module 'spool' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name == "backend":  # It imports onnx, which nothing else needs.
+            return _importlib.import_module("spool.backend")
+        raise AttributeError(f"module 'spool' has no attribute {name!r}")

@@ -89,12 +89,13 @@ def compile(
         raise _core.Error(
             f"weights must name a format such as 'int8', not {type(weights).__name__}"
         )
+    optimize, weights = bool(optimize), weights or ""
     kept, skipped = names(keep, "keep"), names(skip_passes, "skip_passes")
     if callable(model) or isinstance(model, Mapping):
         functions = dict(model) if isinstance(model, Mapping) else {"predict": model}
         declared = Declared(entries(inputs, "inputs"), functions, entries(dims, "dims"))
         fixed = entries(constants, "constants")
-        return compile_functions(functions, declared, fixed, optimize, kept, skipped, weights or "")
+        return compile_functions(functions, declared, fixed, optimize, kept, skipped, weights)
     return _core.open_model(
         source_of(model),
         entries(dims, "dims"),
@@ -103,7 +104,7 @@ def compile(
         entries(inputs, "inputs"),
         kept,
         skipped,
-        *([weights] if weights else []),
+        weights,
     )
 
 
@@ -131,9 +132,7 @@ def compile_functions(
         graphs.append((name, declared.trace(name, function, declared.arguments(name, function))[0]))
     declared.check_inputs_are_read()
     declared.check_dims_are_read()
-    return _core.compile_graphs(
-        graphs, {}, optimize, keep, skipped, *([weights] if weights else [])
-    )
+    return _core.compile_graphs(graphs, {}, optimize, keep, skipped, weights)
 
 
 def for_inference(module: Any) -> Any:

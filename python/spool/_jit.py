@@ -184,7 +184,7 @@ class Jitted(_core.Dispatcher):
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self._function = function
         self._names = names
         positions = {self._names.index(s) if s in self._names else s for s in static}
         self._static = {*static, *positions}
@@ -198,7 +198,7 @@ class Jitted(_core.Dispatcher):
         return self if instance is None else Bound(self, instance)
 
     def __repr__(self) -> str:
-        return f"jit({self.function!r})"
+        return f"jit({self._function!r})"
 
     def __reduce__(self) -> str:
         """It is pickled by name and copied as itself, as a function is."""
@@ -221,7 +221,7 @@ class Jitted(_core.Dispatcher):
         outer = tracer.offered
         tracer.offered = outer | self._imports
         try:
-            return self.function(*args, **kwargs)
+            return self._function(*args, **kwargs)
         finally:
             tracer.offered = outer
 
@@ -235,13 +235,15 @@ class Jitted(_core.Dispatcher):
             pinned = call.always_pinned | (similar.pins.keys() & call.slots if similar else set())
             while True:
                 needed: set[Slot] = set()
+                trace = known
                 try:
-                    trace = known or self._trace(call, pinned, needed)
+                    trace = trace or self._trace(call, pinned, needed)
                     tape = self._compile(trace, call)
                     break
-                except Exception:
+                except Exception as error:
                     more = next((s for s in (needed, *call.fallbacks()) if not s <= pinned), None)
-                    if more is None:
+                    # What else ends a compilation comes from a signal's handler.
+                    if more is None or (trace and not isinstance(error, Error)):
                         raise
                 known, pinned = None, pinned | more
             if known:
@@ -290,7 +292,7 @@ class Jitted(_core.Dispatcher):
                 else:
                     values[i] = tensor
             args, kwargs = call.tree.rebuild(values)
-            tree = flatten(self.function(*args, **kwargs), tracer.owns)
+            tree = flatten(self._function(*args, **kwargs), tracer.owns)
             result = with_leaves(settled(tree.structure), map(result_leaf, tree.values))
             return tree._replace(leaves=[x for x in tree.leaves if type(x.value) is not Number])
 
@@ -302,7 +304,9 @@ class Jitted(_core.Dispatcher):
         return Trace(call.key, pins, symbols, tracer, graph.without_state(), result)
 
     def _compile(self, trace: Trace, call: Arguments) -> _core.Tape:
-        tape = _core.compile_graphs([("predict", trace.graph)], trace.pattern(call), True, [], [])
+        tape = _core.compile_graphs(
+            [("predict", trace.graph)], trace.pattern(call), True, [], [], ""
+        )
         inputs: dict[int, int] = {}
         leaves = []
         for i, value in enumerate(call.tree.values):

@@ -29,16 +29,6 @@ class ExecutionMode(IntEnum):
 
 
 @dataclass(slots=True)
-class RunOptions:
-    logid: str = ""
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-
-    def add_run_config_entry(self, key: str, value: str) -> None:
-        """Ignored."""
-
-
-@dataclass(slots=True)
 class SessionOptions:
     """Only `intra_op_num_threads` and the free dimensions are heeded."""
 
@@ -57,10 +47,10 @@ class SessionOptions:
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
-    dims: dict[str, int] = field(default_factory=dict)
+    _dims: dict[str, int] = field(default_factory=dict, init=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        self.dims[name] = size
+        self._dims[name] = size
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Ignored."""
@@ -88,7 +78,7 @@ class InferenceSession(Session):
         state: Mapping[str, str] | None = None,
         **ignored: object,
     ) -> None:
-        dims = getattr(sess_options, "dims", None)
+        dims = getattr(sess_options, "_dims", None)
         if dims and not isinstance(path_or_bytes, _core.Tape):
             path_or_bytes = compile(path_or_bytes, dims=dims)
         threads = getattr(sess_options, "intra_op_num_threads", 0)
@@ -101,7 +91,9 @@ class InferenceSession(Session):
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {} for name in self.get_providers()}
 
-    def set_providers(self, providers: Providers | None = None, options: object = None) -> None:
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: object = None
+    ) -> None:
         if device_for(providers) != self._device:
             raise _core.Error("a session stays on its device; make another with these providers")
 

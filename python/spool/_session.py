@@ -67,8 +67,11 @@ class Session(_core.Session):
         state: The outputs to feed back, and the inputs of the next call that take them, as in
             `{"present.*": "past_key_values.*"}`.
         imports: What `bind` takes, by name.
-        max_memory: The most bytes in one tensor, or in a call's workspace. 0 means all of RAM.
-        max_steps: The most instructions in one call, which ends an endless loop. 0 means any.
+        max_memory: The most bytes that one call may hold. 0, here and in the next two, means the
+            process's limit, as `limits()` gives it.
+        max_call_depth: How deep the tape's functions may call each other.
+        max_steps: The most work in one call, which ends an endless loop: a step for each
+            instruction, and one more for each 2^20 operations of a launch.
         trap_nan: Fails a call at the first operation that makes a NaN, and names its node. Slow.
         optimize: As `compile` takes it. It has no bearing on a tape.
     """
@@ -82,19 +85,15 @@ class Session(_core.Session):
         state: Mapping[str, str] | None = None,
         imports: Mapping[str, Function] | None = None,
         max_memory: int = 0,
+        max_call_depth: int = 0,
         max_steps: int = 0,
         trap_nan: bool = False,
         optimize: bool = True,
     ) -> None:
-        if not all(isinstance(most, int) and 0 <= most < 2**63 for most in (max_memory, max_steps)):
-            raise _core.Error(f"a limit must be a count: {max_memory!r}, {max_steps!r}")
-        if not isinstance(device, str) or not hasattr(threads, "__index__"):
-            raise _core.Error(f"device must be a name and threads a count: {device!r}, {threads!r}")
         source = model if isinstance(model, _core.Tape) else source_of(model)
         links = entries(state, "state")
-        super().__init__(
-            source, device, threads, links, max_memory, max_steps, bool(trap_nan), bool(optimize)
-        )
+        limits = max_memory, max_call_depth, max_steps
+        super().__init__(source, device, threads, links, *limits, bool(trap_nan), bool(optimize))
         self._device = device
         self._breakpoints = Breakpoints()
         self._bound: list[Function] = []  # The extension only borrows them.

@@ -60,6 +60,11 @@ def _number(self: Tensor, wanted_for: str) -> Any:
     return elements.item()
 
 
+def _copy(self: Tensor) -> Tensor:
+    """Another tensor with the same elements, so that assigning to one leaves the other."""
+    return tensor(self)
+
+
 def _numpy(self: Tensor) -> NDArray[Any]:
     """A copy of the elements, which the caller owns."""
     return self._elements("a NumPy array: use Spool's operations, or `host_call`").copy()
@@ -172,7 +177,7 @@ class Methods(_ops.Methods):
     __eq__, __ne__ = _comparison(_ops.equal), _comparison(_ops.not_equal)
     __hash__ = object.__hash__
     __neg__, __abs__, __invert__ = _ops.neg, _ops.abs, _ops.bitwise_not
-    __pos__ = __copy__ = copy = tensor
+    __pos__ = __copy__ = copy = _copy
     __getitem__, __setitem__, __contains__ = _get_item, _set_item, _contains
     __len__, __iter__ = _length, _iterate
 

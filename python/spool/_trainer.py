@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, Self
@@ -14,19 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spool import _core
-from spool._compile import Model, entries, source_of, tape_of
+from spool._builder import Builder
+from spool._compile import Model, entries, tape_of
 from spool._core import Dataset, Error
-from spool._settings import (
-    CrossEntropy,
-    Lora,
-    Optimizer,
-    Schedule,
-    Settings,
-    listed,
-    target_like,
-    traced_loss,
-)
-from spool._tracing import Function, Spec, parameters_of, required
+from spool._settings import CrossEntropy, Lora, Optimizer, Schedule, Settings, listed
+from spool._tracing import Function, Spec
 from spool._trainee import Arrays, Trainee, copy_of
 from spool._trees import Container, flatten
 
@@ -87,17 +78,7 @@ class Trainer:
         threads: 0 means one for each core that the process may use.
         trap_nan: The first NaN, in the backward pass too, raises an `Error` that names its node.
             That step then changes nothing.
-
-    Attributes:
-        rank: This process's number in its MPI job, or 0.
-        ranks: The processes of that job, or 1.
     """
-
-    rank: int
-    ranks: int
-    _trainee: Trainee | None
-    _onnx: tuple[Any, dict[str, int], dict[str, Any], dict[str, Any]] | None
-    _rate: float | None
 
     def __init__(
         self,
@@ -127,7 +108,7 @@ class Trainer:
     ) -> None:
         if isinstance(new_head, bool) or isinstance(lora, bool):
             raise Error("new_head is the number of its outputs, and lora a rank; neither is a bool")
-        self._settings = Settings(
+        settings = Settings(
             loss=loss,
             optimizer=_core.AdamW() if optimizer is None else optimizer,
             schedule=Schedule(schedule) if isinstance(schedule, str) else schedule,
@@ -140,27 +121,25 @@ class Trainer:
             lora=Lora(int(lora)) if isinstance(lora, int | Integral) else lora,
             target=None if target is None else Spec.of(target),
         )
-        if trainable is not None and not self._settings.trainable:
+        if trainable is not None and not settings.trainable:
             raise Error("trainable has no patterns; leave it out to train every weight")
         if target is not None and not callable(loss):
             raise Error("target is for a loss that is a function; the others know their target")
-        self._start((device, threads, bool(trap_nan)), imports, distributed)
-        self._class_axis = class_axis
-        self._waits_for_target = callable(loss) and target is None
-        declared, sizes = entries(inputs, "inputs"), entries(dims, "dims")
-        if isinstance(model, Container):
-            if constants is not None:
-                raise Error("constants are for an ONNX model")
-            self._trainee = Trainee(model, declared, entries(functions, "functions"), sizes)
-            self._waits_for_target |= not callable(loss)  # Its names may tell the classes' axis.
-        elif functions is not None:
+        is_module = isinstance(model, Container)
+        if is_module and constants is not None:
+            raise Error("constants are for an ONNX model")
+        if not is_module and functions is not None:
             raise Error("functions are for a module of spool.nn")
-        else:
-            self._onnx = source_of(model), sizes, entries(constants, "constants"), declared
-        if not callable(loss) or not self._waits_for_target:
-            self._build(None)
-        if not self._waits_for_target:
-            self._onnx = None
+        self._builder = Builder((device, threads, bool(trap_nan)), imports, distributed)
+        declared, sizes = entries(inputs, "inputs"), entries(dims, "dims")
+        self._builder.begin(
+            Trainee(model, declared, entries(functions, "functions"), sizes)
+            if isinstance(model, Container)
+            else model,
+            settings,
+            class_axis,
+            (sizes, entries(constants, "constants"), declared),
+        )
 
     @classmethod
     def load(
@@ -175,38 +154,39 @@ class Trainer:
     ) -> Self:
         """Goes on from a training tape: a checkpoint, or one from `spool compile --train`."""
         trainer = cls.__new__(cls)
-        trainer._start((device, threads, bool(trap_nan)), imports, distributed)
+        trainer._builder = Builder((device, threads, bool(trap_nan)), imports, distributed)
         loaded = tape_of(tape)
         loaded.verify()  # Training on from damaged weights would hide the damage.
-        trainer._open(loaded)
+        trainer._builder.open(loaded)
         return trainer
 
     def step(self, inputs: Any, target: Any) -> float:
         """Trains on a batch, and gives the loss from before. One that is NaN changes nothing."""
-        inputs = self._lone(inputs)
-        return self._ready(inputs, target).step(inputs, target)
+        inputs = self._builder.lone(inputs)
+        return self._builder.ready(inputs, target).step(inputs, target)
 
     def gradients(self, inputs: Any, target: Any) -> Arrays:
         """The gradient of each trainable weight, in the model's layout. Updates nothing."""
-        inputs = self._lone(inputs)
-        return self._ready(inputs, target).gradients(inputs, target)
+        inputs = self._builder.lone(inputs)
+        return self._builder.ready(inputs, target).gradients(inputs, target)
 
     def parameters(self) -> Arrays:
         """A copy of each trainable weight, in the model's layout."""
-        if self._trainer is None and self._trainee is not None and self._settings.lora is None:
-            return self._trainee.parameters(self._settings.trainable)
-        return self._ready().parameters()
+        builder = self._builder
+        if builder.trainer is None and builder.trainee and builder.settings.lora is None:
+            return builder.trainee.parameters(builder.settings.trainable)
+        return self._builder.ready().parameters()
 
     def predict(self, inputs: Any) -> list[NDArray[Any]]:
         """The model's outputs, with the present weights. A path is read as `fit` read its files."""
-        inputs = self._lone(inputs)
+        inputs = self._builder.lone(inputs)
         if isinstance(inputs, str | os.PathLike):
-            inputs = self._ready().read_input(inputs)
-        return self._ready(inputs).predict(inputs)
+            inputs = self._builder.ready().read_input(inputs)
+        return self._builder.ready(inputs).predict(inputs)
 
     def call(self, function: str, /, *args: Any, **kwargs: Any) -> list[NDArray[Any]]:
         """Calls a function of the tape, with the present weights. Gives its outputs in order."""
-        return self._ready().call(function, *args, **kwargs)
+        return self._builder.ready().call(function, *args, **kwargs)
 
     def open(
         self,
@@ -245,14 +225,14 @@ class Trainer:
             std=listed(std),
             standardize=bool(standardize),
         )
-        return self._ready().open(path, preparation)
+        return self._builder.ready().open(path, preparation)
 
     def evaluate(
         self, data: Data, *, batch_size: int | None = None, **preparation: Any
     ) -> _core.Evaluation:
         """The loss and the accuracy, with dropout and batch norm as in `predict`."""
         examples = self._examples(data, preparation)
-        return self._ready().evaluate(examples, batch_size)
+        return self._builder.ready().evaluate(examples, batch_size)
 
     def fit(
         self,
@@ -301,7 +281,7 @@ class Trainer:
         if isinstance(validation, float | Real):
             held_out = float(validation)
         elif isinstance(validation, str | os.PathLike) and isinstance(examples, Dataset):
-            held_out = self._ready().open_like(validation, examples)
+            held_out = self._builder.ready().open_like(validation, examples)
         elif validation is not None:
             held_out = self._examples(validation, {})
         settings = SimpleNamespace(
@@ -318,99 +298,83 @@ class Trainer:
             plot=plot or "",
         )
         with exiting_on_sigterm() if checkpoint else nullcontext():
-            return self._ready().fit(examples, held_out, on_step, settings)
+            return self._builder.ready().fit(examples, held_out, on_step, settings)
 
     def module(self, like: Container | None = None) -> Any:
         """A copy of the module, with the present weights. After `load`, give it one to copy."""
+        trainee, trainer = self._builder.trainee, self._builder.trainer
         if like is None:
-            if self._trainee is None:
+            if trainee is None:
                 raise Error("this trainer was not made of a module; pass one of its structure")
-            like = self._trainee.module
+            like = trainee.module
         tree = flatten(like)
-        if self._trainer is None:
+        if trainer is None:
             return copy_of(tree, {})
-        names = [port.name for port in self._trainer.tape.function("weights").outputs]
+        names = [port.name for port in trainer.tape.function("weights").outputs]
         for stray in set(names) - {leaf.path for leaf in tree.leaves}:
-            if any(port.name.startswith(stray) for port in self._trainer.tape.globals()):
+            if any(port.name.startswith(stray) for port in trainer.tape.globals()):
                 raise Error(f"the module has no weight {stray!r}")
-        return copy_of(tree, dict(zip(names, self._trainer.call("weights"), strict=True)))
+        return copy_of(tree, dict(zip(names, trainer.call("weights"), strict=True)))
 
     def save(self, path: Path) -> None:
         """Writes a checkpoint: a tape with all that `load` needs to go on, whole or not at all."""
-        if self._waits_for_target and callable(self._settings.loss):
+        if self._builder.waits_for_target and callable(self._builder.settings.loss):
             raise Error(
                 "the loss is not compiled before the first batch; give the trainer `target`"
             )
-        trainer = self._ready()
+        trainer = self._builder.ready()
         if self.rank == 0:
             trainer.save(path)
 
     def export(self, path: Path) -> None:
         """Writes the model for inference, adapters merged, as .tape, .onnx or .safetensors."""
-        trainer = self._ready()
+        trainer = self._builder.ready()
         if self.rank == 0:
             trainer.export(path)
+
+    def cancel(self) -> None:
+        """The calls that are under way raise `Cancelled`, and later ones are spared.
+
+        For another thread or a signal's handler. An update is made whole or not at all, and `fit`
+        first writes its checkpoint.
+        """
+        if self._builder.trainer is not None:
+            self._builder.trainer.cancel()
+
+    @property
+    def rank(self) -> int:
+        """This process's number in its MPI job, or 0."""
+        return self._builder.rank
+
+    @property
+    def ranks(self) -> int:
+        """The processes of that job, or 1."""
+        return self._builder.ranks
 
     @property
     def tape(self) -> _core.Tape:
         """As it was compiled or loaded."""
-        return self._ready().tape
+        return self._builder.ready().tape
 
     @property
     def steps(self) -> int:
         """The updates so far."""
-        return 0 if self._trainer is None else self._trainer.steps
+        trainer = self._builder.trainer
+        return 0 if trainer is None else trainer.steps
 
     @property
     def learning_rate(self) -> float:
         """What the schedule multiplies. It may be set at any time."""
-        if self._trainer is not None:
-            return self._trainer.learning_rate
-        return self._settings.optimizer.lr if self._rate is None else self._rate
+        builder = self._builder
+        if builder.trainer is not None:
+            return builder.trainer.learning_rate
+        return builder.settings.optimizer.lr if builder.rate is None else builder.rate
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        if self._trainer is not None:
-            self._trainer.learning_rate = rate
-        self._rate = rate
-
-    def _start(
-        self,
-        session: tuple[str, int, bool],
-        imports: Mapping[str, Function] | None,
-        distributed: bool,
-    ) -> None:
-        _core.check_device(session[0])
-        self.rank, self.ranks = _core.join_ranks() if distributed else (0, 1)
-        self._session_options = session
-        self._imports = entries(imports, "imports")
-        self._trainer: _core.Trainer | None = None
-        self._ports: list[str] = []
-        self._trainee = None
-        self._onnx = None
-        self._built_with: Settings | None = None
-        self._waits_for_target = False
-        self._rate = None
-
-    def _open(self, tape: _core.Tape) -> None:
-        trainer = _core.Trainer(tape, *self._session_options)
-        for name, function in self._imports.items():
-            trainer.bind(name, function)
-        if self.ranks > 1 and not self._waits_for_target:
-            trainer.distribute()
-        if self._rate is not None:
-            trainer.learning_rate = self._rate
-        self._trainer = trainer
-        self._ports = [port.name for port in tape.function("step").inputs[:-1]]
-
-    def _lone(self, inputs: Any) -> Any:
-        """A model's only input is taken out of a mapping, unless its name there means another."""
-        if not hasattr(inputs, "keys") or len(inputs) != 1 or len(self._ports) > 1:
-            return inputs
-        [name] = inputs.keys()
-        parameters = parameters_of(self._trainee.module) if self._trainee else []
-        means_another = any(p.name == name or p.kind is p.VAR_KEYWORD for p in parameters)
-        return inputs if means_another or len(required(parameters)) > 1 else inputs[name]
+        if self._builder.trainer is not None:
+            self._builder.trainer.learning_rate = rate
+        self._builder.rate = rate
 
     def _examples(self, data: Data, preparation: dict[str, Any]) -> Dataset | Feed:
         """Also has the tape built for them."""
@@ -419,13 +383,15 @@ class Trainer:
         elif preparation:
             raise Error(f"{next(iter(preparation))!r} is no setting for data that is not a path")
         if isinstance(data, Dataset):
-            if self._waits_for_target:
+            if self._builder.waits_for_target:
                 inputs, target = data.take([0])
-                self._ready(inputs, target.astype(np.float32) if target.dtype == "f8" else target)
+                self._builder.ready(
+                    inputs, target.astype(np.float32) if target.dtype == "f8" else target
+                )
             return data
         if isinstance(data, tuple) and len(data) == 2:
-            inputs = self._lone(data[0])
-            return self._ready(inputs, data[1]).dataset(inputs, data[1])
+            inputs = self._builder.lone(data[0])
+            return self._builder.ready(inputs, data[1]).dataset(inputs, data[1])
         if not isinstance(data, Iterable) or isinstance(data, Mapping) or _core.is_tensor(data):
             raise Error(
                 "the data must be a tuple (inputs, target), a list or loader of such batches, "
@@ -441,12 +407,12 @@ class Trainer:
                         "a batch must be a pair, (x, y) or ({'name': x, ...}, y), and this is a "
                         f"{type(batch).__name__}"
                     )
-                yield self._lone(batch[0]), batch[1]
+                yield self._builder.lone(batch[0]), batch[1]
 
         first = epoch()
         peeked = list(itertools.islice(first, 1))
         for batch in peeked:
-            self._ready(*batch)
+            self._builder.ready(*batch)
         begun = [itertools.chain(peeked, first)]
 
         def begin() -> Callable[[], tuple[Any, Any] | None]:
@@ -454,53 +420,3 @@ class Trainer:
             return lambda: next(remaining, None)
 
         return begin
-
-    def _ready(self, inputs: Any = None, target: Any = None) -> _core.Trainer:
-        """A module's tape waits for the types of its inputs, and a loss may wait for its target."""
-        if self._trainee is not None and self._trainee.graph is None and inputs is not None:
-            self._trainee.trace_like(inputs)
-        if self._trainer is None or self._waits_for_target:
-            self._build(target)
-        if self._trainer is None:
-            raise Error("the trainer has no tape before its first batch; give it `inputs`")
-        return self._trainer
-
-    def _build(self, target: Any) -> None:
-        trainee, settings = self._trainee, self._settings
-        if trainee is not None and trainee.graph is None:
-            return
-        axis = self._class_axis
-        if axis is None:
-            axis = trainee.class_axis(target) if trainee else -1
-        settings = replace(settings, class_axis=axis)
-        if trainee is not None and not settings.trainable and settings.lora is None:
-            settings = replace(settings, trainable=trainee.trained_by_default())
-        if callable(settings.loss) and settings.target is None:
-            if target is None:  # Any loss will do for a tape that only predicts.
-                settings = replace(settings, loss="mse")
-            else:
-                settings = replace(settings, target=target_like(target))
-
-        tape = self._compile(settings) if settings != self._built_with else None
-        self._built_with = settings
-        if target is not None:
-            self._waits_for_target, self._onnx = False, None
-        if tape is not None:
-            self._open(tape)
-        elif self.ranks > 1 and target is not None:
-            self._ready().distribute()
-
-    def _compile(self, settings: Settings) -> _core.Tape:
-        imports = dict(self._trainee.imports) if self._trainee else {}
-        if callable(settings.loss):
-            settings = replace(settings, loss=traced_loss(settings.loss, imports))
-        if self._trainee is not None:
-            tape = _core.compile_graph_for_training(
-                self._trainee.graph, self._trainee.functions, settings
-            )
-        else:
-            assert self._onnx is not None
-            tape = _core.compile_training(*self._onnx, settings)
-        used = {signature.name for signature in tape.imports()}
-        self._imports |= {name: function for name, function in imports.items() if name in used}
-        return tape

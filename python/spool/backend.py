@@ -11,6 +11,8 @@ from spool import _core
 from spool._compile import Model
 from spool._session import Session
 
+__all__ = ["BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
 
 class BackendRep(base.BackendRep):
     """A model that is ready to run."""

@@ -72,6 +72,12 @@ def growth(call, warm_up, measured):
     return allocated() - before
 
 
+def test_a_million_calls_leave_memory_flat():
+    session = spool.Session(model("m (float[n] x) => (float[n] y) { y = Relu(x) }"))
+    arguments = None, {"x": normal(4)}
+    assert growth(session.run, [arguments] * 10, itertools.repeat(arguments, 10**6)) < MIB / 4
+
+
 def test_a_thousand_shapes_leave_memory_flat():
     session = spool.Session(transformer(cached=False))
     shapes = np.random.default_rng(0).permutation([*itertools.product(range(1, 5), range(1, 276))])

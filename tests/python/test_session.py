@@ -54,6 +54,15 @@ def test_describes_ports_as_onnx_runtime_does(session):
     assert describe(session) == describe(onnx_runtime(mlp()))
 
 
+def test_a_name_that_is_not_utf_8_can_be_read():
+    text = r"""tape 1
+    function 'f\xff'(x 'x\xff': f32['n\xff']) -> (y: f32[?m])
+        return x"""
+    [function] = spool.Tape.assemble(text).functions()
+    [port] = function.inputs
+    assert (function.name, port.name, port.shape) == ("f\ufffd", "x\ufffd", ["n\ufffd"])
+
+
 def test_dims_fix_a_size():
     assert spool.compile(mlp(), dims={"batch": 4}).function().inputs[0].shape == [4, 20]
 
@@ -194,7 +203,7 @@ def test_a_call_releases_the_gil(session):
         (None, {"x": [[1.0], [1.0, 2.0]]}, ["'x'", "cannot be read"]),
         (None, {"x": "text"}, ["'x'", "not supported"]),
         (None, {"x": None}, ["'x'", "missing"]),
-        (None, {"x": np.zeros([1] * 13, np.float32)}, ["'x'", "at most 12 axes"]),
+        (None, {"x": np.zeros([1] * 13, np.float32)}, ["'x'", "13 axes", "max_rank"]),
         (None, {0: X}, ["0 is not a name"]),
         (None, {"x\0y": X}, ["is not a name"]),
         (None, [X], ["'list'"]),
@@ -218,6 +227,9 @@ def test_refuses_a_bad_call_and_stays_usable(session, outputs, inputs, words):
         (lambda: spool.Session(42), "not int"),
         (lambda: spool.Session(mlp(), device="abacus"), "'abacus'"),
         (lambda: spool.Session(mlp(), threads=-1), "threads"),
+        (lambda: spool.Session(mlp(), threads=None), "threads"),
+        (lambda: spool.Session(mlp(), device=0), "device"),
+        (lambda: spool.Trainer(mlp(), threads=1.5), "threads"),
         (lambda: spool.Session(mlp()).call("decode"), "'decode'.*'predict'"),
         (lambda: spool.compile(mlp(), dims={"length": 1}), "'length'"),
         (lambda: spool.compile(mlp()).save("absent/m.tape"), "'absent/m.tape'"),
