@@ -1,12 +1,12 @@
 import argparse
 import multiprocessing
-import re
 import signal
 import sys
 
 import onnxruntime
 
 import spool
+from bench.suite import is_chosen
 from bench.timing import THREADS
 from zoo import report, speech, text, vision
 from zoo.model import Model
@@ -15,13 +15,7 @@ MODELS = [*text.MODELS, *vision.MODELS, *speech.MODELS]
 
 
 def select(words: list[str]) -> list[Model]:
-    def letters(name: str) -> str:
-        return re.sub(r"\W", "", name.lower())
-
-    def matches(model: Model) -> bool:
-        return any(letters(word) in letters(model.name) for word in words)
-
-    return [model for model in MODELS if not words or matches(model)]
+    return [model for model in MODELS if is_chosen(model.name, words)]
 
 
 def check_apart(model: Model, *, timing: bool) -> bool:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,8 @@ RACE_SECONDS = 2.0
 
 
 def sessions(model: Model, path: Path) -> tuple[spool.Session, Peer]:
-    options: dict[str, Any] = {"state": model.state} if model.state else {}
-    return spool.Session(path, threads=THREADS, **options), Peer(
-        path, model.state, model.broken_passes
-    )
+    ours = spool.Session(path, threads=THREADS, state=model.state)
+    return ours, Peer(path, model.state, model.broken_passes)
 
 
 def largest_gap(actual: Sequence[Array], expected: Sequence[Array]) -> float:

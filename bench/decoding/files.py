@@ -52,7 +52,6 @@ def gguf(kind: str) -> Path:
 
 def parameter_count() -> int:
     """The embeddings are also the output's weights, and count once."""
-
     return sum(int(tensor.n_elements) for tensor in GGUFReader(gguf("F32")).tensors)
 
 

@@ -20,7 +20,6 @@ def write_onnx(model: Any, path: Path) -> None:
 
 def write_gguf(model: Any, path: Path) -> None:
     """Without a vocabulary, since the benchmark feeds tokens."""
-
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("none")
