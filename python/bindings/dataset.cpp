@@ -36,7 +36,7 @@ nb::object prepared(const BoundDataset& self) {
   return nb::cast(self.data->preparation().*kMember);
 }
 
-nb::tuple take_examples(const BoundDataset& self, const Ints& examples) {
+nb::tuple take_examples(const BoundDataset& self, const std::vector<std::int64_t>& examples) {
   for (const std::int64_t example : examples) {
     if (example < 0 || example >= self.data->size())
       fail("there is no example {} among {}", example, self.data->size());

@@ -5,6 +5,7 @@
 
 #include "arrays.hpp"
 #include "core/text.hpp"
+#include "primitives/primitive.hpp"
 
 namespace spool::python {
 namespace {
