@@ -269,7 +269,7 @@ MISTAKES = [
     ("tape 1\nconstant c: f32[9999999999999] = base64 ¦{AAAA}", "bytes, not 3"),
     ("tape 1\nconstant c: f32¦[9999999999, 9999999999] = splat 0", "too many elements"),
     ("tape 1\nconstant c: u8[3] = base64 {\nAA¦!A}", "a digit of base64"),
-    ("tape 1\nconstant c: u8[" + "1, " * 12 + "¦1] = [0]", "at most 12 axes"),
+    ("tape 1\nconstant c: u8[" + "1, " * 12 + "¦1] = [0]", "13 axes, and max_rank is 12"),
     ("tape 1\nglobal a 'g': u8[] = 0\nglobal b ¦'g': u8[] = 0", "already one global called 'g'"),
     ("tape 1\nfunction f(a: u8[], ¦a: u8[])", "already one input"),
     ("tape 1\nfunction ¦f()", "it runs off its end"),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/store.hpp"
+#include "core/limits.hpp"
 #include "inspect/assembly/registers.hpp"
 #include "tape/verify.hpp"
 
@@ -60,14 +61,18 @@ class CodeBuilder {
       case Target::kKernel: return name ? tape_.kernels.at(*name) : add_to(program_.kernels, {});
       case Target::kMessage:
         if (name && !name->is(Kind::kQuoted)) return tape_.messages.at(*name);
-        return add_to(program_.messages, name ? name->name()
-                                              : fmt::format("{} in {}", statement.word.text,
-                                                            quote(function_.signature.name)));
+        return add_to(program_.messages, name ? name->name() : default_message(statement));
       case Target::kInstruction: return written_.labels.at(*name);
       case Target::kFunction: return tape_.functions.at(*name);
       case Target::kImport: return tape_.imports.at(*name);
     }
     __builtin_unreachable();
+  }
+
+  std::string default_message(const Statement& statement) const {
+    constexpr std::size_t kLongestName = 200;  // Each such instruction has a copy.
+    return fmt::format("{} in {}", statement.word.text,
+                       quote(std::string_view(function_.signature.name).substr(0, kLongestName)));
   }
 
   /// Each instruction after all of some path to it, so that what it may read has its type by then.
@@ -151,10 +156,8 @@ class CodeBuilder {
     if (types.empty()) fail("an empty list needs its type, such as `l: list of f32[_] = list`");
     Register& type = types[0];
     type.is_list = instruction.opcode != Opcode::kAt && instruction.opcode != Opcode::kJoin;
-    if (instruction.opcode == Opcode::kJoin && instruction.integers[1].value != 0 &&
-        ++type.rank > kMaxRank) {
-      fail("a tensor may have at most {} axes", kMaxRank);
-    }
+    if (instruction.opcode == Opcode::kJoin && instruction.integers[1].value != 0)
+      check_limit(Limit::kRank, ++type.rank, "a tensor");
     return {type};
   }
 

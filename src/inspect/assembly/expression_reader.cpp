@@ -13,7 +13,8 @@ namespace {
 }
 
 Term read_term(Scanner& scanner, std::size_t depth) {
-  if (depth > kMaxSteps) refuse_length(scanner.peek());
+  // The number in `index(0)` is no step.
+  if (depth > kMaxSteps + (scanner.peek().is(Kind::kNumber) ? 1 : 0)) refuse_length(scanner.peek());
   Term term{is_literal(scanner.peek()) ? scanner.take()
                                        : scanner.expect(Kind::kWord, "an expression")};
   term.is_call = scanner.accept("(");

@@ -146,7 +146,7 @@ void read_settings(Scanner& scanner, WrittenKernel& written) {
     scanner.take();
     check_known(*written.kernel.primitive, name);
     given.add(name, true);
-    if (scanner.peek().is("{")) {
+    if (scanner.peek().is("{") && (name.is("body") || name.is("epilogue"))) {
       written.expressions.emplace_back(name.text, read_expression(scanner));
     } else {
       written.kernel.attributes.set(name.name(), read_value(scanner));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/store.hpp"
+#include "core/limits.hpp"
 #include "inspect/assembly/elements.hpp"
 #include "inspect/assembly/numbers.hpp"
 #include "inspect/assembly/types.hpp"
@@ -153,6 +154,7 @@ class Reader {
       if (scanner_.peek().ends_line()) return;
     }
     if (scanner_.peek().is(Kind::kNumber)) read_size(scanner_.take());
+    scanner_.peek().blame([&] { check_limit(Limit::kNodes, ++instructions_, "the code"); });
     body.statements.push_back(read_statement(scanner_));
     body.open_label.reset();
   }
@@ -160,6 +162,7 @@ class Reader {
   Scanner scanner_;
   WrittenTape tape_;
   Names<std::uint32_t> global_names_{"global"};
+  std::size_t instructions_ = 0;
 };
 
 }  // namespace

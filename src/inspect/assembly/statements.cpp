@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "inspect/assembly/types.hpp"
 
 namespace spool::assembly {
@@ -35,7 +36,7 @@ Operand read_operand(Scanner& scanner) {
   const std::size_t rank = operand.view.size() - 1;
   scanner.read_list(">", read_number);
   const std::size_t strides = operand.view.size() - 1 - rank;
-  if (rank > kMaxRank) operand.token.refuse("a view may have at most {} axes", kMaxRank);
+  operand.token.blame([&] { check_limit(Limit::kRank, rank, "a view"); });
   if (strides != rank) operand.token.refuse("the view has {} sizes but {} strides", rank, strides);
   return operand;
 }
@@ -64,6 +65,17 @@ void read_target(Scanner& scanner, Statement& statement) {
   scanner.accept(",");
 }
 
+/// Whether the results of an instruction come next, whatever the first is called.
+bool begins_results(Scanner scanner) {
+  const Token first = scanner.take();
+  if (!first.is(Kind::kWord)) return false;
+  if (scanner.peek().is(Kind::kQuoted)) {
+    scanner.take();
+    if (find_opcode(first) && scanner.peek().is(",")) return false;  // check 'message', i0, 4
+  }
+  return scanner.peek().is("=") || scanner.peek().is(",") || scanner.peek().is(":");
+}
+
 }  // namespace
 
 Token read_label(Scanner& scanner) {
@@ -76,16 +88,6 @@ Declaration read_declaration(Scanner& scanner) {
   if (scanner.peek().is(Kind::kQuoted)) declaration.name = scanner.take().name();
   if (scanner.accept(":")) declaration.type = read_register_type(scanner);
   return declaration;
-}
-
-bool begins_results(Scanner scanner) {
-  const Token first = scanner.take();
-  if (!first.is(Kind::kWord)) return false;
-  if (scanner.peek().is(Kind::kQuoted)) {
-    scanner.take();
-    if (find_opcode(first) && scanner.peek().is(",")) return false;  // check 'message', i0, 4
-  }
-  return scanner.peek().is("=") || scanner.peek().is(",") || scanner.peek().is(":");
 }
 
 bool begins_instruction(const Scanner& scanner) {

@@ -46,8 +46,6 @@ struct WrittenFunction {
 Token read_label(Scanner& scanner);
 Declaration read_declaration(Scanner& scanner);
 
-/// Whether the results of an instruction come next, whatever the first is called.
-bool begins_results(Scanner scanner);
 bool begins_instruction(const Scanner& scanner);
 std::vector<std::string> instruction_names();
 

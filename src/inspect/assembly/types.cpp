@@ -1,5 +1,6 @@
 #include "inspect/assembly/types.hpp"
 
+#include "core/limits.hpp"
 #include "inspect/assembly/names.hpp"
 #include "inspect/assembly/numbers.hpp"
 
@@ -12,7 +13,7 @@ std::size_t read_axes(Scanner& scanner, const Read& read_axis) {
   std::size_t rank = 0;
   scanner.expect("[");
   scanner.read_list("]", [&] {
-    if (++rank > kMaxRank) scanner.peek().refuse("a tensor may have at most {} axes", kMaxRank);
+    scanner.peek().blame([&] { check_limit(Limit::kRank, ++rank, "a tensor"); });
     read_axis();
   });
   return rank;
