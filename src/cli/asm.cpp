@@ -1,4 +1,4 @@
-#include "cli/bindings.hpp"
+#include "cli/model_file.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"

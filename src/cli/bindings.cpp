@@ -35,12 +35,11 @@ std::string flags_for(const NeedsBinding& needs) {
   return join(flags, printable, " ");
 }
 
-void check_differs(const std::string& output, const std::string& source, std::string_view what) {
-  if (std::error_code missing; std::filesystem::equivalent(source, output, missing))
-    fail("{} is {} itself, which would be replaced", quote(output), what);
+void ask_for_bindings(const NeedsBinding& needs) {
+  fail("{}\nGive {}.", needs.what(), flags_for(needs));
 }
 
-void refuse(const NeedsBinding& needs) {
+void ask_to_compile(const NeedsBinding& needs) {
   fail("{}\nCompile it with {}, or run the ONNX file itself.", needs.what(), flags_for(needs));
 }
 

@@ -10,8 +10,8 @@ namespace spool::cli {
 /// The sizes and inputs that the command line fixes or declares.
 struct Bindings {
   Dims dims;
-  NamedFiles constants;
-  NamedFiles types;
+  NamedTexts constants;
+  NamedTexts types;
 
   Options options();
   bool are_given() const { return !dims.empty() || !constants.empty() || !types.empty(); }
@@ -22,9 +22,9 @@ struct Bindings {
 /// The flags that would get a compilation further: "--constant axes=FILE.npy --dim batch=SIZE".
 std::string flags_for(const NeedsBinding& needs);
 
-/// Refuses to write a file that is `source`, which is `what` the command reads.
-void check_differs(const std::string& output, const std::string& source, std::string_view what);
-
-[[noreturn]] void refuse(const NeedsBinding& needs);
+/// Refuses, with those flags, for a command that takes them.
+[[noreturn]] void ask_for_bindings(const NeedsBinding& needs);
+/// Likewise, for one that has no use for the model until `compile` has been given them.
+[[noreturn]] void ask_to_compile(const NeedsBinding& needs);
 
 }  // namespace spool::cli

@@ -10,6 +10,8 @@
 #include "cli/inputs.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "inspect/seeded_inputs.hpp"
+#include "inspect/stand_ins.hpp"
 
 namespace spool::cli {
 namespace {
@@ -17,7 +19,7 @@ namespace {
 /// With 1, a softmax would give only ones, and no transposition would move anything.
 constexpr std::int64_t kSeededSize = 2;
 
-Option& find(Options& options, std::string_view name) {
+Option& option_named(Options& options, std::string_view name) {
   return *std::ranges::find(options, name, &Option::names);
 }
 
@@ -36,9 +38,9 @@ struct Check {
 
   Options options() {
     Options calling = call.Call::options();
-    find(calling, "--function").help = "The one function to check (default: all)";
+    option_named(calling, "--function").help = "The one function to check (default: all)";
     Options building = compiling.options();
-    find(building, "--dim").help = fmt::format(
+    option_named(building, "--dim").help = fmt::format(
         "Fix a free size, also in the seeded inputs used when none are given (default there: {})",
         kSeededSize);
     return calling +
@@ -55,9 +57,8 @@ struct Check {
   }
 
   void run() {
-    onnx::Source source{std::filesystem::path(call.model)};
-    // A pipe can be read only once.
-    if (!std::filesystem::is_regular_file(call.model)) source = onnx::Source(source.bytes().bytes);
+    const ModelFile file(call.model);
+    const onnx::Source& source = file.source();
     refuse_to_replace_inputs();
     check::Settings settings{.function = call.function,
                              .device = call.session.device,
@@ -71,7 +72,7 @@ struct Check {
         (compiling.train || compiling.unoptimized || !compiling.skip_passes.empty()))
       fail("{} is a tape; --train, --no-optimize and --skip-pass are for ONNX files",
            quote(call.model));
-    settings.inputs = inputs_for(source, settings);
+    settings.inputs = inputs_for(file, settings);
     if (!call.has_inputs() && !settings.inputs.empty()) {
       if (!golden.empty())
         fail("--golden needs the inputs that gave those outputs; give --inputs or --input");
@@ -87,7 +88,7 @@ struct Check {
     std::optional<check::Evidence> evidence;
     if (report.finding && !folder.empty())
       evidence = check::save_evidence(source, settings, report, folder);
-    if (json) print_json(to_json(report, settings, evidence));
+    if (json) print_json(check_json(report, settings, evidence));
     if (evidence && !json) print_evidence(*evidence, folder);
     if (std::fflush(stdout); report.finding) throw Error(headline(report, settings));
   }
@@ -102,35 +103,45 @@ struct Check {
     }
   }
 
-  NamedTensors inputs_for(const onnx::Source& source, const check::Settings& settings) const {
-    const auto open = [&](const auto& model) {
-      return settings.training ? ModelSession(compile_training(model, *settings.training))
-                               : ModelSession(model, {}, settings.compile);
-    };
-    const ModelSession session =
-        source.path() ? open(std::filesystem::path(call.model)) : open(source.bytes().bytes);
+  NamedTensors inputs_for(const ModelFile& file, const check::Settings& settings) const {
+    const SessionOptions options{.state = call.session.state};
+    ModelSession session = settings.training
+                               ? ModelSession(file.compile_training(*settings.training), options)
+                               : file.open(options, settings.compile);
     SeededCall predict = call;
     if (predict.function.empty()) predict.function = "predict";
-    if (call.has_inputs()) return predict.inputs_for(session);
-    try {
-      return seeded_for(session.tape().functions());
-    } catch (const NeedsBinding&) {
-      return predict.inputs_for(session);  // Which says why there can be no seeded ones.
+    NamedTensors inputs = [&] {
+      if (call.has_inputs()) return predict.inputs_for(session);
+      try {
+        return seeded_for(session.tape());
+      } catch (const NeedsBinding&) {
+        return predict.inputs_for(session);  // Which says why there can be no seeded ones.
+      }
+    }();
+    if (call.session.state.empty()) return inputs;
+    // The check compiles for itself, so it needs those that the tape has as constants too.
+    NamedTensors of_tape = inputs;
+    predict.tape_for(session, of_tape);
+    for (const NamedTensor& input : of_tape) {
+      if (inputs.find(input.name) == nullptr) inputs.push_back(input);
     }
+    return inputs;
   }
 
-  /// For all the functions, or for the one that is asked for.
-  NamedTensors seeded_for(std::vector<Signature> functions) const {
+  /// For all the functions. Of inputs with one name, that of the function asked for counts.
+  NamedTensors seeded_for(const Tape& tape) const {
+    std::vector<Signature> functions = tape.functions();
     std::ranges::stable_partition(
         functions, [&](const Signature& each) { return each.name == call.function; });
-    check_dims(functions, call.dims);
+    const std::set<std::string> state = state_inputs(tape, call.session.state);
+    check_dims(functions, {.dims = call.dims, .state = state});
     Signature all;
     for (const Signature& function : functions) {
       for (const Port& port : function.inputs) {
         if (std::ranges::count(all.inputs, port.name, &Port::name) == 0) all.inputs.push_back(port);
       }
     }
-    return seeded_inputs(all, compiling.bindings.dims, call.default_size);
+    return seeded_inputs(all, {compiling.bindings.dims, call.default_size, state});
   }
 };
 

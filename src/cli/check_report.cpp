@@ -29,7 +29,7 @@ std::string number(double value, DType dtype) {
   return is_narrow ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
 }
 
-std::string describe(const Sample& sample, DType dtype) {
+std::string sample_text(const Sample& sample, DType dtype) {
   std::string text = fmt::format("at {}: {}, expected {}", sample.position,
                                  number(sample.actual, dtype), number(sample.expected, dtype));
   if (std::isfinite(sample.actual - sample.expected)) {
@@ -39,7 +39,7 @@ std::string describe(const Sample& sample, DType dtype) {
   return text;
 }
 
-std::string describe(const Tensor& tensor) {
+std::string tensor_text(const Tensor& tensor) {
   return fmt::format("{}: {}", tensor, to_string(Statistics(tensor)));
 }
 
@@ -57,8 +57,8 @@ Table details(const Finding& finding) {
   if (!finding.nodes.empty())
     rows.push_back({finding.nodes.size() > 1 ? "nodes" : "node", join(finding.nodes, quote)});
   if (comparison.is_same_type) {
-    rows.push_back({"first", describe(comparison.first, finding.actual.dtype())});
-    rows.push_back({"worst", describe(comparison.worst, finding.actual.dtype())});
+    rows.push_back({"first", sample_text(comparison.first, finding.actual.dtype())});
+    rows.push_back({"worst", sample_text(comparison.worst, finding.actual.dtype())});
     rows.push_back(
         {"differing", fmt::format("{} of {}", comparison.differing, finding.actual.count())});
     if (comparison.not_finite > 0)
@@ -67,13 +67,13 @@ Table details(const Finding& finding) {
         {"error", fmt::format("largest {:.3g}, mean {:.3g}; relative {}", comparison.largest_error,
                               comparison.mean_error, share(comparison.relative_error))});
   }
-  rows.push_back({"actual", describe(finding.actual)});
-  rows.push_back({"expected", describe(finding.expected)});
+  rows.push_back({"actual", tensor_text(finding.actual)});
+  rows.push_back({"expected", tensor_text(finding.expected)});
   constexpr std::size_t kListed = 8;
   for (std::size_t i = 0; i < std::min(finding.operands.size(), kListed); ++i) {
     const auto& [name, tensor] = finding.operands[i];
-    rows.push_back(
-        {fmt::format("operand {}", i), (name.empty() ? "" : quote(name) + " ") + describe(tensor)});
+    rows.push_back({fmt::format("operand {}", i),
+                    (name.empty() ? "" : quote(name) + " ") + tensor_text(tensor)});
   }
   return rows;
 }
@@ -82,11 +82,6 @@ Table details(const Finding& finding) {
 Json number_json(double value) {
   return std::isfinite(value) ? Json(value)
                               : Json(fmt::format("{}", std::isnan(value) ? NAN : value));
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 Json sample_json(const Sample& sample) {
@@ -214,8 +209,8 @@ void print_evidence(const check::Evidence& evidence, const std::filesystem::path
              has(check::kSavedGolden) ? " --golden " + path(check::kSavedGolden) : "");
 }
 
-Json to_json(const check::Report& report, const check::Settings& settings,
-             const std::optional<check::Evidence>& evidence) {
+Json check_json(const check::Report& report, const check::Settings& settings,
+                const std::optional<check::Evidence>& evidence) {
   Json json{{"agrees", !report.finding}, {"device", settings.device}, {"stages", Json::array()},
             {"omitted", Json::array()},  {"finding", nullptr},        {"saved", nullptr}};
   json.update({{"seeded", settings.seeded.has_value()},

@@ -24,7 +24,7 @@ std::string headline(const check::Report& report, const check::Settings& setting
 void print_verdict(const check::Report& report, const check::Settings& settings);
 void print_evidence(const check::Evidence& evidence, const std::filesystem::path& folder);
 
-Json to_json(const check::Report& report, const check::Settings& settings,
-             const std::optional<check::Evidence>& evidence);
+Json check_json(const check::Report& report, const check::Settings& settings,
+                const std::optional<check::Evidence>& evidence);
 
 }  // namespace spool::cli

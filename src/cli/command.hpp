@@ -15,8 +15,7 @@ namespace spool::cli {
 /// From a repeated NAME=SIZE.
 using Dims = std::map<std::string, std::int64_t>;
 /// From a repeated NAME=FILE, or NAME and any other text.
-using NamedFiles = std::map<std::string, std::string>;
-
+using NamedTexts = std::map<std::string, std::string>;
 /// From numbers with commas between them.
 using Numbers = std::vector<double>;
 
@@ -30,7 +29,7 @@ struct Option {
   /// holds beforehand is the default.
   std::variant<bool*, std::string*, std::size_t*, std::optional<std::size_t>*,
                std::optional<std::int64_t>*, std::optional<double>*, Numbers*,
-               std::vector<std::string>*, Dims*, NamedFiles*>
+               std::vector<std::string>*, Dims*, NamedTexts*>
       target;
   std::string help;
   bool required = false;

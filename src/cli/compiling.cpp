@@ -12,6 +12,7 @@ Options Compiling::options() {
   return bindings.options() +
          Options{{"--no-optimize", "", &unoptimized, "Run only the passes that every tape needs"},
                  {"--skip-pass", "NAME", &skip_passes, "Leave out a pass"},
+                 {"--keep", "PATTERN", &keep, "Make the inner values with such names outputs too"},
                  {"--train", "", &train, "Compile the gradients and the optimiser too"}} +
          for_training;
 }
@@ -20,6 +21,7 @@ CompileOptions Compiling::read() const {
   CompileOptions options = bindings.read();
   options.optimize = !unoptimized;
   options.skip_passes = skip_passes;
+  options.keep = keep;
   return options;
 }
 

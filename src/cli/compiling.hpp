@@ -11,6 +11,7 @@ struct Compiling {
   Bindings bindings;
   bool unoptimized = false;
   std::vector<std::string> skip_passes;
+  std::vector<std::string> keep;
   bool train = false;
   Recipe recipe;
   std::size_t new_head = 0;

@@ -1,20 +1,16 @@
-#include <atomic>
-#include <csignal>
 #include <iostream>
 
 #include "cli/inputs.hpp"
+#include "cli/interrupt.hpp"
 #include "cli/line_editor.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "inspect/debugger.hpp"
-#include "onnx/source.hpp"
 
 namespace spool::cli {
 namespace {
 
 constexpr std::string_view kPrompt = "(spool) ";
-
-std::atomic<bool> is_interrupted = false;
 
 /// The standard streams: with a line editor on a terminal, and otherwise as a transcript.
 class StandardConsole final : public debugger::Console {
@@ -22,24 +18,19 @@ class StandardConsole final : public debugger::Console {
   StandardConsole() {
     if (::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0)
       editor_.emplace(std::string(kPrompt), "debug");
-    struct sigaction action {};
-    action.sa_handler = [](int) { is_interrupted = true; };
-    action.sa_flags = SA_RESTART;
-    ::sigaction(SIGINT, &action, &on_int_);
   }
-  ~StandardConsole() override { ::sigaction(SIGINT, &on_int_, nullptr); }
 
   bool is_terminal() const { return editor_.has_value(); }
 
   std::optional<std::string> read(const debugger::Completer& complete) override {
     std::optional<std::string> line = editor_ ? editor_->read(complete) : read_and_echo();
     if (!line) print("quit\n");
-    is_interrupted = false;
+    if (editor_) Interrupts::take();
     return line;
   }
 
   bool take_interrupt() override {
-    if (!is_interrupted.exchange(false)) return false;
+    if (!Interrupts::take()) return false;
     if (editor_) print("\n");  // After the terminal's "^C".
     return true;
   }
@@ -58,16 +49,18 @@ class StandardConsole final : public debugger::Console {
 
  private:
   std::optional<std::string> read_and_echo() {
+    interrupts_.reset();  // There is no call to stop, and no line to drop.
     print(kPrompt);
     std::string line;
     if (!std::getline(std::cin, line)) return std::nullopt;
+    interrupts_.emplace({SIGINT});
     if (line.ends_with('\r')) line.pop_back();
     print(printable(line) + '\n');
     return line;
   }
 
   std::optional<LineEditor> editor_;
-  struct sigaction on_int_ {};
+  std::optional<Interrupts> interrupts_{std::in_place, {SIGINT}};
 };
 
 struct Debug {
@@ -81,8 +74,8 @@ struct Debug {
   }
 
   debugger::Target target() const {
-    const std::filesystem::path path = call.model;
-    const onnx::Source source(path);
+    const ModelFile file(call.model);
+    const onnx::Source& source = file.source();
     CompileOptions compile;
     std::vector<std::string> results;
     if (!source.is_tape() && !optimize) {
@@ -91,19 +84,16 @@ struct Debug {
       for (const onnx::ValueInfo& output : source.parse().graph.outputs)
         results.push_back(output.name);
     }
-    // A pipe can be read only once.
-    ModelSession session = std::filesystem::is_regular_file(path)
-                               ? ModelSession(path, call.session, compile)
-                               : ModelSession(source.bytes().bytes, call.session, compile);
+    ModelSession session = file.open(call.session, compile);
     NamedTensors inputs = call.inputs_for(session);
-    Tape tape = session.tape_for(inputs);
+    Tape tape = call.tape_for(session, inputs);
     return {std::move(tape),
             call.function,
             std::move(inputs),
             call.session.device,
             call.session.threads,
             std::move(results),
-            [this](const std::string& file) { call.refuse_to_replace(file); }};
+            [this](const std::string& path) { call.refuse_to_replace(path); }};
   }
 
   void run() const {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "cli/bindings.hpp"
-#include "cli/inputs.hpp"
+#include "cli/model_file.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
 #include "inspect/graphviz.hpp"
 #include "inspect/picture.hpp"
-#include "onnx/source.hpp"
 #include "vm/handles.hpp"
 
 namespace spool::cli {
@@ -58,7 +58,8 @@ struct Draw {
   }
 
   Picture draw() const {
-    const onnx::Source source{std::filesystem::path(model)};
+    const ModelFile file(model);
+    const onnx::Source& source = file.source();
     const CompileOptions options = bindings.read();
     if (source.is_tape() && before)
       fail("{} is a tape, so its passes have run; --before needs the ONNX file", quote(model));
@@ -73,7 +74,7 @@ struct Draw {
       add_absorbed_nodes(compiled, imported);
       return compiled;
     } catch (const NeedsBinding& needs) {
-      fail("{}\nGive {}.", needs.what(), flags_for(needs));
+      ask_for_bindings(needs);
     }
   }
 };

@@ -1,14 +1,13 @@
-#include <spool/model_session.hpp>
-
 #include <sstream>
 
 #include "cli/bindings.hpp"
-#include "cli/inputs.hpp"
+#include "cli/model_file.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "inspect/seeded_inputs.hpp"
+#include "inspect/stand_ins.hpp"
 #include "inspect/summary.hpp"
-#include "onnx/source.hpp"
 #include "train/names.hpp"
 #include "train/progress.hpp"
 #include "train/run_state.hpp"
@@ -23,11 +22,9 @@ using Workspaces = std::map<std::string, std::optional<std::size_t>>;
 
 std::optional<std::size_t> measure_workspace(const Tape& tape, const Signature& function,
                                              const Dims& dims) {
-  // Describing a tape must come to an end, even if its program does not.
-  constexpr std::uint64_t kMaxSteps = 10'000'000;
   try {
-    return workspace_bytes(tape, function.name, seeded_inputs(function, dims),
-                           {.max_steps = kMaxSteps});
+    return workspace_bytes(tape, function.name, seeded_inputs(function, {dims}),
+                           {.max_steps = trial_steps()});
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -52,7 +49,25 @@ void print_metadata(const std::map<std::string, std::string>& metadata) {
   print_table(std::move(rows), "  ");
 }
 
-/// Of a training tape: its loss and options, and how far its run has got.
+/// How far a checkpoint's run has got.
+void add_run_rows(const std::string& record, Table& rows) try {
+  const auto run = train::RunState::from_json(record);
+  const std::vector<Epoch>& epochs = run.history.epochs;
+  rows.push_back({"run", fmt::format("{} of {} epochs; {}", epochs.size(), run.epochs,
+                                     run.has_ended ? "it has ended" : "it can be resumed")});
+  if (!epochs.empty()) {
+    const Epoch& last = epochs.back();
+    rows.push_back(
+        {"last epoch", fmt::format("step {}  loss {:.5g}  {}", last.step, last.loss,
+                                   last.validation ? train::describe(*last.validation) : "")});
+  }
+  if (run.history.best_epoch > 0)
+    rows.push_back({"best epoch", std::to_string(run.history.best_epoch)});
+} catch (const Error& error) {
+  rows.push_back({"run", error.what()});
+}
+
+/// Of a training tape: its loss and options, and its run.
 void print_training(const std::map<std::string, std::string>& metadata) {
   if (!metadata.contains(train::kLossName)) return;
   Table rows{{"loss", metadata.at(train::kLossName)}};
@@ -61,25 +76,12 @@ void print_training(const std::map<std::string, std::string>& metadata) {
     if (key.starts_with(flags) && key != flags + "loss")
       rows.push_back({key.substr(flags.size()), value});
   }
-  if (metadata.contains(train::kRunState)) {
-    const auto run = train::RunState::from_json(metadata.at(train::kRunState));
-    const std::vector<Epoch>& epochs = run.history.epochs;
-    rows.push_back({"run", fmt::format("{} of {} epochs; {}", epochs.size(), run.epochs,
-                                       run.has_ended ? "it has ended" : "it can be resumed")});
-    if (!epochs.empty()) {
-      const Epoch& last = epochs.back();
-      rows.push_back(
-          {"last epoch", fmt::format("step {}  loss {:.5g}  {}", last.step, last.loss,
-                                     last.validation ? train::describe(*last.validation) : "")});
-    }
-    if (run.history.best_epoch > 0)
-      rows.push_back({"best epoch", std::to_string(run.history.best_epoch)});
-  }
+  if (metadata.contains(train::kRunState)) add_run_rows(metadata.at(train::kRunState), rows);
   fmt::print("\ntraining\n");
   print_table(std::move(rows), "  ");
 }
 
-void print_text(const TapeSummary& tape, const Workspaces& workspaces) {
+void print_tape(const TapeSummary& tape, const Workspaces& workspaces) {
   const auto amount = [](std::size_t count, std::size_t bytes) {
     return count == 0 ? "none" : fmt::format("{}, {}", count, format_bytes(bytes));
   };
@@ -138,7 +140,7 @@ Json tape_json(const TapeSummary& tape, const Workspaces& workspaces) {
     const std::optional<std::size_t>& workspace = workspaces.at(signature.name);
     Json& function = functions.emplace_back(signature_json(signature));
     function["launches"] = launches;
-    function["workspace_bytes"] = workspace ? Json(*workspace) : Json();
+    function["workspace_bytes"] = or_null(workspace);
   }
   Json imports = Json::array();
   for (const Signature& import : tape.imports) imports.push_back(signature_json(import));
@@ -182,15 +184,16 @@ void print_unbound(const ModelSession& session, const NeedsBinding& needs, bool 
 }
 
 /// The importer gives a lone problem after its context, and each of several an indented line.
-Json refusal_json(const std::string& message, const std::string& path) {
+Json refusal_json(const std::string& message, const std::string& label) {
   std::istringstream lines(message);
   Json unsupported = Json::array();
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("  ")) unsupported.push_back(line.substr(2));
   }
-  const std::string context = quote(path) + ": ";
+  const std::size_t context = message.find(label + ": ");
   if (unsupported.empty())
-    unsupported.push_back(message.substr(message.find(context) + context.size()));
+    unsupported.push_back(
+        message.substr(context != std::string::npos ? context + label.size() + 2 : 0));
   return {{"error", message}, {"unsupported", unsupported}};
 }
 
@@ -208,25 +211,25 @@ struct Info {
   }
 
   void run() const {
-    const std::filesystem::path path(model);
-    const onnx::Source source(path);
+    const ModelFile file(model);
+    const onnx::Source& source = file.source();
     if (source.is_tape()) return describe(source.open({}));
     const onnx::Model parsed = source.parse();
     std::optional<Tape> tape;
     try {
       tape = source.compile(parsed, {});
     } catch (const NeedsBinding& needs) {
-      if (!device.empty()) refuse(needs);
-      return print_unbound(ModelSession(path), needs, json);
+      if (!device.empty()) ask_to_compile(needs);
+      return print_unbound(file.open({}), needs, json);
     } catch (const Error& error) {
-      if (json) print_json(refusal_json(error.what(), model));
+      if (json) print_json(refusal_json(error.what(), quote(model)));
       throw;
     }
     describe(*tape);
   }
 
   void describe(const Tape& tape) const {
-    check_dims(tape.functions(), dims);
+    check_dims(tape.functions(), {dims});
     std::vector<std::string> refused;
     if (!device.empty()) refused = vm::refusals(tape.handle()->module->program(), device);
     const TapeSummary summary = summarize(tape);
@@ -239,7 +242,7 @@ struct Info {
       if (!device.empty()) report["device"] = {{"name", device}, {"refuses", refused}};
       return print_json(report);
     }
-    print_text(summary, workspaces);
+    print_tape(summary, workspaces);
     if (device.empty()) return;
     fmt::print("\ndevice {} refuses{}\n", device, refused.empty() ? " nothing" : "");
     for (const std::string& line : refused) fmt::print("  {}\n", line);

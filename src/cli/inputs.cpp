@@ -4,44 +4,14 @@
 #include <spool/dataset.hpp>
 
 #include <algorithm>
-#include <random>
-#include <set>
 
-#include "cli/bindings.hpp"
 #include "core/error.hpp"
-#include "core/limits.hpp"
-#include "core/memory.hpp"
-#include "core/scalar.hpp"
 #include "core/text.hpp"
+#include "inspect/seeded_inputs.hpp"
+#include "inspect/stand_ins.hpp"
+#include "onnx/model_tape.hpp"
 
 namespace spool::cli {
-namespace {
-
-Shape bound_shape(const Port& port, const Dims& dims, std::int64_t default_size) {
-  Shape shape = port.shape;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] >= 0) continue;
-    const auto given = dims.find(port.size_names[axis]);
-    shape[axis] = given == dims.end() ? default_size : given->second;
-  }
-  return shape;
-}
-
-Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937& random) {
-  if (byte_size(dtype, shape) > limit_of(Limit::kMemory))
-    fail("{}{} will not fit in memory", dtype, shape);
-  Tensor tensor = Tensor::uninitialized(dtype, shape);
-  for (std::int64_t i = 0; i < tensor.count(); ++i) {
-    const double from_0_to_2 = static_cast<double>(random()) * 0x1p-31;
-    store(dtype, tensor.mutable_bytes(), i,
-          Scalar::of(dtype, is_float(dtype) ? from_0_to_2 - 1 : std::floor(from_0_to_2)));
-  }
-  return tensor;
-}
-
-}  // namespace
-
-Option model_option(std::string& path) { return {"MODEL", "", &path, "A tape or an ONNX file"}; }
 
 Options device_options(SessionOptions& session) {
   return {
@@ -57,6 +27,8 @@ Options Call::options() {
              {"--input", "NAME=FILE", &files, "One input, from an array, an image or a table"},
              {"--function", "NAME", &function,
               "The function of the tape to call (default: predict)"},
+             {"--state", "OUTPUT=INPUT", &session.state,
+              "Results that are fed back, as in 'present.*=past_key_values.*'; they start empty"},
          } +
          device_options(session);
 }
@@ -81,6 +53,13 @@ NamedTensors Call::read_inputs(const ModelSession& model_session) const {
   return inputs;
 }
 
+Tape Call::tape_for(ModelSession& model_session, NamedTensors& inputs) const {
+  Tape tape = function == "predict" ? onnx::tape_for(model_session, inputs) : model_session.tape();
+  for (NamedTensor& state : first_state(tape, function, inputs, session.state))
+    inputs.push_back(std::move(state));
+  return tape;
+}
+
 void Call::refuse_to_replace(const std::string& path) const {
   check_differs(path, model, "the model");
   check_differs(path, archive, "the input");
@@ -103,42 +82,17 @@ NamedTensors SeededCall::inputs_for(const ModelSession& model_session) const {
     if (!dims.empty()) fail("--dim sizes the seeded inputs, so it cannot go with given ones");
     return read_inputs(model_session);
   }
-  const Signature signature = [&] {
+  const Tape tape = [&] {
     try {
-      return model_session.tape().function(function);
+      return model_session.tape();
     } catch (const NeedsBinding& needs) {
       fail("{}\nSeeded inputs cannot decide that; give --inputs.", needs.what());
     }
   }();
-  check_dims({&signature, 1}, dims);
-  return seeded_inputs(signature, dims, default_size);
-}
-
-void check_dims(std::span<const Signature> functions, const Dims& dims) {
-  std::set<std::string> free;
-  for (const Signature& function : functions) {
-    for (const Port& input : function.inputs) {
-      free.insert(input.size_names.begin(), input.size_names.end());
-    }
-  }
-  free.erase("");
-  for (const auto& [name, size] : dims) {
-    if (free.contains(name)) continue;
-    fail("no input has a free size {}; they have {}", quote(name),
-         free.empty() ? "none" : join(free, quote));
-  }
-}
-
-NamedTensors seeded_inputs(const Signature& function, const Dims& dims, std::int64_t default_size) {
-  std::mt19937 random;
-  NamedTensors inputs;
-  for (const Port& port : function.inputs) {
-    const auto make = [&] {
-      return random_tensor(port.dtype, bound_shape(port, dims, default_size), random);
-    };
-    inputs.push_back({port.name, with_context("input " + quote(port.name), make)});
-  }
-  return inputs;
+  const Signature signature = tape.function(function);
+  const Seeding seeding{dims, default_size, state_inputs(tape, session.state)};
+  check_dims({&signature, 1}, seeding);
+  return seeded_inputs(signature, seeding);
 }
 
 }  // namespace spool::cli

@@ -1,14 +1,9 @@
 // What the commands that run a model share: where it runs, and on what.
 #pragma once
 
-#include <spool/model_session.hpp>
-
-#include "cli/command.hpp"
+#include "cli/model_file.hpp"
 
 namespace spool::cli {
-
-/// MODEL: a tape or an ONNX file.
-Option model_option(std::string& path);
 
 /// --device and --threads.
 Options device_options(SessionOptions& session);
@@ -22,7 +17,7 @@ struct Call {
   std::string model;
   std::string function = "predict";
   std::string archive;
-  NamedFiles files;
+  NamedTexts files;
   SessionOptions session;
 
   Options options();
@@ -30,6 +25,9 @@ struct Call {
   /// The arrays of the archive, and those of the files, which replace any of the same name.
   /// A file is prepared as the model's training data was.
   NamedTensors read_inputs(const ModelSession& model_session) const;
+  /// For a tool with a machine of its own: the tape that the session would run. The inputs become
+  /// those that the tape would get, with the state.
+  Tape tape_for(ModelSession& model_session, NamedTensors& inputs) const;
   /// Refuses to write the model, or any file of inputs.
   void refuse_to_replace(const std::string& path) const;
 };
@@ -45,13 +43,5 @@ struct SeededCall : Call {
   std::string on_seeded_inputs() const;
   NamedTensors inputs_for(const ModelSession& model_session) const;
 };
-
-/// Refuses a name in `dims` that is not a free size of any input of the functions.
-void check_dims(std::span<const Signature> functions, const Dims& dims);
-
-/// Inputs that are the same on every run. Floats lie in [-1, 1); integers are 0 or 1, to be valid
-/// as indices and labels. A free size is `default_size` unless `dims` has it.
-NamedTensors seeded_inputs(const Signature& function, const Dims& dims,
-                           std::int64_t default_size = 1);
 
 }  // namespace spool::cli

@@ -13,11 +13,6 @@
 namespace spool::cli {
 namespace {
 
-std::string duration(double seconds) {
-  if (seconds < 1e-3) return fmt::format("{:.1f} us", 1e6 * seconds);
-  return seconds < 1 ? fmt::format("{:.2f} ms", 1e3 * seconds) : fmt::format("{:.2f} s", seconds);
-}
-
 std::string rate(double number) {
   return number > 0 ? fmt::format("{:.{}f}", number, number < 10 ? 2 : 1) : "-";
 }
@@ -26,7 +21,7 @@ std::string percent(double share, int decimals = 1) {
   return std::isfinite(share) ? fmt::format("{:.{}f}%", 100 * share, decimals) : "-";
 }
 
-void print_summary(const Profile& profile, const ProfileTables& tables) {
+void print_overview(const Profile& profile, const ProfileTables& tables) {
   const ProfileOptions& options = profile.options;
   const ProfileRow& total = tables.total;
   const auto reached = [](double billions, double peak, std::string_view unit) {
@@ -37,15 +32,15 @@ void print_summary(const Profile& profile, const ProfileTables& tables) {
     rows.push_back({"input", fmt::format("{} {}", name, tensor)});
   rows.push_back({"device", fmt::format("{}: {}", options.session.device, profile.peaks.hardware)});
   rows.push_back({"call", fmt::format("{}, without the profiler, over {} call{}",
-                                      duration(profile.plain_seconds), options.calls,
+                                      format_duration(profile.plain_seconds), options.calls,
                                       options.calls == 1 ? "" : "s")});
-  rows.push_back(
-      {"kernels", fmt::format("{} in {:.0f} launch{}: {} of the call", duration(total.seconds),
-                              total.launches, total.launches == 1 ? "" : "es",
-                              percent(total.seconds / profile.plain_seconds))});
+  rows.push_back({"kernels", fmt::format("{} in {:.0f} launch{}: {} of the call",
+                                         format_duration(total.seconds), total.launches,
+                                         total.launches == 1 ? "" : "es",
+                                         percent(total.seconds / profile.plain_seconds))});
   if (tables.backward_seconds > 0) {
     rows.push_back(
-        {"backward", fmt::format("{}: {} of the kernels", duration(tables.backward_seconds),
+        {"backward", fmt::format("{}: {} of the kernels", format_duration(tables.backward_seconds),
                                  percent(tables.backward_seconds / total.seconds))});
   }
   rows.push_back({"compute", reached(total.gflops(), profile.peaks.flops, "GFLOP/s")});
@@ -83,7 +78,7 @@ void print_tables(const Profile& profile, const ProfileTables& tables, std::size
     for (const ProfileRow& row : rows.first(shown)) {
       const double of_peak = row.of_peak(profile.peaks);
       passes_peak = passes_peak || of_peak > 1;
-      line(duration(row.seconds), share(row.seconds), std::round(10 * row.launches) / 10,
+      line(format_duration(row.seconds), share(row.seconds), std::round(10 * row.launches) / 10,
            rate(row.gflops()), rate(row.gbps()),
            percent(of_peak, 0) + (row.is_memory_bound(profile.peaks) ? " memory " : " compute"),
            printable(name(row)));
@@ -91,7 +86,7 @@ void print_tables(const Profile& profile, const ProfileTables& tables, std::size
     double rest = 0;
     for (const ProfileRow& row : rows.subspan(shown)) rest += row.seconds;
     if (shown < rows.size())
-      line(duration(rest), share(rest), "", "", "", "",
+      line(format_duration(rest), share(rest), "", "", "", "",
            fmt::format("{} more", rows.size() - shown));
   };
   print("primitive", tables.primitives, with_detail);
@@ -131,9 +126,9 @@ struct Profiler {
   Profile measure() const {
     NamedTensors inputs;
     const Tape tape = [&] {
-      ModelSession session(std::filesystem::path(call.model), call.session);
+      ModelSession session = ModelFile(call.model).open(call.session);
       inputs = call.inputs_for(session);
-      return call.function == "predict" ? session.tape_for(inputs) : session.tape();
+      return call.tape_for(session, inputs);
     }();
     const std::string model = std::filesystem::path(call.model).filename();
     const auto run = [&] {
@@ -159,7 +154,7 @@ struct Profiler {
     if (json) return print_json(profile_json(found));
 
     const ProfileTables tables(found);
-    print_summary(found, tables);
+    print_overview(found, tables);
     if (!tables.kernels.empty()) print_tables(found, tables, rows);
     for (const std::string& note : found.notes) fmt::print("\n{}\n", note);
   }

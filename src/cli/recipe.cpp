@@ -1,5 +1,7 @@
 #include "cli/recipe.hpp"
 
+#include <cstring>
+
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "train/names.hpp"
@@ -24,7 +26,7 @@ struct Show {
 };
 
 /// By the keys that they have in a tape's metadata.
-std::map<std::string, std::string> given(const Options& options) {
+std::map<std::string, std::string> given_options(const Options& options) {
   std::map<std::string, std::string> all;
   for (const Option& option : options) {
     const std::string value = std::visit(Show(), option.target);
@@ -81,7 +83,7 @@ TrainOptions Recipe::settings(CompileOptions compile) {
                    .clip_value = clip_value.value_or(0),
                    .clip_norm = clip_norm.value_or(0),
                    .accumulate = accumulate.value_or(1)};
-  if (loss.empty() || loss == "cross_entropy") {
+  if (has_cross_entropy()) {
     all.loss = CrossEntropy{class_weights, ignore_index.value_or(CrossEntropy().ignore_index),
                             label_smoothing.value_or(0)};
   } else if (label_smoothing || ignore_index || !class_weights.empty()) {
@@ -104,7 +106,7 @@ TrainOptions Recipe::settings(CompileOptions compile) {
                   schedule_steps.value_or(0), schedule_floor.value_or(0)};
   if (lora) all.lora = Lora{*lora, lora_alpha, lora_targets};
 
-  all.compile.metadata.merge(given(options()));
+  all.compile.metadata.merge(given_options(options()));
   all.compile.metadata.emplace(train::kTrainingPrefix + std::string("--optimizer"),
                                kDefaultOptimizer);
   return all;
@@ -113,7 +115,7 @@ TrainOptions Recipe::settings(CompileOptions compile) {
 void Recipe::check(const Tape& tape, const std::string& path) {
   std::map<std::string, std::string> compiled = tape.metadata();
   compiled[train::kTrainingPrefix + std::string("--loss")] = compiled[train::kLossName];
-  for (const auto& [key, value] : given(options())) {
+  for (const auto& [key, value] : given_options(options())) {
     if (compiled[key] == value) continue;
     const std::string flag = key.substr(std::strlen(train::kTrainingPrefix));
     fail("{} was compiled {}, which cannot become {}; begin again from the ONNX file", quote(path),

@@ -32,7 +32,8 @@ struct Recipe {
   std::optional<std::int64_t> seed;
 
   Options options();
-  /// Its metadata lists what was given, for `check`.
+  bool has_cross_entropy() const { return loss.empty() || loss == "cross_entropy"; }
+  /// Its metadata lists what was given, for `Recipe::check`.
   TrainOptions settings(CompileOptions compile);
   /// Refuses an option that the tape was compiled without, or with another value for. The learning
   /// rate and the seed are state, and may differ.

@@ -1,38 +1,38 @@
 #include <spool/data.hpp>
-#include <spool/model_session.hpp>
 
 #include <algorithm>
 
-#include "cli/bindings.hpp"
 #include "cli/inputs.hpp"
-#include "cli/labels.hpp"
 #include "cli/report.hpp"
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/scalar.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
+#include "inspect/guesses.hpp"
 
 namespace spool::cli {
 namespace {
 
-void print_summary(const NamedTensors& results) {
+void print_results(const NamedTensors& results) {
   for (const auto& [name, tensor] : results) {
     fmt::print("{}: {}\n  {}\n", printable(name), tensor, first_elements(tensor));
     if (tensor.count() > 1) fmt::print("  {}\n", to_string(Statistics(tensor)));
   }
 }
 
-std::string percent(const Guess& guess) { return fmt::format("{:5.1f}%", 100 * guess.probability); }
+std::string probability_of(const Guess& guess) {
+  return fmt::format("{:5.1f}%", 100 * guess.probability);
+}
 
 /// A line for each class of a lone example, or else for each example.
-void print_labels(const Labels& labels) {
+void print_labels(const Guesses& labels) {
   Table rows;
   for (const std::vector<Guess>& example : labels) {
     if (labels.size() > 1) rows.emplace_back();
     for (const Guess& guess : example) {
       if (labels.size() == 1) rows.emplace_back();
-      rows.back().insert(rows.back().end(), {guess.label, percent(guess)});
+      rows.back().insert(rows.back().end(), {guess.label, probability_of(guess)});
     }
   }
   for (auto& row : rows) {
@@ -41,7 +41,7 @@ void print_labels(const Labels& labels) {
   print_table(std::move(rows));
 }
 
-Json summary_json(const NamedTensors& results, const Labels& labels) {
+Json summary_json(const NamedTensors& results, const Guesses& labels) {
   Json outputs = Json::array();
   for (const NamedTensor& result : results) {
     const Statistics of(result.tensor);
@@ -70,7 +70,7 @@ std::string text_cell(const std::string& text) {
 
 /// A row for each example: its labels, if there are any, and the numbers of the first result.
 void write_table(const std::filesystem::path& path, const NamedTensors& results,
-                 const Labels& labels) {
+                 const Guesses& labels) {
   if (results.empty() || results[0].tensor.rank() == 0 || results[0].tensor.count() == 0)
     fail("there is no result with a row for each example to write to {}", quote(path.string()));
   const auto& [name, numbers] = results[0];
@@ -113,14 +113,17 @@ struct Run {
   }
 
   void run() const {
+    check_differs(output, call.model, "the model");
+    // Arrays may be replaced by the results, as a step's state is by the next.
     for (const auto& [name, file] : call.files) {
       if (std::filesystem::path(file).extension() == ".csv")
         check_differs(output, file, "the input");
     }
-    ModelSession session(std::filesystem::path(call.model), call.session);
+    if (!output.empty()) check_writable(output);
+    ModelSession session = ModelFile(call.model).open(call.session);
     const NamedTensors results = session.call(call.function, call.read_inputs(session));
     const auto labels = [&](std::size_t shown) {
-      if (call.function != "predict" || results.empty()) return Labels();
+      if (call.function != "predict" || results.empty()) return Guesses();
       return guesses(results[0].tensor, session.metadata(), shown);
     };
     if (std::filesystem::path(output).extension() == ".csv") {
@@ -131,8 +134,8 @@ struct Run {
     constexpr std::size_t kLikeliest = 5;
     if (json) return print_json(summary_json(results, labels(kLikeliest)));
     if (!output.empty()) return;
-    const Labels predicted = labels(0);
-    if (predicted.empty()) return print_summary(results);
+    const Guesses predicted = labels(0);
+    if (predicted.empty()) return print_results(results);
     print_labels(predicted.size() == 1 ? labels(kLikeliest) : predicted);
   }
 };

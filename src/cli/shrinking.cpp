@@ -1,36 +1,12 @@
 #include "cli/shrinking.hpp"
 
-#include <cmath>
-#include <map>
-
 #include "cli/report.hpp"
-#include "compiler/pipeline.hpp"
-#include "core/scalar.hpp"
+#include "core/error.hpp"
 #include "core/text.hpp"
-#include "graph/rewrite.hpp"
-#include "onnx/source.hpp"
+#include "inspect/shrinking.hpp"
 
 namespace spool::cli {
 namespace {
-
-/// Counts the constants of some graphs, each once.
-class Weights {
- public:
-  void add(const Graph& graph) {
-    for (const Node* node : in_order_throughout(graph)) {
-      if (node->is_literal()) bytes_[node->tensor.bytes()] = node->tensor.byte_size();
-    }
-  }
-
-  std::size_t bytes() const {
-    std::size_t all = 0;
-    for (const auto& [place, size] : bytes_) all += size;
-    return all;
-  }
-
- private:
-  std::map<const std::byte*, std::size_t> bytes_;
-};
 
 void print_saving(std::size_t before, std::size_t after, const std::string& format) {
   if (after >= before) {
@@ -41,28 +17,14 @@ void print_saving(std::size_t before, std::size_t after, const std::string& form
              100 - 100 * static_cast<double>(after) / static_cast<double>(before));
 }
 
-std::vector<std::string> error_row(const std::string& name, const Tensor& got,
+std::vector<std::string> error_row(const std::string& name, const Tensor& actual,
                                    const Tensor& exact) {
-  if (got.shape() != exact.shape())
-    return {name, fmt::format("{} in the place of {}", to_string(got), to_string(exact))};
-  double worst = 0;
-  double largest = 0;
-  double errors = 0;
-  double squares = 0;
-  for (std::int64_t i = 0; i < exact.count(); ++i) {
-    const double wanted = load(exact.dtype(), exact.bytes(), i).to_double(exact.dtype());
-    const double given = load(got.dtype(), got.bytes(), i).to_double(got.dtype());
-    const bool agree = given == wanted || (std::isnan(given) && std::isnan(wanted));
-    const double error = agree ? 0 : std::abs(given - wanted);
-    worst = error > worst || std::isnan(error) ? error : worst;
-    errors += error * error;
-    if (!std::isfinite(wanted)) continue;
-    largest = std::max(largest, std::abs(wanted));
-    squares += wanted * wanted;
-  }
-  const auto share = [](double part, double whole) { return part == 0 ? 0 : part / whole; };
-  return {name, fmt::format("{:.3g}", worst), fmt::format("{:.3g}", share(worst, largest)),
-          fmt::format("{:.3g}", std::sqrt(share(errors, squares)))};
+  if (actual.shape() != exact.shape())
+    return {name, fmt::format("{} in the place of {}", actual, exact)};
+  const ResultError error(actual, exact);
+  return {name, fmt::format("{:.3g}", error.largest),
+          fmt::format("{:.3g}", error.over_largest_element),
+          fmt::format("{:.3g}", error.rms_over_rms)};
 }
 
 Table errors_of(const Tape& small, const Tape& plain, const Call& call) {
@@ -77,31 +39,19 @@ Table errors_of(const Tape& small, const Tape& plain, const Call& call) {
 
 }  // namespace
 
-Tape compile_shrunk(const Call& call, const CompileOptions& options) {
-  const onnx::Source source{std::filesystem::path(call.model)};
+Tape shrink_and_report(const onnx::Source& source, const Call& call,
+                       const CompileOptions& options) {
   const onnx::Model model = source.parse();
-  Weights before;
-  Weights after;
-  const Tape small = [&] {
-    const PassWatcher counting([&](const PendingPass& pass, const Graph& graph) {
-      Graph result = pass.run(graph);
-      if (pass.name != kShrinkWeights) return result;
-      before.add(graph);
-      after.add(result);
-      return result;
-    });
-    return source.compile(model, options);
-  }();
-
+  const ShrunkTape small = compile_shrunk(source, model, options);
   Table errors;
   if (call.has_inputs()) {
     CompileOptions plain = options;
     plain.weights.clear();
-    errors = errors_of(small, source.compile(model, plain), call);
+    errors = errors_of(small.tape, source.compile(model, plain), call);
   }
-  print_saving(before.bytes(), after.bytes(), options.weights);
+  print_saving(small.plain_bytes, small.bytes, options.weights);
   if (!errors.empty()) print_table(errors);
-  return small;
+  return small.tape;
 }
 
 }  // namespace spool::cli

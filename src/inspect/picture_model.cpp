@@ -27,9 +27,9 @@ int weight_of(Kind kind) {
   return static_cast<int>(std::ranges::find(kOrder, kind) - kOrder.begin());
 }
 
-class Drawing {
+class ModelDrawing {
  public:
-  explicit Drawing(const onnx::Model& model) { note_op_types(model.graph); }
+  explicit ModelDrawing(const onnx::Model& model) { note_op_types(model.graph); }
 
   Picture draw(const Graph& graph) && {
     for (const Value& input : graph.inputs)
@@ -161,7 +161,7 @@ class Drawing {
 }  // namespace
 
 Picture picture_of(const Graph& graph, const onnx::Model& model) {
-  return Drawing(model).draw(graph);
+  return ModelDrawing(model).draw(graph);
 }
 
 }  // namespace spool

@@ -2,9 +2,11 @@
 // of the code, so they are right for a function that uses its registers again too.
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "inspect/picture.hpp"
 #include "inspect/picture_types.hpp"
+#include "inspect/profile_labels.hpp"
 #include "primitives/fused.hpp"
 #include "primitives/reach.hpp"
 #include "vm/names.hpp"
@@ -18,22 +20,15 @@ using tape::Place;
 using Kind = Picture::Kind;
 using Role = Picture::Arrow::Role;
 
-/// The operators of the kernel's expression, each once.
-std::string operators_of(const Kernel& kernel) {
-  const Expression* expression = primitives::expression_of(kernel);
-  if (expression == nullptr) return "";
-  std::vector<std::string_view> names;
-  for (const Step& step : expression->steps) {
-    if (!step.used().empty() && std::ranges::count(names, info(step.op).name) == 0)
-      names.push_back(info(step.op).name);
-  }
+std::string operators_label(const Kernel& kernel) {
+  const std::vector<std::string_view> names = operator_names(kernel);
   const bool is_after = primitives::has_epilogue(kernel) && !names.empty();
   return (is_after ? "+ " : "") + join(names, std::identity());
 }
 
 Picture::Box box_of(const Kernel& kernel) {
   Picture::Box box{kind_of(*kernel.primitive), std::string(kernel.primitive->name),
-                   operators_of(kernel)};
+                   operators_label(kernel)};
   for (const char* attribute : {"fold", "pooling"}) {
     if (kernel.attributes.has(attribute)) box.title += " " + kernel.attributes.text(attribute);
   }
@@ -41,9 +36,9 @@ Picture::Box box_of(const Kernel& kernel) {
   return box;
 }
 
-class Drawing {
+class TapeDrawing {
  public:
-  Drawing(const tape::Program& program, const tape::Function& function)
+  TapeDrawing(const tape::Program& program, const tape::Function& function)
       : program_(program),
         function_(function),
         comes_from_(code_.size()),
@@ -94,7 +89,8 @@ class Drawing {
   };
 
   /// A jump back makes a loop, and a branch forward one side; or two, if the first ends by jumping
-  /// over the second. A region that does not nest in the others is left out.
+  /// over the second. A region that does not nest in the others is left out, as is one that would
+  /// pass max_nesting.
   void find_regions() {
     std::vector<std::pair<Span, const char*>> found;
     for (std::size_t at = 0; at < code_.size(); ++at) {
@@ -110,9 +106,15 @@ class Drawing {
     }
     std::ranges::stable_sort(found, std::greater(),
                              [](const auto& each) { return each.first.end - each.first.begin; });
+    std::vector<std::size_t> depths;
     for (const auto& [span, title] : found) {
       const std::span inside = std::span(region_at_).subspan(span.begin, span.end - span.begin);
-      if (inside.empty() || std::ranges::count(inside, inside[0]) != std::ssize(inside)) continue;
+      if (inside.empty()) continue;
+      const std::size_t depth = inside[0] ? depths[*inside[0]] + 1 : 1;
+      if (depth > limit_of(Limit::kNesting) ||
+          std::ranges::count(inside, inside[0]) != std::ssize(inside))
+        continue;
+      depths.push_back(depth);
       picture_.regions.push_back({title, inside[0]});
       std::ranges::fill(inside, picture_.regions.size() - 1);
     }
@@ -244,7 +246,7 @@ class Drawing {
 }  // namespace
 
 Picture picture_of(const tape::Program& program, std::size_t function) {
-  return Drawing(program, program.functions[function]).draw();
+  return TapeDrawing(program, program.functions[function]).draw();
 }
 
 }  // namespace spool

@@ -2,12 +2,33 @@
 
 #include <algorithm>
 
+#include "core/size.hpp"
+
 namespace spool {
 namespace {
 
 using tape::Instruction;
 using tape::Opcode;
 using tape::Place;
+
+/// Takes the size's terms and factors, at any depth, from `room`, and says whether they fit.
+bool fits_in(const Size& size, int& room) {
+  if (size.is_constant()) return true;
+  for (const auto& term : size.polynomial()->terms) {
+    if (--room < 0) return false;
+    for (const auto& factor : term.factors) {
+      const auto fits = [&](const Size& operand) { return fits_in(operand, room); };
+      if (--room < 0 || !std::ranges::all_of(factor->operands, fits)) return false;
+    }
+  }
+  return true;
+}
+
+/// Nobody could read a longer one, and each instruction may double the length of a size.
+bool is_readable(const Size& size) {
+  int room = 256;
+  return fits_in(size, room);
+}
 
 /// One walk through the code, in the order in which it is written.
 class Walk {
@@ -40,15 +61,21 @@ class Walk {
       try {
         results = results_of(instruction);
         if (instruction.integer_results.size() == 1 &&
-            integer_writes_[instruction.integer_results[0]] == 1)
-          integers_[instruction.integer_results[0]] = integer_result_of(instruction);
+            integer_writes_[instruction.integer_results[0]] == 1) {
+          const std::optional<Size> size = integer_result_of(instruction);
+          integers_[instruction.integer_results[0]] =
+              size && is_readable(*size) ? size : std::nullopt;
+        }
       } catch (const Error&) {
         // A call would fail here, which is no reason not to draw the function.
       }
       for (std::size_t i = 0; i < instruction.tensor_results.size(); ++i) {
         const Place place = instruction.tensor_results[i];
         if (place.space == Place::Space::kRegister)
-          write(place.index, i < results.size() ? results[i] : unknown_type(place.index));
+          write(place.index,
+                i < results.size() && std::ranges::all_of(results[i].sizes(), is_readable)
+                    ? results[i]
+                    : unknown_type(place.index));
       }
     }
     return has_widened_;

@@ -5,8 +5,8 @@
 namespace spool {
 
 /// The type of each register, with its sizes in the symbols of the function's inputs: a tape
-/// declares only ranks, so this runs the shape rules on symbols. A size that depends on data, or
-/// differs from one write to another, is the symbol "?".
+/// declares only ranks, so this runs the shape rules on symbols. A size that depends on data,
+/// differs from one write to another, or is far too long to read, is the symbol "?".
 std::vector<Type> register_types(const tape::Program& program, const tape::Function& function);
 
 }  // namespace spool

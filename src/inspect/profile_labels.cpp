@@ -15,12 +15,17 @@ std::string type_label(DType dtype, const Shape& shape) {
 
 }  // namespace
 
-std::string kernel_label(const Kernel& kernel) {
-  constexpr std::size_t kMost = 5;
+std::vector<std::string_view> operator_names(const Kernel& kernel) {
   std::vector<std::string_view> names;
   for (const ScalarOp op : operators_of(kernel)) {
     if (std::ranges::find(names, info(op).name) == names.end()) names.push_back(info(op).name);
   }
+  return names;
+}
+
+std::string kernel_label(const Kernel& kernel) {
+  constexpr std::size_t kMost = 5;
+  std::vector<std::string_view> names = operator_names(kernel);
   if (names.empty()) return std::string(kernel.primitive->name);
   if (names.size() > kMost) {
     names.resize(kMost);

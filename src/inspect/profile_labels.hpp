@@ -1,9 +1,12 @@
-// What a profile calls a launch.
+// What a profile or a picture calls a launch.
 #pragma once
 
 #include "devices/device.hpp"
 
 namespace spool {
+
+/// The operators of the kernel's expression, each once.
+std::vector<std::string_view> operator_names(const Kernel& kernel);
 
 /// The primitive and the operators that are fused into it: "conv {add, relu}".
 std::string kernel_label(const Kernel& kernel);

@@ -74,9 +74,8 @@ void generate_shaders(const Tape& tape, const std::string& function, const Named
   const std::shared_ptr<const vm::Module>& module = tape.handle()->module;
   vm::check_runs_on(module->program(), device);
 
-  // This must come to an end, even if the program does not.
   vm::Machine machine(module, std::make_unique<PrintingDevice>(*abilities, emit),
-                      {.steps = 10'000'000});
+                      {.steps = trial_steps()});
   bind_zeros(machine);
   std::vector<Tensor> tensors;
   for (const NamedTensor& input : inputs) tensors.push_back(input.tensor);

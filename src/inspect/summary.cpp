@@ -1,5 +1,6 @@
 #include "inspect/summary.hpp"
 
+#include "core/checked.hpp"
 #include "vm/handles.hpp"
 
 namespace spool {
@@ -7,7 +8,8 @@ namespace {
 
 std::size_t total_bytes(const std::vector<tape::Stored>& tensors) {
   std::size_t bytes = 0;
-  for (const tape::Stored& stored : tensors) bytes += byte_size(stored.dtype(), stored.shape);
+  for (const tape::Stored& stored : tensors)
+    bytes = saturating_add(bytes, byte_size(stored.dtype(), stored.shape));
   return bytes;
 }
 

@@ -2,13 +2,13 @@
 #include <gmock/gmock.h>
 #include <spool/data.hpp>
 
-#include "cli/cli.hpp"
 #include "compiler/passes.hpp"
 #include "compiler/pipeline.hpp"
 #include "devices/host/host_device.hpp"
 #include "devices/registry.hpp"
 #include "inspect/check/comparison.hpp"
 #include "onnx/editing.hpp"
+#include "support/command.hpp"
 #include "support/scratch.hpp"
 #include "support/tensors.hpp"
 
@@ -52,22 +52,6 @@ onnx::Proto network() {
   return model;
 }
 
-struct Outcome {
-  int status;
-  std::string text;  ///< Of both streams.
-};
-
-Outcome spool_command(std::vector<std::string> words) {
-  words.insert(words.begin(), "spool");
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  ::testing::internal::CaptureStdout();
-  ::testing::internal::CaptureStderr();
-  const int status = cli::main(static_cast<int>(pointers.size()), pointers.data());
-  return {status,
-          ::testing::internal::GetCapturedStdout() + ::testing::internal::GetCapturedStderr()};
-}
-
 class Check : public ::testing::Test {
  protected:
   Check() { network().save(model); }
@@ -83,7 +67,7 @@ class Check : public ::testing::Test {
  private:
   static std::string ends(int status, std::vector<std::string>& arguments) {
     arguments.insert(arguments.begin(), "check");
-    const Outcome outcome = spool_command(arguments);
+    const CommandOutcome outcome = spool_command(arguments);
     EXPECT_EQ(outcome.status, status) << outcome.text;
     return outcome.text;
   }

@@ -243,6 +243,15 @@ def test_dim_fixes_a_size_and_sizes_the_seeded_inputs():
     assert check(mlp(), "--train", "--dim", "batch=3")["agrees"]
 
 
+def test_a_kept_value_may_have_a_golden_one():
+    inputs = {"x": normal(4, 20)}
+    w, b = (onnx.numpy_helper.to_array(each) for each in mlp().graph.initializer[:2])
+    z = inputs["x"] @ w.T + b
+    assert check(mlp(), "--keep", "z", inputs=inputs, golden={"z": z})["agrees"]
+    report = check(mlp(), "--keep", "z", inputs=inputs, golden={"z": -z}, status=1)
+    assert report["finding"]["value"] == "z"
+
+
 def test_no_file_of_inputs_is_replaced():
     onnx.save(mlp(), "m.onnx")
     np.save("x.npy", normal(2, 20))

@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import pytest
 import spool
 from support import (
     PROGRAMS,
+    ROOT,
     assert_close,
     cli,
     examples,
@@ -24,6 +27,8 @@ from support import (
 )
 
 X, LABELS = examples(4, 20)
+IN_PYTHON = [sys.executable, "-m", "spool"]
+WITH_PACKAGE = os.environ | {"PYTHONPATH": str(Path(spool.__file__).parents[1])}
 
 
 @pytest.fixture(autouse=True)
@@ -48,13 +53,19 @@ def refusal(*arguments, status=1, **options):
 
 
 def test_version_and_help():
-    assert cli("--version").stdout == f"spool {spool.__version__}\n"
+    assert cli("--version").stdout == f"spool {spool.__version__} (tape format 1)\n"
     assert "--trainable GLOB" in cli("compile", "--help").stdout
 
 
+def test_every_command_takes_limits():
+    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.M)
+    assert len(commands) >= 15
+    for command in commands:
+        assert "--limit NAME=VALUE" in cli(command, "--help").stdout
+
+
 def test_python_has_the_same_command():
-    environment = os.environ | {"PYTHONPATH": str(Path(spool.__file__).parents[1])}
-    command = [sys.executable, "-m", "spool"]
+    command, environment = IN_PYTHON, WITH_PACKAGE
     assert execute(*command, "dis", "m.tape", env=environment).stdout == cli("dis", "m.tape").stdout
     execute(*command, "dis", "absent", env=environment, status=1)
     execute(*command, "dis", env=environment, status=2)
@@ -145,6 +156,87 @@ def test_verify_notices_a_changed_weight(folder):
     )
 
 
+def decoder(total):
+    """As exporters leave one: the mask must be as long as the cache with the new tokens."""
+    proto = model(
+        """m (int64[batch, sequence] ids, float[batch, past_sequence] "past.0",
+              int64[batch, n] mask)
+             => (float[rows, all] y, float[batch, all] "present.0") {
+            new = Cast<to = 1>(ids)
+            "present.0" = Concat<axis = 1>("past.0", new)
+            seen = Cast<to = 1>(mask)
+            both = Concat<axis = 0>("present.0", seen)
+            y = Neg(both)
+        }"""
+    )
+    proto.graph.input[2].type.tensor_type.shape.dim[1].dim_param = total
+    onnx.save(proto, "decoder.onnx")
+    spool.compile(proto).save("decoder.tape")
+
+
+@pytest.mark.parametrize("source", ["decoder.onnx", "decoder.tape"])
+@pytest.mark.parametrize("total", ["total_sequence", "past_sequence + 1"])
+def test_the_seeded_sizes_of_a_decoder_agree(source, total):
+    decoder(total)
+    dims = ["--dim", "past_sequence=5", "--dim", "sequence=3"]
+    inputs = report("bench", source, *dims, "--calls", 1)["inputs"]
+    assert [each["shape"] for each in inputs] == [[1, 3], [1, 5], [1, 8]]
+    assert "'mask' i64[2, 4]" in cli("check", source).stdout
+    assert "'mask' i64[2, 8]" in cli("check", source, *dims).stdout
+    assert report("info", source)["functions"][0]["workspace_bytes"] is not None
+
+
+@pytest.mark.parametrize("source", ["decoder.onnx", "decoder.tape"])
+def test_state_starts_empty(source):
+    decoder("total_sequence")
+    np.savez("in.npz", ids=np.int64([[3, 4]]), mask=np.int64([[1, 1]]))
+    state = [source, "--state", "present.*=past.*"]
+    given = [*state, "--inputs", "in.npz"]
+    cli("run", *given, "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [[-3, -4], [-1, -1]]
+    assert "past.0  f32[1, 0]" in cli("debug", *given, input="run\n").stdout
+    assert report("profile", *given, "--calls", 1)["inputs"][-1]["shape"] == [1, 0]
+    for arguments in (state, given):
+        assert report("check", *arguments)["agrees"]
+        assert report("bench", *arguments, "--calls", 3)["calls"] == 3
+    assert "but the state" in refusal("bench", *state, "--dim", "past_sequence=5")
+
+
+def test_each_call_of_bench_goes_on_from_the_last():
+    decoder("unknown_to_it")
+    arguments = ["decoder.tape", "--state", "present.*=past.*"]
+    assert "call 2: concat 'both'" in refusal("bench", *arguments)
+
+
+@pytest.mark.parametrize("command", ["run", "info", "bench", "check", "debug", "graph -o g.dot"])
+def test_a_recording_is_named_for_what_it_is(command):
+    message = refusal(*command.split(), ROOT / "tests/flutter_ml/traces/lstm.json")
+    assert "a recording of a flutter_ml program; `spool dis` reads it" in message
+
+
+@pytest.mark.parametrize("program", [[PROGRAMS / "spool"], IN_PYTHON], ids=["native", "python"])
+@pytest.mark.parametrize("command", ["run -o out.npz", "profile --html out.html"])
+def test_ctrl_c_ends_an_endless_tape_and_leaves_no_file(program, command):
+    spool.Tape.assemble("tape 1\nfunction predict()\n@again: jump @again").save("m.tape")
+    os.mkfifo("pipe")
+    before = set(Path().iterdir())
+    with subprocess.Popen(
+        [*program, *command.split(), "pipe"],
+        env=WITH_PACKAGE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            Path("pipe").write_bytes(Path("m.tape").read_bytes())  # Waits for it to begin.
+            time.sleep(0.2)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=20)[1] == b""
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGINT
+    assert set(Path().iterdir()) == before
+
+
 def test_names_stay_text():
     name = 'a\x1b[2J"{}\n'
     onnx.save(identity(np.float32, 1, name), "odd.onnx")
@@ -228,7 +320,22 @@ def test_refuses_a_bad_input(inputs, words):
         ("run m.tape --inputs in.npz --function decode", 1, "'decode'"),
         ("run m.tape --inputs in.npz -o out.npy", 1, ".npz"),
         ("bench m.tape --dim length=1", 1, "'batch'"),
-        ("bench m.tape --dim batch=1000000000000", 1, "memory"),
+        ("bench m.tape --dim batch=1000000000000", 1, "max_memory"),
+        ("run m.tape --inputs in.npz -o ./m.tape", 1, "the model itself"),
+        ("run m.tape --inputs in.npz --state nothing=x", 1, "matches no output"),
+        ("info m.tape --limit max_speed=1", 2, "the limits are max_rank, "),
+        ("info m.tape --limit max_nodes", 2, "NAME=VALUE"),
+        ("info m.tape --limit max_nodes=0", 2, "'0'"),
+        ("info m.tape --limit max_nodes=-1", 2, "'-1'"),
+        ("info m.tape --limit max_memory=1GB", 2, "'1GB'"),
+        ("info m.tape --limit max_memory=1X", 2, "'1X'"),
+        ("info m.tape --limit max_memory=16777216T", 2, "'16777216T'"),
+        ("info m.tape --limit max_rank=1K", 2, "at most 12, not 1024"),
+        ("info m.tape --limit max_nodes=9 --limit max_nodes=9", 2, "twice"),
+        ("verify m.tape --limit max_rank=1", 1, "max_rank is 1"),
+        ("compile --limit max_nodes=2 m.onnx -o out --limit max_steps=1T", 1, "max_nodes is 2"),
+        ("run m.tape --inputs in.npz -o out --limit max_steps=1", 1, "max_steps"),
+        ("bench m.tape --dim batch=65536 --limit max_memory=2M", 1, "max_memory is 2.0 MiB"),
     ],
 )
 def test_refuses_a_bad_request(command, status, cause):

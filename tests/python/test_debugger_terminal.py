@@ -6,6 +6,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import termios
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 import onnx
 import pytest
 
+import spool
 from support import PROGRAMS, cli, model
 
 PROMPT = r"\n\(spool\) "
@@ -151,6 +153,34 @@ def test_ctrl_c_cancels_a_line_and_stops_a_call(start):
         counts.append(int(re.search(r"= (\d+)", terminal.press("print i0\r"))[1]))
     assert counts[0] < counts[1] < counts[2]
     terminal.leave()
+
+
+def test_from_a_pipe_ctrl_c_stops_a_call_and_otherwise_ends_the_debugger():
+    spool.Tape.assemble("tape 1\nfunction predict()\n@again: jump @again").save("m.tape")
+    with subprocess.Popen(
+        [PROGRAMS / "spool", "debug", "m.tape"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+
+        def interrupt_after(ending):
+            text = b""
+            while not text.endswith(ending):
+                assert select.select([process.stdout], [], [], 60)[0]
+                text += (more := process.stdout.read(4096))
+                assert more
+            process.send_signal(signal.SIGINT)
+            return text
+
+        try:
+            process.stdin.write(b"run\n")
+            interrupt_after(b"(spool) run\n")
+            assert b"Interrupted, before predict:0" in interrupt_after(b"(spool) ")
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])

@@ -55,7 +55,8 @@ class Checker {
         call_(settings.inputs, globals_) {
     // A training tape's seed is put in after the passes.
     for (const tape::Stored& global : module_->program().globals) {
-      if (global.name == ops::kRandomCalls) globals_.push_back({global.name, global.tensor()});
+      if (global.name == ops::kRandomCalls && !source.is_tape())
+        globals_.push_back({global.name, global.tensor()});
     }
     if (source.is_tape() || settings.training) refuse_unknown_inputs(settings.inputs, all_inputs());
   }

@@ -31,11 +31,14 @@ class Coarsest {
 
   /// All that the function and those that it calls compute.
   void add_whole(const tape::Program& program, std::uint32_t index) {
-    if (!whole_.insert(index).second) return;
-    const tape::Function& function = program.functions[index];
-    for (const tape::Instruction& each : function.code) {
-      for (const tape::Place result : each.tensor_results) add(program, function, each, result);
-      if (each.opcode == tape::Opcode::kCall) add_whole(program, each.target);
+    for (std::vector<std::uint32_t> pending{index}; !pending.empty();) {
+      const tape::Function& function = program.functions[pending.back()];
+      pending.pop_back();
+      if (!whole_.insert(&function).second) continue;
+      for (const tape::Instruction& each : function.code) {
+        for (const tape::Place result : each.tensor_results) add(program, function, each, result);
+        if (each.opcode == tape::Opcode::kCall) pending.push_back(each.target);
+      }
     }
   }
 
@@ -49,7 +52,7 @@ class Coarsest {
   }
 
   double tolerance_ = tolerance_of(DType::kF32);
-  std::set<std::uint32_t> whole_;
+  std::set<const tape::Function*> whole_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "cli/labels.hpp"
+#include "inspect/guesses.hpp"
 
 #include <spool/dataset.hpp>
 
@@ -9,7 +9,7 @@
 #include "core/scalar.hpp"
 #include "train/names.hpp"
 
-namespace spool::cli {
+namespace spool {
 namespace {
 
 std::vector<double> probabilities(std::span<const double> scores, const std::string& activation) {
@@ -28,8 +28,8 @@ std::vector<double> probabilities(std::span<const double> scores, const std::str
 
 }  // namespace
 
-Labels guesses(const Tensor& scores, const std::map<std::string, std::string>& metadata,
-               std::size_t shown) {
+Guesses guesses(const Tensor& scores, const std::map<std::string, std::string>& metadata,
+                std::size_t shown) {
   const Preparation preparation = Preparation::from_metadata(metadata);
   const auto activation = metadata.find(train::kActivation);
   if (activation == metadata.end() || preparation == Preparation() || scores.count() == 0 ||
@@ -41,7 +41,7 @@ Labels guesses(const Tensor& scores, const std::map<std::string, std::string>& m
   const bool has_many = width > 1 && preparation.target.size() == width;
   const std::vector<std::string>& names = has_many ? preparation.target : preparation.classes;
 
-  Labels all;
+  Guesses all;
   for (auto rest = wide.values<double>(); !rest.empty(); rest = rest.subspan(width)) {
     std::vector<Guess>& example = all.emplace_back();
     for (const double probability : probabilities(rest.first(width), activation->second)) {
@@ -58,4 +58,4 @@ Labels guesses(const Tensor& scores, const std::map<std::string, std::string>& m
   return all;
 }
 
-}  // namespace spool::cli
+}  // namespace spool
