@@ -42,11 +42,11 @@ int main(int argc, char** argv) try {
   std::printf("saved %s\n", tape.c_str());
 
   // From here on, the file is all that is needed.
-  spool::Session session(spool::Tape::load(tape));
   const spool::Tensor test_images = spool::read_idx(data / "t10k-images-idx3-ubyte.gz");
   const spool::Tensor test_labels = spool::read_idx(data / "t10k-labels-idx1-ubyte.gz");
-  const double accuracy = spool::accuracy(session, {{"image", test_images}}, test_labels);
-  std::printf("test accuracy: %.1f%%\n", 100 * accuracy);
+  const spool::Evaluation test = spool::Trainer::load(tape).evaluate(
+      spool::make_dataset({{"image", test_images}}, test_labels));
+  std::printf("test accuracy: %.1f%%\n", 100 * test.accuracy.value_or(0));
 } catch (const spool::Error& error) {
   std::fprintf(stderr, "fashion_mnist: %s\n", error.what());
   return 1;

@@ -22,7 +22,7 @@ static size_t byte_size(const spool_tensor* tensor) {
       [SPOOL_BOOL] = 1, [SPOOL_I8] = 1,  [SPOOL_U8] = 1,  [SPOOL_I16] = 2, [SPOOL_U16] = 2,
       [SPOOL_I32] = 4,  [SPOOL_U32] = 4, [SPOOL_I64] = 8, [SPOOL_U64] = 8, [SPOOL_F16] = 2,
       [SPOOL_BF16] = 2, [SPOOL_F32] = 4, [SPOOL_F64] = 8};
-  size_t bytes = kElementBytes[tensor->dtype];
+  size_t bytes = tensor->dtype <= SPOOL_F64 ? kElementBytes[tensor->dtype] : 1;
   for (size_t axis = 0; axis < tensor->rank; ++axis) {
     const size_t size = (size_t)tensor->shape[axis];
     require(size == 0 || bytes <= SIZE_MAX / size, tensor->name, "the shape is too large");

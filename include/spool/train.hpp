@@ -123,6 +123,11 @@ class SPOOL_API Trainer {
   /// ".tape", ".onnx" or ".safetensors".
   void export_to(const std::filesystem::path& path);
 
+  /// Has the calls that are under way throw `Cancelled`, and spares later ones. Any thread or a
+  /// signal handler may call it. An update is made whole or not at all, and `fit` first writes its
+  /// checkpoint. Among ranks a step is always finished, and the others' `fit` or `evaluate` fails.
+  void cancel() noexcept;
+
   Session& session();
 
  private:
@@ -131,9 +136,5 @@ class SPOOL_API Trainer {
 
 /// Whether `mpirun` or its like started this process, as one of several.
 SPOOL_API bool is_mpi_rank();
-
-/// The share of examples whose largest score, in the first output of "predict", is at their label.
-SPOOL_API double accuracy(Session& session, const NamedTensors& inputs, const Tensor& labels,
-                          std::int64_t batch_size = 256);
 
 }  // namespace spool

@@ -80,9 +80,9 @@ struct Lora {
 struct TrainOptions {
   Loss loss = "cross_entropy";
   Optimizer optimizer{};
-  /// Glob patterns for the names of weights, or of the nodes that read them. A pattern that matches
-  /// nothing is refused. Without any, every float weight trains, unless there is `lora`. Adapters
-  /// and a new head always train.
+  /// Glob patterns for the names of weights, or of the nodes that read them. Brackets and `?` stand
+  /// for themselves if any weight matches so. A pattern that matches nothing is refused. Without
+  /// any, every float weight trains, unless there is `lora`. Adapters and a new head always train.
   std::vector<std::string> trainable{};
   /// Decides dropout, new weights, and the order of the examples in `Trainer::fit`.
   std::uint64_t seed = 0;

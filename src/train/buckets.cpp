@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "ops/views.hpp"
-#include "train/team.hpp"
 
 namespace spool::train {
 namespace {
@@ -21,7 +20,7 @@ struct Bucket {
   std::size_t bytes() const { return byte_size(dtype, {count}); }
 };
 
-std::int64_t count_of(const Value& value) { return element_count(value.type().shape()); }
+std::int64_t elements_in(const Value& value) { return element_count(value.type().shape()); }
 
 /// In the order in which they start. The first has the first value.
 std::vector<Bucket> fill_buckets(const Values& values) {
@@ -34,7 +33,7 @@ std::vector<Bucket> fill_buckets(const Values& values) {
   const auto close = [&] { std::ranges::move(std::exchange(open, {}), std::back_inserter(full)); };
   for (std::size_t i = 0; i < values.size(); ++i) {
     const DType dtype = values[i].dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-    const Bucket alone{dtype, {i}, count_of(values[i])};
+    const Bucket alone{dtype, {i}, elements_in(values[i])};
     if (alone.bytes() >= kAloneBytes) {
       if (full.empty()) close();
       full.push_back(alone);
@@ -60,7 +59,7 @@ Values sum_over_ranks(const Values& values) {
   for (const Bucket& bucket : buckets) {
     Values parts;
     for (const std::size_t i : bucket.members)
-      parts.push_back(cast(reshape(values[i], Sizes{count_of(values[i])}), bucket.dtype));
+      parts.push_back(cast(reshape(values[i], Sizes{elements_in(values[i])}), bucket.dtype));
     host_call(import_name(kStart, bucket.dtype), {},
               {number(bucket), parts.size() == 1 ? parts[0] : concatenate(parts)});
   }
@@ -70,7 +69,7 @@ Values sum_over_ranks(const Values& values) {
                                 {Type::of(bucket.dtype, {bucket.count})}, {number(bucket)})[0];
     std::int64_t at = 0;
     for (const std::size_t i : bucket.members) {
-      const std::int64_t count = count_of(values[i]);
+      const std::int64_t count = elements_in(values[i]);
       sums[i] = cast(reshape(ops::narrow(all, 0, at, count), values[i].sizes()), values[i].dtype());
       at += count;
     }

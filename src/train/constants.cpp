@@ -12,8 +12,6 @@
 namespace spool::train {
 namespace {
 
-using enum ScalarOp;
-
 /// What a constant seems to be. Empty for a real weight.
 using Role = std::string_view;
 constexpr Role kStatistic = "a running statistic";
@@ -107,16 +105,19 @@ bool moves(const Node& node) {
 bool is_codes(Value value) {
   for (;; value = Value(value.node().inputs[0])) {
     const Node& node = value.node();
-    if (node.is(ops::kGather) && node.inputs[0].node().is(spool::kConstant))  // A codebook.
+    if (node.is(ops::kGather) && node.inputs[0].node().is(kConstant))  // A codebook.
       return node.is_constant;
     const DType dtype = value.dtype();
     if (dtype == DType::kBool || dtype == DType::kI64) return false;
     if (!is_float(dtype) || byte_size(dtype) == 1) return true;
-    if (!passes_on(node) && !ops::is(value, kCast) && !ops::is(value, kSub)) return false;
+    if (!passes_on(node) && !ops::is(value, ScalarOp::kCast) && !ops::is(value, ScalarOp::kSub))
+      return false;
   }
 }
 
 class Judge {
+  using enum ScalarOp;
+
  public:
   Judge(const Graph& graph, const Uses& uses) : uses_(uses), rotary_(find_rotary(uses.weights())) {
     for (const Value& input : graph.inputs) raw_.insert(&input.node());

@@ -3,7 +3,7 @@
 #include <spool/data.hpp>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cctype>
 
 #include "compiler/pipeline.hpp"
 #include "core/error.hpp"
@@ -11,8 +11,9 @@
 #include "onnx/filled.hpp"
 #include "onnx/import.hpp"
 #include "tape/file.hpp"
+#include "tape/verify.hpp"
 #include "train/names.hpp"
-#include "vm/handles.hpp"
+#include "train/trainer_state.hpp"
 
 namespace spool::train {
 namespace {
@@ -23,8 +24,6 @@ Metadata without(Metadata metadata, std::string_view prefix) {
   std::erase_if(metadata, [&](const auto& entry) { return entry.first.starts_with(prefix); });
   return metadata;
 }
-
-const tape::Program& program_of(const Tape& tape) { return tape.handle()->module->program(); }
 
 bool has_source(const Session& session) {
   return std::ranges::count(session.tape().functions(), kSource, &Signature::name) > 0;
@@ -114,9 +113,8 @@ Tape recompiled(Session& session, const tape::Signature& signature) {
 }
 
 void export_tape(Session& session, const Metadata& metadata, const std::filesystem::path& path) {
-  const auto count = metadata.find(kFurtherFunctions);
-  const std::size_t further =
-      count != metadata.end() ? std::strtoul(count->second.c_str(), nullptr, 10) : 0;
+  session.tape().function("predict");  // Refuses a tape without it.
+  const auto further = static_cast<std::size_t>(number_in(metadata, kFurtherFunctions));
   tape::Program program = inference_part(program_of(session.tape()), further);
   std::optional<Tape> fresh;
   if (has_source(session) && program.functions.size() == 1 && program.imports.empty() &&
@@ -125,6 +123,7 @@ void export_tape(Session& session, const Metadata& metadata, const std::filesyst
     const tape::Signature signature = program.functions[0].signature;
     program = program_of(fresh.emplace(recompiled(session, signature)));
     program.functions[0].signature = signature;
+    with_context("its source is of another model", [&] { tape::verify(program); });
   } else {
     for (tape::Stored& global : program.globals)
       global = tape::Stored::of(global.name, session.global(global.name));

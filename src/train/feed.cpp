@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "core/checked.hpp"
 #include "core/error.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "data/examples.hpp"
+#include "train/digest.hpp"
 #include "train/names.hpp"
 
 namespace spool::train {
@@ -13,9 +15,8 @@ namespace {
 
 constexpr std::int64_t kDefaultBatchSize = 64;
 
-std::uint64_t digest(const Tensor& tensor) {
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()});
+std::uint64_t digest_of(const Tensor& tensor) {
+  return digest({tensor.bytes(), tensor.byte_size()});
 }
 
 void check_chances(const Dataset& data, std::span<const std::int64_t> examples,
@@ -30,14 +31,15 @@ void check_chances(const Dataset& data, std::span<const std::int64_t> examples,
 }
 
 /// Checks the targets, and gives a hash of a few examples and, if they are classes, all targets.
+/// Checkpoints keep it, so neither the choice of examples nor the size of the chunks may change.
 std::uint64_t survey(const Dataset& data, const TrainerState& trainer) {
   constexpr std::int64_t kSamples = 8;
   Ints picked;
   for (std::int64_t i = 0; i < kSamples; ++i)
     picked.push_back((data.size() - 1) * i / (kSamples - 1));
   const Batch sample = data.take(picked);
-  std::uint64_t hash = mix(static_cast<std::uint64_t>(data.size()), digest(sample.target));
-  for (const NamedTensor& input : sample.inputs) hash += digest(input.tensor);  // In any order.
+  std::uint64_t hash = mix(static_cast<std::uint64_t>(data.size()), digest_of(sample.target));
+  for (const NamedTensor& input : sample.inputs) hash += digest_of(input.tensor);  // In any order.
 
   const auto& metadata = trainer.metadata;
   if (metadata.contains(kClassCount)) {
@@ -48,13 +50,14 @@ std::uint64_t survey(const Dataset& data, const TrainerState& trainer) {
           "its argmax, or use CrossEntropy(probabilities=True)",
           data.place(0), shape.back());
     }
-    check_labels(data, number_in(metadata, kClassCount), number_in(metadata, kIgnoredLabel));
+    check_labels(data, number_in(metadata, kClassCount),
+                 number_in(metadata, kIgnoredLabel, INT64_MIN));
   }
   if (trainer.loss != "bce" && trainer.loss != "cross_entropy") return hash;
   data::in_chunks(data.size(), sample.target.count() / kSamples, [&](auto examples) {
     const Tensor targets = data.targets(examples);
     if (trainer.loss == "bce") check_chances(data, examples, targets);
-    hash = mix(hash, digest(targets));
+    hash = mix(hash, digest_of(targets));
   });
   return hash;
 }
@@ -74,9 +77,10 @@ Feed::Feed(Data data, std::optional<std::int64_t> batch_size, const TrainerState
   if (length < 1) fail("the data has no examples");
 
   const std::int64_t fixed = trainer.target.shape.empty() ? -1 : trainer.target.shape[axis_];
-  batch_size_ = batch_size.value_or(fixed > 0 ? fixed * ranks_ : kDefaultBatchSize);
+  const std::int64_t joined = checked_mul(fixed, ranks_);
+  batch_size_ = batch_size.value_or(fixed > 0 ? joined : kDefaultBatchSize);
   if (batch_size_ < 1) fail("the batch size must be at least 1, not {}", batch_size_);
-  if (fixed > 0 && (fixed * ranks_ != batch_size_ || length < batch_size_)) {
+  if (fixed > 0 && (joined != batch_size_ || length < batch_size_)) {
     const auto why = trainer.metadata.find(kWhyFixedBatch);
     fail(
         "the model's batch size is fixed at {}{}, and there are {} examples in batches of {}; use "
@@ -101,21 +105,34 @@ void Feed::begin(std::optional<std::uint64_t> order, std::int64_t position) {
 }
 
 std::optional<Batch> Feed::next_of_stream() {
+  poll_cancel();
   std::optional<Batch> batch = stream_ ? stream_() : std::nullopt;
   if (!batch) stream_ = nullptr;
   if (batch) last_ = batch;
   return batch;
 }
 
-std::optional<Portion> Feed::next() {
+std::vector<Portion> Feed::next(std::int64_t count) {
+  // Also past the end, so that it is the same on ranks that have more batches.
+  if (!length_) position_ = checked_add(position_, count);
+  std::vector<Portion> portions;
+  while (std::ssize(portions) < count) {
+    std::optional<Portion> portion = next_portion();
+    if (!portion) break;
+    portions.push_back(*std::move(portion));
+  }
+  return portions;
+}
+
+std::optional<Portion> Feed::next_portion() {
   if (!length_) {
-    ++position_;  // Also past the end, so that it is the same on ranks that have more batches.
     std::optional<Batch> batch = next_of_stream();
     if (!batch) return std::nullopt;
     const std::int64_t examples = axis_ < batch->target.rank() ? batch->target.shape()[axis_] : 1;
     return Portion{*std::move(batch), std::max<std::int64_t>(examples, 1)};
   }
 
+  poll_cancel();
   const std::int64_t count = std::min(batch_size_, *length_ - position_);
   if (count <= 0) return std::nullopt;
   const std::int64_t first = position_ + count * rank_ / ranks_;
@@ -128,26 +145,36 @@ std::optional<Portion> Feed::next() {
   return Portion{batch, examples};
 }
 
-std::optional<Evaluation> Feed::evaluate(TrainerState& trainer, const std::function<bool()>& poll) {
+std::optional<Evaluation> Feed::evaluate(TrainerState& trainer, Halt& halt,
+                                         const std::function<void()>& poll) {
   std::array<double, 5> sums{};
   auto& [loss, weight, correct, counted, stopped] = sums;
-  begin();
-  while (const std::optional<Portion> portion = next()) {
-    if (portion->examples > 0) {
-      const auto& [inputs, target] = portion->batch;
-      const NamedTensors results =
-          trainer.session.call(kEvaluate, trainer.with_target(inputs, target));
-      const double share = results.get("weight").item<float>();
-      loss += share * results.get("loss").item<float>();
-      weight += share;
-      if (results.find("correct") != nullptr) {
-        correct += static_cast<double>(results.get("correct").item<std::int64_t>());
-        counted += static_cast<double>(results.get("counted").item<std::int64_t>());
+  try {
+    halt.cancellably([&] { begin(); });
+    while (!halt) {
+      const std::vector<Portion> portions = halt.cancellably([&] { return next(1); });
+      if (portions.empty()) break;
+      if (portions[0].examples > 0) {
+        const Batch& batch = portions[0].batch;
+        const NamedTensors results = halt.cancellably([&] {
+          return trainer.session.call(kEvaluate, trainer.with_target(batch.inputs, batch.target));
+        });
+        const double share = number_of<float>(results, "weight");
+        loss += share * number_of<float>(results, "loss");
+        weight += share;
+        if (results.find("correct") != nullptr) {
+          correct += static_cast<double>(number_of<std::int64_t>(results, "correct"));
+          counted += static_cast<double>(number_of<std::int64_t>(results, "counted"));
+        }
       }
+      halt.attempt(poll);
     }
-    stopped = poll() ? 0 : 1;
-    if (stopped > 0) break;
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception&) {
+    halt.keep();
   }
+  stopped = halt ? 1 : 0;
   trainer.sum(sums);
   if (stopped > 0) return std::nullopt;
   if (weight == 0) fail("it has no example that counts");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/permutation.hpp"
+#include "train/halt.hpp"
 #include "train/trainer_state.hpp"
 
 namespace spool::train {
@@ -23,10 +24,12 @@ class Feed {
 
   /// Begins an epoch, in the order that a seed decides, or goes on with one from a `position`.
   void begin(std::optional<std::uint64_t> order = {}, std::int64_t position = 0);
-  std::optional<Portion> next();
-  /// Goes through an epoch. `poll` is called between batches; if it returns false on any rank,
-  /// there is no result.
-  std::optional<Evaluation> evaluate(TrainerState& trainer, const std::function<bool()>& poll);
+  /// Of the next `count` batches, or of as many as are left.
+  std::vector<Portion> next(std::int64_t count);
+  /// Goes through an epoch, and calls `poll` between batches. There is no result if any rank halts:
+  /// at what `poll` throws, or at anything else that is not a refusal.
+  std::optional<Evaluation> evaluate(TrainerState& trainer, Halt& halt,
+                                     const std::function<void()>& poll);
 
   /// The latest batch that was given or passed over.
   const std::optional<Batch>& last() const { return last_; }
@@ -35,11 +38,13 @@ class Feed {
   std::int64_t batch_size() const { return batch_size_; }
   /// Where an epoch ends. That is not known of ready-made batches.
   std::optional<std::int64_t> length() const { return length_; }
-  /// The same for the same examples, and most likely not for others. 0 for ready-made batches.
+  /// The same for the same examples, in every release, and most likely not for others. 0 for
+  /// ready-made batches.
   std::uint64_t fingerprint() const { return fingerprint_; }
 
  private:
   std::optional<Batch> next_of_stream();
+  std::optional<Portion> next_portion();
 
   Data data_;
   std::int64_t batch_size_ = 0;

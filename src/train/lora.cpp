@@ -32,7 +32,7 @@ Value as_stored(Value x, const Value& operand) {
 }
 
 /// Whether two chains of transpositions and reshapes do the same to one value.
-bool are_alike(const Value& a, const Value& b) {
+bool are_same_views(const Value& a, const Value& b) {
   const Node* x = &a.node();
   const Node* y = &b.node();
   for (; x != y; x = &x->inputs[0].node(), y = &y->inputs[0].node()) {
@@ -88,7 +88,7 @@ struct Layer {
     const Value probe = parameter("", Type::of(weight.tensor.dtype(), shape));
     const auto agrees = [&](const Use& use) {
       return torch_layout(use).sizes() == probe.sizes() &&
-             are_alike(stored(probe, use), stored(probe, products[0]));
+             are_same_views(stored(probe, use), stored(probe, products[0]));
     };
     is_factored = products.size() == all.size() && std::ranges::all_of(products, agrees);
   }
@@ -163,7 +163,7 @@ bool has_quantised_matrices(const Uses& uses) {
   });
 }
 
-void check(const Lora& lora) {
+void check_lora(const Lora& lora) {
   if (lora.rank < 1 || lora.rank > kMostRank)
     fail("the rank of LoRA must be from 1 to {}, not {}", kMostRank, lora.rank);
   if (lora.alpha && !(*lora.alpha > 0 && std::isfinite(*lora.alpha)))
@@ -171,9 +171,9 @@ void check(const Lora& lora) {
 }
 
 /// The weights that get adapters, in the order of their use.
-std::vector<std::pair<const Node*, Layer>> choose(const Graph& model, const Uses& uses,
-                                                  const Names& targets, const Names& spared,
-                                                  const onnx::WeightNotes& notes) {
+std::vector<std::pair<const Node*, Layer>> choose_layers(const Graph& model, const Uses& uses,
+                                                         const Names& targets, const Names& spared,
+                                                         const onnx::WeightNotes& notes) {
   Places outside_bodies;
   for (const Node* node : in_order(model)) outside_bodies.emplace(node, outside_bodies.size());
   const auto constants = find_constants(model, uses, notes.constants);
@@ -214,12 +214,12 @@ std::vector<std::pair<const Node*, Layer>> choose(const Graph& model, const Uses
 
 Adapted add_adapters(const Graph& model, const Lora& lora, const std::vector<std::string>& spared,
                      std::uint64_t seed, const onnx::WeightNotes& notes) {
-  check(lora);
+  check_lora(lora);
   const Uses uses(model);
   Adapted adapted;
   std::unordered_map<const Node*, std::pair<Use, Adapter>> factored;
   std::unordered_map<const Node*, Value> merged;
-  for (const auto& [frozen, layer] : choose(model, uses, lora.targets, spared, notes)) {
+  for (const auto& [frozen, layer] : choose_layers(model, uses, lora.targets, spared, notes)) {
     const Adapter adapter(*frozen, layer.shape, lora, seed);
     adapted.adapters.insert(adapted.adapters.end(), {adapter.a.name(), adapter.b.name()});
     const Value whole = adapter.merged(frozen->result(), layer);

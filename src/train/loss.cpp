@@ -40,18 +40,22 @@ Value target_input(const Graph& model, Type type) {
 
 /// What `y` would be if the operation that it ends with were left out; none if it ends otherwise.
 Value before(std::string_view operation, const Value& y) {
-  const Node& node = y.node();
-  if (node.is(ops::kSoftmax) && node.attributes.flag("log")) return {};
-  if (node.op->name == operation) return node.inputs[0];
-  // Some models clip their probabilities, or give them in a wider type.
-  const std::optional<ScalarOp> scalar = node.op->scalar;
-  const bool is_bound = (scalar == ScalarOp::kMax || scalar == ScalarOp::kMin) &&
-                        ops::filling(node.inputs[1]) && node.inputs[0].type() == y.type();
-  const bool is_cast = scalar == ScalarOp::kCast && is_float(node.inputs[0].dtype());
-  if (node.is(ops::kRename) || is_bound || is_cast) return before(operation, node.inputs[0]);
-  if (!node.is(ops::kReshape) && !node.is(ops::kTranspose)) return {};
-  const Value inner = before(operation, node.inputs[0]);
-  return inner ? remake(node, {inner}) : inner;
+  std::vector<const Node*> views;
+  const Node* node = &y.node();
+  for (; node->op->name != operation; node = &node->inputs[0].node()) {
+    // Some models clip their probabilities, or give them in a wider type.
+    const std::optional<ScalarOp> scalar = node->op->scalar;
+    const bool is_bound = (scalar == ScalarOp::kMax || scalar == ScalarOp::kMin) &&
+                          ops::filling(node->inputs[1]) && node->inputs[0].type() == node->types[0];
+    const bool is_cast = scalar == ScalarOp::kCast && is_float(node->inputs[0].dtype());
+    if (node->is(ops::kRename) || is_bound || is_cast) continue;
+    if (!node->is(ops::kReshape) && !node->is(ops::kTranspose)) return {};
+    views.push_back(node);
+  }
+  if (node->is(ops::kSoftmax) && node->attributes.flag("log")) return {};
+  Value inner = node->inputs[0];
+  for (auto view = views.rbegin(); view != views.rend(); ++view) inner = remake(**view, {inner});
+  return inner;
 }
 
 /// The first output without names, or its logits, if `squashing` made probabilities of them.

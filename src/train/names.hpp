@@ -1,8 +1,8 @@
-// What a training tape calls its parts. docs/training.md describes them.
+// What a training tape calls its parts. docs/training.md specifies them, and checkpoints are kept
+// for years, so none may change its meaning.
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <map>
 #include <string>
 
@@ -50,10 +50,10 @@ inline constexpr const char* kWhyFixedBatch = "spool.training.why_fixed_batch";
 /// How many `TrainOptions::functions` there are, if any. They are the tape's last functions.
 inline constexpr const char* kFurtherFunctions = "spool.training.functions";
 
-/// 0 if there is none.
-inline std::int64_t number_in(const std::map<std::string, std::string>& metadata, const char* key) {
-  const auto found = metadata.find(key);
-  return found != metadata.end() ? std::strtoll(found->second.c_str(), nullptr, 10) : 0;
-}
+inline constexpr std::int64_t kMostBatchesPerUpdate = INT32_MAX;
+
+/// 0 if there is none. Refuses anything but a whole number in that range.
+std::int64_t number_in(const std::map<std::string, std::string>& metadata, const char* key,
+                       std::int64_t least = 0, std::int64_t most = INT64_MAX);
 
 }  // namespace spool::train

@@ -18,31 +18,32 @@
 namespace spool::train {
 namespace {
 
-void check(std::string_view name, double value, double below = std::numeric_limits<float>::max()) {
+void check_range(std::string_view name, double value,
+                 double below = std::numeric_limits<float>::max()) {
   if (value >= 0 && value < below) return;
   fail("{} must be {}, not {}", name, below == 1 ? "from 0 up to 1" : "finite and not negative",
        value);
 }
 
-void check(const SGD& sgd) {
-  check("the optimiser's momentum", sgd.momentum);
+void check_optimizer(const SGD& sgd) {
+  check_range("the optimiser's momentum", sgd.momentum);
   if (sgd.nesterov && sgd.momentum == 0) fail("the optimiser's nesterov needs a momentum");
 }
 
 template <class AnyAdam>
-void check(const AnyAdam& adam) {
-  check("the optimiser's beta1", adam.beta1, 1);
-  check("the optimiser's beta2", adam.beta2, 1);
-  check("the optimiser's eps", adam.eps);
+void check_optimizer(const AnyAdam& adam) {
+  check_range("the optimiser's beta1", adam.beta1, 1);
+  check_range("the optimiser's beta2", adam.beta2, 1);
+  check_range("the optimiser's eps", adam.eps);
 }
 
-void check(const Schedule& schedule) {
+void check_schedule(const Schedule& schedule) {
   const Names decays{"constant", "linear", "cosine", "exponential"};
   if (std::ranges::count(decays, schedule.decay) == 0)
     fail("there is no schedule {}; there are {}", quote(schedule.decay), join(decays, quote));
-  check("the schedule's warmup", schedule.warmup);
-  check("the schedule's steps", static_cast<double>(schedule.steps));
-  check("the schedule's floor", schedule.floor, 1);
+  check_range("the schedule's warmup", schedule.warmup);
+  check_range("the schedule's steps", static_cast<double>(schedule.steps));
+  check_range("the schedule's floor", schedule.floor, 1);
   if (schedule.decay == "exponential" && schedule.floor == 0)
     fail("an exponential schedule needs a floor above 0, which it reaches at its end");
 }
@@ -158,15 +159,17 @@ void check_settings(const TrainOptions& options) {
     fail("small weights are for inference; train without them, and compile the exported model");
   std::visit(
       [](const auto& optimizer) {
-        check("the optimiser's lr", optimizer.lr);
-        check("the optimiser's weight_decay", optimizer.weight_decay);
-        check(optimizer);
+        check_range("the optimiser's lr", optimizer.lr);
+        check_range("the optimiser's weight_decay", optimizer.weight_decay);
+        check_optimizer(optimizer);
       },
       options.optimizer);
-  check(options.schedule);
-  check("clip_value", options.clip_value);
-  check("clip_norm", options.clip_norm);
+  check_schedule(options.schedule);
+  check_range("clip_value", options.clip_value);
+  check_range("clip_norm", options.clip_norm);
   if (options.accumulate < 1) fail("accumulate must be at least 1, not {}", options.accumulate);
+  if (options.accumulate > kMostBatchesPerUpdate)
+    fail("accumulate must be at most {}, not {}", kMostBatchesPerUpdate, options.accumulate);
   if (options.new_head < 0) fail("a new head cannot have {} outputs", options.new_head);
 }
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
 
 #include "core/checked.hpp"
 #include "core/error.hpp"
-#include "core/memory.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
@@ -28,8 +26,11 @@ std::string spelt(double loss) { return std::isnan(loss) ? "NaN" : "infinite"; }
 
 class Run {
  public:
-  Run(TrainerState& trainer, RunPlan plan, const FitOptions& options)
-      : trainer_(trainer), options_(options), plan_(std::move(plan)) {}
+  Run(TrainerState& trainer, RunPlan plan, const FitOptions& options, Halt& halt)
+      : trainer_(trainer), options_(options), halt_(halt), plan_(std::move(plan)) {
+    if (steps_ < 0 || steps_ > kMostCounted)
+      fail("the tape's {} is {}, which no run reaches", quote(kStep), steps_);
+  }
 
   std::vector<Epoch> finish() {
     begin();
@@ -97,10 +98,10 @@ class Run {
     state_.has_ended = false;
 
     if (!trainer_.has_open_schedule) return;
-    const std::int64_t batches = ceil_div(state_.examples, state_.batch_size);
+    const std::int64_t updates =
+        (state_.examples - 1) / state_.batch_size / trainer_.batches_per_update + 1;
     if (!plan_.goes_on) set_counter(kScheduleStart, steps_);
-    set_counter(kScheduleSteps,
-                checked_mul(ceil_div(batches, trainer_.batches_per_update), state_.epochs));
+    set_counter(kScheduleSteps, checked_mul(updates, state_.epochs));
   }
 
   bool is_over() const {
@@ -114,14 +115,15 @@ class Run {
     std::optional<std::uint64_t> order;
     if (state_.is_shuffled)
       order = mix(trainer_.seed(), static_cast<std::uint64_t>(state_.epoch_start));
-    stoppable([&] { feed.begin(order, state_.position); });
+    halt_.attempt([&] { feed.begin(order, state_.position); });
 
     while (const std::optional<Mean> loss = update()) {
       state_.position = feed.position();
       state_.add(++steps_, *loss);
       progress.show(state_.position, state_.epoch_loss.value());
       if (is_checkpoint_due()) write_files();
-      if (options_.on_step) stoppable([&] { options_.on_step(static_cast<float>(loss->value())); });
+      if (options_.on_step)
+        halt_.attempt([&] { options_.on_step(static_cast<float>(loss->value())); });
     }
     if (state_.epoch_loss.weight == 0)
       fail("epoch {} has no batches; an iterator gives them only once, so use a list",
@@ -139,14 +141,11 @@ class Run {
   /// rank has any left.
   std::vector<Portion> next_portions() {
     std::vector<Portion> portions;
-    stoppable([&] {
+    halt_.attempt([&] {
       if (options_.poll) options_.poll();
-      for (std::int64_t batch = 0; batch < trainer_.batches_per_update; ++batch) {
-        if (std::optional<Portion> portion = plan_.training.next())
-          portions.push_back(*std::move(portion));
-      }
+      portions = plan_.training.next(trainer_.batches_per_update);
     });
-    std::array votes{stop_ ? 1.0 : 0.0, static_cast<double>(portions.size())};
+    std::array votes{halt_ ? 1.0 : 0.0, static_cast<double>(portions.size())};
     trainer_.sum(votes);
     if (votes[0] > 0) stop();
     if (votes[1] == 0) return {};
@@ -157,8 +156,11 @@ class Run {
     if (portions.empty()) portions.push_back({*last, 0});
     // A checkpoint has only rank 0's count of random calls, so the others must keep pace with it.
     const std::int64_t missed = trainer_.batches_per_update - std::ssize(portions);
-    if (missed > 0 && trainer_.ranks() > 1 && trainer_.has_global(ops::kRandomCalls))
-      set_counter(ops::kRandomCalls, trainer_.counter(ops::kRandomCalls) + missed);
+    if (missed > 0 && trainer_.ranks() > 1 && trainer_.has_global(ops::kRandomCalls)) {
+      const auto calls = static_cast<std::uint64_t>(trainer_.counter(ops::kRandomCalls));
+      set_counter(ops::kRandomCalls,
+                  static_cast<std::int64_t>(calls + static_cast<std::uint64_t>(missed)));
+    }
     return portions;
   }
 
@@ -168,10 +170,20 @@ class Run {
     const auto where = [&] { return fmt::format("step {}", steps_ + 1); };
     std::array<double, 2> sums{};
     for (const Portion& portion : portions) {
+      // The first batch moves the running statistics and the random numbers on, so the rest follow.
+      const Turn turn{.updates = &portion == &portions.back(),
+                      .counts = portion.examples > 0,
+                      .is_cancellable = &portion == &portions.front()};
       const auto train = [&] {
-        return trainer_.train_on(portion.batch, &portion == &portions.back(), portion.examples > 0);
+        return halt_.cancellably([&] { return trainer_.train_on(portion.batch, turn); });
       };
-      const float loss = trainer_.traps_nan ? trapping(where(), train) : with_context(where, train);
+      float loss = 0;
+      try {
+        loss = trainer_.traps_nan ? trapping(where(), train) : with_context(where, train);
+      } catch (const Cancelled&) {
+        halt_.keep();
+        stop();
+      }
       sums[0] += static_cast<double>(portion.examples) * loss;
       sums[1] += static_cast<double>(portion.examples);
     }
@@ -194,7 +206,7 @@ class Run {
   void end_epoch(Progress& progress) {
     const char* rate = trainer_.has_global(kLastRate) ? kLastRate : kLearningRate;
     Epoch epoch{epochs_done() + 1, state_.epoch_loss.value(), 0, steps_,
-                session_.global(rate).item<float>()};
+                trainer_.scalar<float>(rate)};
     if (plan_.validation) epoch.validation = validate(*plan_.validation, progress);
     progress.finish(epoch);
     state_.history.epochs.push_back(epoch);
@@ -210,13 +222,13 @@ class Run {
   }
 
   Evaluation validate(Feed& feed, Progress& progress) {
-    const auto goes_on = [&] {
+    const auto poll = [&] {
       progress.show_validation(feed.position(), feed.length());
-      if (options_.poll) stoppable(options_.poll);
-      return !stop_;
+      if (options_.poll) options_.poll();
     };
     const std::optional<Evaluation> result = trapping(fmt::format("after step {}", steps_), [&] {
-      return with_context("the validation data", [&] { return feed.evaluate(trainer_, goes_on); });
+      return with_context("the validation data",
+                          [&] { return feed.evaluate(trainer_, halt_, poll); });
     });
     if (!result) stop();
     if (!std::isfinite(result->loss))
@@ -237,19 +249,9 @@ class Run {
       trainer_.best.push_back({name, session_.global(name)});
   }
 
-  /// Runs what may throw to stop the run, and keeps the exception until all ranks can.
-  void stoppable(const std::function<void()>& work) {
-    try {
-      if (!stop_) work();
-    } catch (...) {
-      stop_ = std::current_exception();
-    }
-  }
-
   [[noreturn]] void stop() {
     write_files();
-    if (stop_) std::rethrow_exception(stop_);
-    fail("another rank has stopped the run, after step {}", steps_);
+    halt_.raise(fmt::format("the run, after step {}", steps_));
   }
 
   [[noreturn]] void diverge(const std::string& why, std::string_view separator = "; ") const {
@@ -269,10 +271,9 @@ class Run {
 
   /// Only the next loss tells whether an update has gone too far.
   void check_loss(const Batch& batch) const {
-    const NamedTensors results = trapping(fmt::format("after step {}", steps_), [&] {
-      return session_.call(kEvaluate, trainer_.with_target(batch.inputs, batch.target));
+    const float loss = trapping(fmt::format("after step {}", steps_), [&] {
+      return trainer_.call_whole(kEvaluate, trainer_.with_target(batch.inputs, batch.target));
     });
-    const float loss = results.get("loss").item<float>();
     if (!std::isfinite(loss))
       diverge(fmt::format("the loss is {} after step {}", spelt(loss), steps_));
   }
@@ -297,12 +298,12 @@ class Run {
 
   TrainerState& trainer_;
   const FitOptions& options_;
+  Halt& halt_;
   RunPlan plan_;
   RunState& state_ = plan_.state;
   Session& session_ = trainer_.session;
   const bool speaks_ = options_.progress && trainer_.rank() == 0;
   std::int64_t steps_ = trainer_.counter(kStep);
-  std::exception_ptr stop_;
   Clock::time_point saved_at_ = Clock::now();
   Clock::duration saving_takes_{};
 };
@@ -312,7 +313,10 @@ class Run {
 std::vector<Epoch> fit(TrainerState& trainer, Feed::Data data, const FitOptions& options) {
   const auto lock = trainer.lock();
   if (trainer.record_run) fail("the trainer is in `fit` already");
-  Run run(trainer, RunPlan::of(trainer, std::move(data), options), options);
+  Halt halt(*trainer.session.handle());
+  // Ranks first agree to stop before the first step.
+  const auto plan = [&] { return RunPlan::of(trainer, std::move(data), options); };
+  Run run(trainer, trainer.ranks() > 1 ? plan() : halt.cancellably(plan), options, halt);
   trainer.record_run = [&] { run.record(); };
   trainer.fitting = std::this_thread::get_id();
   const auto leave = [&] {

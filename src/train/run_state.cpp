@@ -1,13 +1,17 @@
 #include "train/run_state.hpp"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
+#include "data/json.hpp"
 
 namespace spool::train {
 namespace {
 
-using Json = nlohmann::json;
+using data::Json;
+
+constexpr std::string_view kRecord = "the checkpoint's record of its run";
 
 /// Calls `visit(key, member)` for each plain member.
 template <class State, class Visit>
@@ -38,33 +42,70 @@ Json written(const Epoch& epoch) {
   return json;
 }
 
+void check_member(bool is_sound, std::string_view key) {
+  if (!is_sound) fail("{} is damaged: its {} is missing or wrong", kRecord, quote(key));
+}
+
+template <class T>
+T read_value(const Json& json, std::string_view key) {
+  if constexpr (std::is_same_v<T, bool>) {
+    check_member(json.is_boolean(), key);
+  } else if constexpr (std::is_same_v<T, double>) {
+    constexpr double kLargest = 1e60;  // Above any sum of f32, and far from overflow.
+    check_member(json.is_number() && std::abs(json.get<double>()) < kLargest, key);
+  } else {
+    constexpr std::uint64_t kLargest = std::numeric_limits<T>::max();
+    check_member(json.is_number_unsigned() && json.get<std::uint64_t>() <= kLargest, key);
+  }
+  return json.get<T>();
+}
+
+template <class T>
+T read_member(const Json& object, const char* key) {
+  check_member(object.contains(key), key);
+  return read_value<T>(object.at(key), key);
+}
+
+const Json& read_list(const Json& object, const char* key) {
+  check_member(object.contains(key) && object.at(key).is_array(), key);
+  return object.at(key);
+}
+
 Epoch read_epoch(const Json& json, std::int64_t number) {
-  Epoch epoch{number, json.at("loss"), 0, json.at("step"), json.at("learning_rate")};
+  Epoch epoch{number, read_member<double>(json, "loss"), 0, read_member<std::int64_t>(json, "step"),
+              read_member<double>(json, "learning_rate")};
   if (!json.contains("validation_loss")) return epoch;
-  Evaluation& validation = epoch.validation.emplace(Evaluation{json.at("validation_loss")});
+  Evaluation& validation =
+      epoch.validation.emplace(Evaluation{read_member<double>(json, "validation_loss")});
   if (json.contains("validation_accuracy"))
-    validation.accuracy = json.at("validation_accuracy").get<double>();
+    validation.accuracy = read_member<double>(json, "validation_accuracy");
   return epoch;
 }
+
+bool is_count(double weight) { return weight == 0 || weight >= 1; }
 
 }  // namespace
 
 RunState RunState::from_json(const std::string& text) {
+  const Json json = data::parse_json(text, kRecord);
+  if (!json.is_object()) fail("{} is damaged: it is not a JSON object", kRecord);
   RunState state;
-  std::vector<Epoch>& epochs = state.history.epochs;
-  try {
-    const Json json = Json::parse(text);
-    for_each_member(state, [&](const char* key, auto& member) { json.at(key).get_to(member); });
-    for (const Json& epoch : json.at("history"))
-      epochs.push_back(read_epoch(epoch, std::ssize(epochs) + 1));
-    for (const Json& point : json.at("curve"))
-      state.history.curve.push_back({point.at(0), point.at(1)});
-  } catch (const Json::exception& error) {
-    fail("the checkpoint's record of its run is damaged: {}", error.what());
+  for_each_member(state,
+                  [&]<class T>(const char* key, T& member) { member = read_member<T>(json, key); });
+  History& history = state.history;
+  for (const Json& epoch : read_list(json, "history"))
+    history.epochs.push_back(read_epoch(epoch, std::ssize(history.epochs) + 1));
+  for (const Json& point : read_list(json, "curve")) {
+    check_member(point.is_array() && point.size() >= 2, "curve");
+    history.curve.push_back(
+        {read_value<std::int64_t>(point[0], "curve"), read_value<double>(point[1], "curve")});
   }
-  const std::int64_t best = state.history.best_epoch;
-  if (state.position < 0 || best < 0 || best > std::ssize(epochs))
-    fail("the checkpoint's record of its run is damaged: a number is out of range");
+  check_member(state.position <= (state.examples > 0 ? state.examples : kMostCounted), "position");
+  check_member(is_count(state.epoch_loss.weight), "epoch_weight");
+  check_member(is_count(state.point_loss.weight), "point_weight");
+  check_member(state.steps_per_point <= kMostCounted, "steps_per_point");
+  check_member(state.point_steps < state.steps_per_point, "point_steps");
+  check_member(history.best_epoch <= std::ssize(history.epochs), "best_epoch");
   return state;
 }
 
@@ -89,7 +130,7 @@ void RunState::add(std::int64_t step, const Mean& loss) {
   for (std::size_t i = 0; i < kMostPoints / 2; ++i)
     curve[i] = {curve[2 * i + 1].step, (curve[2 * i].loss + curve[2 * i + 1].loss) / 2};
   curve.resize(kMostPoints / 2);
-  steps_per_point *= 2;
+  steps_per_point = std::min(2 * steps_per_point, kMostCounted);
 }
 
 }  // namespace spool::train

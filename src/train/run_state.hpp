@@ -4,6 +4,9 @@
 
 namespace spool::train {
 
+/// No run counts so many steps or examples, so arithmetic on less cannot overflow.
+inline constexpr std::int64_t kMostCounted = std::int64_t{1} << 53;
+
 /// A sum that is to be divided by its weight.
 struct Mean {
   double total = 0;
@@ -19,7 +22,8 @@ struct Mean {
 /// How far `fit` has got. With the tape's globals it is all that a run needs to go on, and it has
 /// no times, so a run that was resumed leaves the same checkpoint as one that was not.
 struct RunState {
-  /// Refuses text that `to_json` did not write.
+  /// Accepts any text. Refuses what no run could have left, and ignores members that it does not
+  /// know, which a later release may have added.
   static RunState from_json(const std::string& text);
   std::string to_json() const;
 

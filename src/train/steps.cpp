@@ -6,9 +6,9 @@
 #include "graph/trace.hpp"
 #include "ops/control.hpp"
 #include "ops/elementwise.hpp"
+#include "train/buckets.hpp"
 #include "train/names.hpp"
 #include "train/optimizer.hpp"
-#include "train/team.hpp"
 
 namespace spool::train {
 namespace {

@@ -6,14 +6,11 @@
 #include "tape/file.hpp"
 #include "train/all_reduce.hpp"
 #include "train/buckets.hpp"
+#include "train/digest.hpp"
 #include "vm/handles.hpp"
 
 namespace spool::train {
 namespace {
-
-std::uint64_t hash(std::span<const std::byte> bytes) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-}
 
 /// Of all but the metadata and the values of the globals.
 std::uint64_t fingerprint(tape::Program program) {
@@ -22,10 +19,10 @@ std::uint64_t fingerprint(tape::Program program) {
     all = mix(mix(all, global.name), to_string(Type::of(global.dtype(), global.shape)));
   for (const tape::Stored& constant : std::exchange(program.constants, {})) {
     const Tensor tensor = constant.tensor();
-    all = mix(all, hash({tensor.bytes(), tensor.byte_size()}));
+    all = mix(all, digest({tensor.bytes(), tensor.byte_size()}));
   }
   program.metadata.clear();
-  return mix(all, hash(tape::serialize(program).bytes));
+  return mix(all, digest(tape::serialize(program).bytes));
 }
 
 /// The imports of one session.

@@ -1,17 +1,11 @@
-// Data parallelism: the processes of an MPI job, and the graph that sums over them.
+// Data parallelism: the processes of an MPI job.
 #pragma once
 
-#include <spool/graph.hpp>
 #include <spool/runtime.hpp>
 
 #include <span>
 
 namespace spool::train {
-
-/// Each value summed over all ranks, which get the same bits. The values are floats of constant
-/// sizes, in the order in which they are computed. They travel in buckets, each of which starts as
-/// soon as it is full, through the imports "all_reduce_start" and "all_reduce_wait". Needs a trace.
-Values sum_over_ranks(const Values& values);
 
 /// This process's place in its job. Every rank must make the same calls in the same order.
 class Team {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/checked.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
@@ -42,7 +43,10 @@ bool is_training_tape(const std::filesystem::path& path) {
 }
 
 Evaluation evaluate_all(train::TrainerState& state, train::Feed feed) {
-  return feed.evaluate(state, [] { return true; }).value_or(Evaluation());
+  train::Halt halt(*state.session.handle());
+  const std::optional<Evaluation> result = feed.evaluate(state, halt, [] {});
+  if (!result) halt.raise("the evaluation");
+  return *result;
 }
 
 }  // namespace
@@ -77,12 +81,13 @@ int Trainer::ranks() const { return state_->ranks(); }
 
 float Trainer::step(const NamedTensors& inputs, const Tensor& target) {
   const auto lock = state_->lock();
-  if (state_->has_open_schedule &&
-      steps() - state_->counter(train::kScheduleStart) >= state_->counter(train::kScheduleSteps))
+  if (state_->has_open_schedule && checked_sub(steps(), state_->counter(train::kScheduleStart)) >=
+                                       state_->counter(train::kScheduleSteps))
     fail("outside a run of `fit`, the schedule needs its `steps`");
   const std::int64_t batches = state_->batches_per_update;
-  return state_->train_on({inputs, target},
-                          batches == 1 || state_->counter(train::kPending) + 1 >= batches);
+  return state_->train_on(
+      {inputs, target},
+      {.updates = batches == 1 || state_->counter(train::kPending) >= batches - 1});
 }
 
 NamedTensors Trainer::gradients(const NamedTensors& inputs, const Tensor& target) {
@@ -114,6 +119,7 @@ SharedDataset Trainer::open(const std::filesystem::path& path,
 
 Evaluation Trainer::evaluate(const SharedDataset& data, std::optional<std::int64_t> batch_size) {
   const auto lock = state_->lock();
+  const Canceller::Scope cancellable(session().handle()->canceller);
   train::Feed feed(data, batch_size, *state_);
   train::check_alike(data->preparation(), Preparation::from_metadata(state_->metadata));
   return evaluate_all(*state_, std::move(feed));
@@ -137,9 +143,7 @@ std::vector<Epoch> Trainer::fit(const Batches& batches, const FitOptions& option
   return train::fit(*state_, batches, options);
 }
 
-float Trainer::learning_rate() const {
-  return state_->session.global(train::kLearningRate).item<float>();
-}
+float Trainer::learning_rate() const { return state_->scalar<float>(train::kLearningRate); }
 
 void Trainer::set_learning_rate(float rate) {
   if (!std::isfinite(rate) || rate < 0)
@@ -172,10 +176,13 @@ void Trainer::save(const std::filesystem::path& path) {
 void Trainer::export_to(const std::filesystem::path& path) {
   const auto lock = state_->lock();
   if (rank() != 0) return;
+  const Canceller::Scope cancellable(session().handle()->canceller);
   if (is_training_tape(path))
     fail("{} is a checkpoint, which an export would replace", quote(path.string()));
   train::export_model(session(), state_->metadata, path);
 }
+
+void Trainer::cancel() noexcept { state_->session.cancel(); }
 
 Session& Trainer::session() { return state_->session; }
 

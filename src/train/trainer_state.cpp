@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/scalar.hpp"
 #include "core/text.hpp"
@@ -20,7 +21,31 @@ Port last_input(const Tape& tape, const char* function) {
   return inputs.back();
 }
 
-const tape::Program& program_of(const Tape& tape) { return tape.handle()->module->program(); }
+std::int64_t batches_per_update_of(const tape::Program& program) {
+  return std::max<std::int64_t>(
+      number_in(program.metadata, kBatchesPerUpdate, 1, kMostBatchesPerUpdate), 1);
+}
+
+/// The VM heeds a cancel at each loop and call, also after a global has been assigned. A recurrent
+/// model's step updates its last layers before it loops back through the others.
+bool loops_after_assigning(const tape::Function& function) {
+  if (function.signature.name != "step" && function.signature.name != kAccumulate) return false;
+  bool has_assigned = false;
+  for (std::size_t at = 0; at < function.code.size(); ++at) {
+    const tape::Instruction& instruction = function.code[at];
+    const tape::Target target = tape::layout(instruction.opcode).target;
+    if (target == tape::Target::kFunction) return true;
+    if (has_assigned && target == tape::Target::kInstruction && instruction.target <= at)
+      return true;
+    for (const tape::Place place : instruction.tensor_results)
+      has_assigned = has_assigned || place.space == tape::Place::Space::kGlobal;
+  }
+  return false;
+}
+
+bool have_one_type(const tape::Stored& a, const tape::Stored& b) {
+  return a.shape == b.shape && a.dtype() == b.dtype();
+}
 
 /// Those that come before the weights of the best epoch.
 std::span<const tape::Stored> own_constants(const tape::Program& program) {
@@ -31,23 +56,32 @@ std::span<const tape::Stored> own_constants(const tape::Program& program) {
 }
 
 NamedTensors best_weights(const tape::Program& program) {
+  std::map<std::string_view, const tape::Stored*> globals;
+  for (const tape::Stored& global : program.globals) globals[global.name] = &global;
   NamedTensors weights;
-  for (const auto& each : std::span(program.constants).subspan(own_constants(program).size()))
-    weights.push_back({each.name.substr(std::strlen(kBestPrefix)), each.tensor()});
+  for (const auto& each : std::span(program.constants).subspan(own_constants(program).size())) {
+    const std::string name = each.name.substr(std::strlen(kBestPrefix));
+    const auto global = globals.extract(name);
+    if (!global || !have_one_type(each, *global.mapped()))
+      fail("the checkpoint's constant {} fits no global", quote(each.name));
+    weights.push_back({name, each.tensor()});
+  }
   return weights;
 }
 
 /// Whether the globals of one mean the same in the other.
 bool are_alike(const tape::Program& a, const tape::Program& b) {
-  const auto fit = [](const tape::Stored& x, const tape::Stored& y) {
-    return x.name == y.name && x.shape == y.shape && x.dtype() == y.dtype();
+  const auto agree = [](const tape::Stored& x, const tape::Stored& y) {
+    return x.name == y.name && have_one_type(x, y);
   };
-  const auto are_equal = [&](const tape::Stored& x, const tape::Stored& y) {
-    return fit(x, y) && std::ranges::equal(std::span(x.elements.bytes(), x.elements.byte_size()),
-                                           std::span(y.elements.bytes(), y.elements.byte_size()));
+  const auto are_same = [&](const tape::Stored& x, const tape::Stored& y) {
+    return agree(x, y) && std::ranges::equal(std::span(x.elements.bytes(), x.elements.byte_size()),
+                                             std::span(y.elements.bytes(), y.elements.byte_size()));
   };
-  return a.kernels.size() == b.kernels.size() && std::ranges::equal(a.globals, b.globals, fit) &&
-         std::ranges::equal(own_constants(a), own_constants(b), are_equal);
+  return a.kernels.size() == b.kernels.size() &&
+         batches_per_update_of(a) == batches_per_update_of(b) &&
+         std::ranges::equal(a.globals, b.globals, agree) &&
+         std::ranges::equal(own_constants(a), own_constants(b), are_same);
 }
 
 /// A list of numbers and a column of them are the same to a loss.
@@ -61,16 +95,19 @@ Tensor with_rank_of(const Port& port, const Tensor& target) {
 
 }  // namespace
 
+const tape::Program& program_of(const Tape& tape) { return tape.handle()->module->program(); }
+
 TrainerState::TrainerState(const Tape& tape, const SessionOptions& options)
     : session(tape, options),
       target(last_input(tape, "step")),
       loss(tape.metadata().at(kLossName)),
-      batches_per_update(std::max<std::int64_t>(number_in(tape.metadata(), kBatchesPerUpdate), 1)),
+      batches_per_update(batches_per_update_of(program_of(tape))),
       has_open_schedule(tape.metadata().contains(kOpenSchedule)),
       traps_nan(options.trap_nan),
       metadata(tape.metadata()),
       best(best_weights(program_of(tape))),
-      counts_(last_input(tape, kStepTogether).name) {}
+      counts_(last_input(tape, kStepTogether).name),
+      can_stop_half_done_(std::ranges::any_of(program_of(tape).functions, loops_after_assigning)) {}
 
 std::unique_lock<std::recursive_mutex> TrainerState::lock() {
   const std::thread::id other = fitting;
@@ -89,6 +126,7 @@ void TrainerState::sum(std::span<double> numbers) const {
 
 void TrainerState::follow_first_rank() {
   if (!team) return;
+  const CancelShield shield;
   team->enlist(session);
   std::string run = metadata[kRunState];
   team->broadcast(run);
@@ -96,11 +134,7 @@ void TrainerState::follow_first_rank() {
   if (!run.empty()) set_metadata(kRunState, run);
 }
 
-std::int64_t TrainerState::counter(const char* global) const {
-  return session.global(global).item<std::int64_t>();
-}
-
-std::uint64_t TrainerState::seed() const { return session.global(kSeed).item<std::uint64_t>(); }
+std::uint64_t TrainerState::seed() const { return scalar<std::uint64_t>(kSeed); }
 
 bool TrainerState::has_global(std::string_view name) const {
   return std::ranges::count(program_of(session.tape()).globals, name, &tape::Stored::name) > 0;
@@ -118,14 +152,35 @@ NamedTensors TrainerState::with_target(NamedTensors inputs, const Tensor& given)
   return inputs;
 }
 
-float TrainerState::train_on(const Batch& batch, bool updates, bool counts) {
+float TrainerState::train_on(const Batch& batch, const Turn& turn) {
+  std::optional<CancelShield> shield;
+  if (!turn.is_cancellable || ranks() > 1 || can_stop_half_done_) shield.emplace();
   NamedTensors inputs = with_target(batch.inputs, batch.target);
-  const char* function = updates ? "step" : kAccumulate;
-  if (updates && ranks() > 1) {
+  const char* function = turn.updates ? "step" : kAccumulate;
+  if (turn.updates && ranks() > 1) {
     function = kStepTogether;
-    inputs.push_back({counts_, Tensor::scalar(counts ? 1.0F : 0.0F)});
+    inputs.push_back({counts_, Tensor::scalar(turn.counts ? 1.0F : 0.0F)});
   }
-  return session.call(function, inputs).get("loss").item<float>();
+  if (shield) return call_whole(function, inputs);
+  return number_of<float>(session.call(function, inputs), "loss");
+}
+
+float TrainerState::call_whole(const char* function, const NamedTensors& inputs) {
+  const CancelShield shield;
+  vm::Machine& machine = session.handle()->machine;
+  const std::size_t index = machine.module().find_function(function);
+  const auto& [name, ports, outputs] = machine.module().program().functions[index].signature;
+  std::vector<Tensor> in_order;
+  for (std::size_t i = 0; i < std::min(ports.size(), inputs.size()); ++i) {
+    const Tensor* given = inputs[i].name.empty() ? &inputs[i].tensor : inputs.find(ports[i].name);
+    if (given != nullptr) in_order.push_back(*given);
+  }
+  const auto result = std::ranges::find(outputs, "loss", &tape::Port::name);
+  // The session has the words for a call that is wrong.
+  if (in_order.size() != std::max(ports.size(), inputs.size()) || result == outputs.end())
+    return number_of<float>(session.call(function, inputs), "loss");
+  return number_of<float>(
+      machine.call(index, in_order)[static_cast<std::size_t>(result - outputs.begin())], "loss");
 }
 
 void TrainerState::save(const std::filesystem::path& path) {
@@ -147,9 +202,11 @@ void TrainerState::restore(const std::filesystem::path& path) {
     fail("{} is a run of another model, or with other settings; `Trainer.load` goes on from it",
          quote(path.string()));
   }
+  NamedTensors saved_best = best_weights(saved);
+  const CancelShield shield;
   for (const tape::Stored& global : saved.globals) session.set_global(global.name, global.tensor());
   for (const auto& [key, value] : saved.metadata) set_metadata(key, value);
-  best = best_weights(saved);
+  best = std::move(saved_best);
 }
 
 void check_checkpoint_path(const std::filesystem::path& path) {

@@ -6,9 +6,37 @@
 #include <mutex>
 #include <thread>
 
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "tape/program.hpp"
+
 namespace spool::train {
 
 class Team;
+
+const tape::Program& program_of(const Tape& tape);
+
+/// The number that a global or a result of a training tape must be.
+template <class T>
+T number_of(const Tensor& tensor, std::string_view name) {
+  if (tensor.dtype() != kDTypeOf<T> || tensor.count() != 1)
+    fail("the tape's {} is {}, and must be one {}", quote(name), tensor, kDTypeOf<T>);
+  return tensor.item<T>();
+}
+
+template <class T>
+T number_of(const NamedTensors& results, std::string_view name) {
+  return number_of<T>(results.get(name), name);
+}
+
+/// What one batch is to a step.
+struct Turn {
+  bool updates;
+  /// False on a rank that has no batch of its own, and passes any.
+  bool counts = true;
+  /// It is never cancelled half done, nor among ranks.
+  bool is_cancellable = true;
+};
 
 /// What a `Trainer` holds, and shares with the run that it is in.
 class TrainerState {
@@ -26,14 +54,19 @@ class TrainerState {
   /// Takes the globals of rank 0, and the place of its run.
   void follow_first_rank();
 
-  std::int64_t counter(const char* global) const;
+  template <class T>
+  T scalar(const char* global) const {
+    return number_of<T>(session.global(global), global);
+  }
+  std::int64_t counter(const char* global) const { return scalar<std::int64_t>(global); }
   std::uint64_t seed() const;
   bool has_global(std::string_view name) const;
   void set_metadata(const std::string& key, const std::string& value);
 
   NamedTensors with_target(NamedTensors inputs, const Tensor& given) const;
-  /// A rank that has no batch of its own passes any, and says that it does not count.
-  float train_on(const Batch& batch, bool updates, bool counts = true);
+  float train_on(const Batch& batch, const Turn& turn);
+  /// Calls a function for its loss. Not even `Session::cancel` stops it.
+  float call_whole(const char* function, const NamedTensors& inputs);
 
   void save(const std::filesystem::path& path);
   /// Takes the state of a checkpoint. Refuses one of another model.
@@ -56,6 +89,7 @@ class TrainerState {
  private:
   std::recursive_mutex mutex_;
   std::string counts_;  ///< The last input of "step_together".
+  bool can_stop_half_done_;
 };
 
 /// Refuses a name that promises another format than a tape's.

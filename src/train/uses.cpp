@@ -107,11 +107,15 @@ Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates
   for (const Node* weight : uses.weights()) names[weight] = aliases(*weight, uses, notes);
   std::unordered_set<const Node*> matched;
   for (const std::string& pattern : patterns) {
+    // Exporters put brackets and question marks in names, so those stand for themselves if they
+    // can.
+    bool is_glob = false;
     const auto is_match = [&](const Node* weight) {
       return std::ranges::any_of(names.at(weight), [&](const std::string& name) {
-        return name == pattern || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+        return is_glob ? ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0 : matches(pattern, name);
       });
     };
+    is_glob = std::ranges::none_of(uses.weights(), is_match);
     Nodes found;
     std::ranges::copy_if(candidates, std::back_inserter(found), is_match);
     matched.insert(found.begin(), found.end());

@@ -43,9 +43,9 @@ class Uses {
 };
 
 /// Those `candidates` that a pattern matches: by their names, here or in their module, or those of
-/// the nodes that read them. A name matches itself, whatever characters it has. Refuses a pattern
-/// that matches none, with the nearest names. `excuse` says why another weight is no candidate: "is
-/// a mask".
+/// the nodes that read them. Only `*` is special in a pattern that matches any weight so; another
+/// is a glob. Refuses one that matches none, with the nearest names. `excuse` says why another
+/// weight is no candidate: "is a mask".
 Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates, const Uses& uses,
                const onnx::WeightNotes& notes,
                const std::function<std::string(const Node&)>& excuse);

@@ -27,8 +27,8 @@ std::set<const Node*> updated_statistics(const Uses& uses) {
 }
 
 /// The weights that the optimiser changes. A constant is one only if a pattern is its very name.
-Nodes choose(const Graph& graph, const Uses& uses, const std::set<const Node*>& statistics,
-             const std::vector<std::string>& patterns, const onnx::WeightNotes& notes) {
+Nodes choose_weights(const Graph& graph, const Uses& uses, const std::set<const Node*>& statistics,
+                     const std::vector<std::string>& patterns, const onnx::WeightNotes& notes) {
   const auto constants = find_constants(graph, uses, notes.constants);
   const auto excuse = [&](const Node& weight) -> std::string {
     if (statistics.contains(&weight)) return "is a running statistic that its batch norm updates";
@@ -81,7 +81,7 @@ std::vector<std::string> make_globals(Graph& graph, const std::vector<std::strin
   const Uses uses(graph);
   std::set<const Node*> changing = updated_statistics(uses);
   std::vector<std::string> names;
-  for (const Node* weight : choose(graph, uses, changing, patterns, notes)) {
+  for (const Node* weight : choose_weights(graph, uses, changing, patterns, notes)) {
     names.push_back(weight->names[0]);
     changing.insert(weight);
   }
@@ -142,7 +142,7 @@ std::vector<NamedValue> statistics_updates(const Graph& graph) {
             "{}: its running statistics must be weights that only it updates, and {} is not; give "
             "each use of a batch norm its own, outside any branch or loop, or export it for "
             "inference",
-            describe(node->op->name, node->source), quote(statistic.name()));
+            spool::describe(node->op->name, node->source), quote(statistic.name()));
       }
       updates.push_back({statistic.name(), node->result(i + 1)});
     }

@@ -176,6 +176,16 @@ def test_a_step_that_fails_loses_no_batch_and_repeats_none():
     assert_close(hurt.call("weights"), alone.call("weights"), 0)
 
 
+def test_a_validation_loader_that_is_interrupted_leaves_a_checkpoint():
+    def held_out():
+        yield X, LABELS
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        spool.Trainer(mlp()).fit((X, LABELS), validation=held_out(), checkpoint="run.tape", **QUIET)
+    assert spool.Trainer.load("run.tape").steps == 1
+
+
 def test_other_batches_begin_a_new_run():
     trainer, batches = spool.Trainer(mlp()), [(X, LABELS)] * 4
     with pytest.raises(StopError):

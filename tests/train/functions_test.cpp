@@ -3,7 +3,7 @@
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
 
-namespace spool::testing {
+namespace spool::testing::functions_test {
 namespace {
 
 /// Its weight is read only inside a loop, through a transposition, and with dropout.
@@ -74,4 +74,4 @@ TEST(TrainingTape, RefusesFunctionsThatClash) {
 }
 
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::functions_test

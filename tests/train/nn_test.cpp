@@ -4,7 +4,7 @@
 
 #include "support/refusal.hpp"
 
-namespace spool {
+namespace spool::nn_test {
 namespace {
 
 /// The elements of what `write` makes, which may have loops.
@@ -152,4 +152,4 @@ TEST(Modules, ListAndReplaceTheirWeights) {
 }
 
 }  // namespace
-}  // namespace spool
+}  // namespace spool::nn_test

@@ -7,7 +7,7 @@
 #include "support/refusal.hpp"
 #include "support/tensors.hpp"
 
-namespace spool::testing {
+namespace spool::testing::trainer_test {
 namespace {
 
 using ::testing::DoubleNear;
@@ -68,7 +68,7 @@ TEST(Trainer, FitsAndPredictsWithTheRunningStatistics) {
   const std::vector<Epoch> epochs =
       trainer.fit(kImages, kLabels, {.epochs = 60, .batch_size = 6, .progress = false});
   EXPECT_LT(epochs.back().loss, epochs.front().loss / 5);
-  EXPECT_EQ(accuracy(trainer.session(), kImages, kLabels, 1), 1);
+  EXPECT_EQ(trainer.evaluate(make_dataset(kImages, kLabels), 1).accuracy, 1.0);
   EXPECT_EQ(trainer.session().global("optimizer.step").item<std::int64_t>(), 120);
 }
 
@@ -160,6 +160,17 @@ TEST(Trainer, TrainsAScalarOnlyByItsNameAndNeverAStatistic) {
               ElementsAre("gain"));
 }
 
+TEST(Trainer, ReadsBracketsInAPatternAsThemselvesIfItCan) {
+  const Value x = input("x", "f32[batch, 3]");
+  const Graph model{{x}, {{"y", x * random_weight("w[0].a", {3}) + random_weight("w0.a", {3})}}};
+  const auto trained = [&](const char* pattern) {
+    return names_of(Trainer(model, {.trainable = {pattern}}).parameters());
+  };
+  EXPECT_THAT(trained("w[0].a"), ElementsAre("w[0].a"));
+  EXPECT_THAT(trained("w[0].*"), ElementsAre("w[0].a"));
+  EXPECT_THAT(trained("w[01].?"), ElementsAre("w0.a"));
+}
+
 TEST(Gradients, PassAClipAtItsBounds) {
   const Value x = constant(tensor_of<float>({0, 1, 2, 3, 4}, {5}));
   const Graph graph{{}, {{"dx", grad(sum(clip(x, 1, 3)), {x})[0]}}};
@@ -182,4 +193,4 @@ TEST(Trainer, RefusesWhatItCannotTrain) {
 }
 
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::trainer_test

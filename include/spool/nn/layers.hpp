@@ -1,5 +1,5 @@
 // Layers from one tensor to another. Given names, each finds its axes by them, in any order. Given
-// only sizes, it goes by position, as in PyTorch. network.hpp says when x may lack the names.
+// only sizes, it goes by position, as in PyTorch. ops/network.hpp says when x may lack the names.
 #pragma once
 
 #include <spool/nn/module.hpp>
@@ -79,6 +79,9 @@ struct ConvOptions {
   Names axes{};  ///< The spatial axes. By default they are the last ones besides the channels.
 };
 
+template <std::size_t Rank, bool IsTransposed = false>
+struct Conv;
+
 /// What the convolutions below share.
 class SPOOL_API Convolution : public Module {
  public:
@@ -86,19 +89,23 @@ class SPOOL_API Convolution : public Module {
   Parameter bias{this, "bias"};
 
  protected:
-  Convolution(Module* owner, std::string name, const Features& in, const Features& out,
-              const Extents& kernel, const ConvOptions& options, std::size_t rank,
-              bool is_transposed);
   Value forward(const Value& x) const override;
 
  private:
+  template <std::size_t, bool>
+  friend struct Conv;
+
+  Convolution(Module* owner, std::string name, const Features& in, const Features& out,
+              const Extents& kernel, const ConvOptions& options, std::size_t rank,
+              bool is_transposed);
+
   WindowOptions window_;
   std::int64_t groups_;
   bool is_transposed_;
 };
 
 /// By position, over [batch, channel, space...].
-template <std::size_t Rank, bool IsTransposed = false>
+template <std::size_t Rank, bool IsTransposed>
 struct Conv : Convolution {
   Conv(Module* owner, std::string name, const Features& in_channels, const Features& out_channels,
        const Extents& kernel_size, const ConvOptions& options = {})

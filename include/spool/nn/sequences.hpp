@@ -17,7 +17,9 @@ struct RecurrentLayerOptions {
 /// What `LSTM` and `GRU` share. A state has a first axis, called "layer" if there are names, with
 /// an element for each layer and direction. As a `Module`, one gives only its output.
 class SPOOL_API Recurrent : public Module {
- protected:
+  friend class LSTM;
+  friend class GRU;
+
   /// From x, the two weights and the states, to the output and the next states.
   using Sweep = Values (*)(const Value&, const Value&, const Value&, const Values&,
                            const RecurrentOptions&);
@@ -27,7 +29,6 @@ class SPOOL_API Recurrent : public Module {
   /// Gives the output, and then the states.
   Values run(Sweep sweep, Value x, const Values& states) const;
 
- private:
   struct Direction {
     Direction(Module* owner, const std::string& suffix);
     Parameter weight_ih, weight_hh, bias_ih, bias_hh;
