@@ -8,11 +8,10 @@
 #include "core/heap.hpp"
 #include "flutter_ml/executor.hpp"
 #include "flutter_ml/recording.hpp"
+#include "vm/c_guards.hpp"
 
 namespace spool::flutter_ml {
 namespace {
-
-using Kind = Recorded::Kind;
 
 void say(const std::string& text) {
   std::string line = "spool_flutter_ml: " + text;
@@ -97,9 +96,9 @@ struct Engines : Errors {
   std::map<std::filesystem::path, int> recordings;
 };
 
-/// No exception leaves this.
+/// No exception leaves this. flutter_ml's functions have no status, so it tells standard error.
 template <class Body>
-void guarded(std::string_view function, Errors& errors, const Body& body) noexcept {
+void reporting(std::string_view function, Errors& errors, const Body& body) noexcept {
   const auto report = [&](const char* cause) {
     try {
       const std::lock_guard lock(errors.mutex);
@@ -120,24 +119,18 @@ void guarded(std::string_view function, Errors& errors, const Body& body) noexce
 template <class Body>
 void with_engine(std::string_view function, std::int64_t handle, const Body& body) noexcept {
   const std::shared_ptr<Engine> engine = Engines::all().find(handle);
-  guarded(function, engine ? static_cast<Errors&>(*engine) : Engines::all(), [&] {
+  reporting(function, engine ? static_cast<Errors&>(*engine) : Engines::all(), [&] {
     if (!engine) fail("there is no executor {}", handle);
     const std::lock_guard lock(engine->mutex);
     body(*engine);
   });
 }
 
-template <class T>
-T* required(T* pointer, std::string_view what) {
-  if (pointer == nullptr) fail("{} is null", what);
-  return pointer;
-}
-
 /// Null is no error where there is nothing to point to.
 template <class T>
 std::span<T> array(T* pointer, std::int64_t count, std::string_view what) {
   if (count < 0) fail("the length of {} is {}", what, count);
-  return {count > 0 ? required(pointer, what) : pointer, static_cast<std::size_t>(count)};
+  return vm::required(pointer, static_cast<std::size_t>(count), what);
 }
 
 }  // namespace
@@ -149,7 +142,7 @@ using namespace spool::flutter_ml;
 int64_t create_executor(bool debug) {
   Engines& engines = Engines::all();
   std::int64_t handle = 0;
-  guarded(__func__, engines, [&] {
+  reporting(__func__, engines, [&] {
     debug = debug || (!setting("DEBUG").empty() && setting("DEBUG") != "0");
     const Executor::Options options = options_from_environment(debug);
     const auto engine = std::make_shared<Engine>(options);
@@ -175,7 +168,7 @@ void free_executor(int64_t executor) {
 void load_tensor_h2d(int64_t executor, const char* name, const float* data, int32_t rank,
                      const int32_t* shape) {
   with_engine(__func__, executor, [&](Engine& engine) {
-    required(name, "the name");
+    vm::required(name, "the name");
     const Tensor tensor =
         with_context([&] { return quote(name); },
                      [&] {
@@ -186,15 +179,15 @@ void load_tensor_h2d(int64_t executor, const char* name, const float* data, int3
                                              array(data, element_count(sizes), "the data").data());
                      });
     engine.executor.load(name, tensor);
-    engine.record({Kind::kLoad, name, tensor});
+    engine.record({Recorded::Kind::kLoad, name, tensor});
   });
 }
 
 void retrieve_tensor_d2h_into(int64_t executor, const char* name, float* out) {
   with_engine(__func__, executor, [&](Engine& engine) {
-    const Tensor tensor = engine.executor.retrieve(required(name, "the name"));
+    const Tensor tensor = engine.executor.retrieve(vm::required(name, "the name"));
     std::ranges::copy(tensor.values<float>(), array(out, tensor.count(), "the output").begin());
-    engine.record({Kind::kRetrieve, name, tensor});
+    engine.record({Recorded::Kind::kRetrieve, name, tensor});
   });
 }
 
@@ -204,17 +197,17 @@ void run_tape(int64_t executor, const uint8_t* tape, int32_t byte_count) {
     try {
       engine.executor.run(read_script(bytes));
     } catch (const Error& error) {
-      engine.record({.kind = Kind::kRun, .tape = bytes, .refusal = error.what()});
+      engine.record({.kind = Recorded::Kind::kRun, .tape = bytes, .refusal = error.what()});
       throw;
     }
-    engine.record({.kind = Kind::kRun, .tape = bytes});
+    engine.record({.kind = Recorded::Kind::kRun, .tape = bytes});
   });
 }
 
 void free_tensor(int64_t executor, const char* name) {
   with_engine(__func__, executor, [&](Engine& engine) {
-    engine.executor.free(required(name, "the name"));
-    engine.record({Kind::kFree, name});
+    engine.executor.free(vm::required(name, "the name"));
+    engine.record({Recorded::Kind::kFree, name});
   });
 }
 
@@ -236,7 +229,7 @@ const char* get_tensor_names(int64_t executor) {
 void free_string(const char* text) { std::free(const_cast<char*>(text)); }
 
 void add_pointers(float* dst, const float* src, int32_t count) {
-  guarded(__func__, Engines::all(), [&] {
+  reporting(__func__, Engines::all(), [&] {
     const std::span<float> sums = array(dst, count, "dst");
     std::ranges::transform(sums, array(src, count, "src"), sums.begin(), std::plus());
   });
@@ -244,8 +237,8 @@ void add_pointers(float* dst, const float* src, int32_t count) {
 
 void init_random_uniform(int64_t executor, const char* name, float scale, int32_t seed) {
   with_engine(__func__, executor, [&](Engine& engine) {
-    engine.executor.fill_uniform(required(name, "the name"), scale, seed);
-    engine.record({.kind = Kind::kRandom, .name = name, .scale = scale, .seed = seed});
+    engine.executor.fill_uniform(vm::required(name, "the name"), scale, seed);
+    engine.record({.kind = Recorded::Kind::kRandom, .name = name, .scale = scale, .seed = seed});
   });
 }
 

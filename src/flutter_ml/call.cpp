@@ -9,8 +9,6 @@
 namespace spool::flutter_ml {
 namespace {
 
-using Kind = Binding::Kind;
-
 Value reshaped(const Value& x, const Sizes& sizes) {
   const Value& whole = x.node().is(ops::kReshape) ? x.node().inputs[0] : x;
   return whole.sizes() == sizes ? whole : reshape(whole, sizes);
@@ -22,13 +20,13 @@ void Call::translate() {
   bool has_effect = false;
   for (const Operand& each : instruction_.operands) {
     if (!each.field->is_tensor()) continue;
-    if (kind(each) == Kind::kUnknown) refuse_unknown(each);
-    if (kind(each) == Kind::kDiscarded) {
+    if (kind(each) == Binding::Kind::kUnknown) refuse_unknown(each);
+    if (kind(each) == Binding::Kind::kDiscarded) {
       warn(Fault::kMissingGradient,
            fmt::format("there is no tensor {}, so that gradient is discarded",
                        quote(shared_.script.names[each.value])));
     }
-    has_effect = has_effect || (each.field->is_written && kind(each) == Kind::kTensor);
+    has_effect = has_effect || (each.field->is_written && kind(each) == Binding::Kind::kTensor);
   }
   if (!has_effect) return;
 
@@ -57,7 +55,7 @@ std::size_t Call::length(std::string_view list) const {
       instruction_.operands, list, [](const Operand& each) { return each.field->label; }));
 }
 
-bool Call::has(Label label) const { return kind(operand(label)) != Kind::kLeftOut; }
+bool Call::has(Label label) const { return kind(operand(label)) != Binding::Kind::kLeftOut; }
 
 const Shape& Call::shape(Label label) const {
   const std::optional<Shape>& known = shared_.bindings[operand(label).value].shape;
@@ -85,7 +83,7 @@ const Value& Call::tensor(std::size_t place) {
 Value Call::as(Label label, const Shape& shape) {
   if (count(label) != element_count(shape))
     fail("{} must have {} elements, to be read as {}", mention(label), element_count(shape), shape);
-  if (kind(operand(label)) == Kind::kDiscarded) return zeros(sizes_of(shape));
+  if (kind(operand(label)) == Binding::Kind::kDiscarded) return zeros(sizes_of(shape));
   return reshaped(tensor(operand(label).value), sizes_of(shape));
 }
 
@@ -139,7 +137,7 @@ Value Call::indices(const Value& elements, std::int64_t size, std::string what,
 }
 
 void Call::write(Label label, const Value& value, bool adds) {
-  if (kind(operand(label)) != Kind::kTensor) return;
+  if (kind(operand(label)) != Binding::Kind::kTensor) return;
   if (value.type().count() != count(label))
     fail("{} must have {} elements, for the result", mention(label), value.type().count());
   writes_.push_back({operand(label).value, value, adds});

@@ -76,8 +76,8 @@ void CompiledScript::add_piece(const Script& script, std::span<const Binding> bi
     graph.outputs.push_back({fmt::format("tensor {}", place), value});
   }
   Values offenders;
-  for (const auto& [limit, offender] : translation.checks) {
-    piece.checks.push_back(limit);
+  for (const auto& [range, offender] : translation.checks) {
+    piece.checks.push_back(range);
     offenders.push_back(offender);
   }
   if (!offenders.empty()) graph.outputs.push_back({"checks", stack(offenders)});

@@ -31,7 +31,7 @@ class CompiledScript {
     std::vector<std::size_t> reads{};
     std::vector<DType> argument_types{};
     std::vector<std::size_t> writes{};  ///< In order.
-    std::vector<Limit> checks{};
+    std::vector<Range> checks{};
   };
   using Arguments = std::map<DType, DeviceTensor>;
 

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "core/heap.hpp"
+#include "core/limits.hpp"
 #include "devices/registry.hpp"
 
 namespace spool::flutter_ml {
@@ -30,7 +31,9 @@ Executor::Executor(Options options)
 
 void Executor::load(std::string_view name, const Tensor& tensor) {
   if (name.empty()) fail("a tensor's name cannot be empty");
-  vm::Limits().check_memory(tensor.byte_size(), quote(name));
+  const std::string what = quote(name);
+  check_limit(Limit::kRank, tensor.rank(), what);
+  check_limit(Limit::kMemory, tensor.byte_size(), what);
   DeviceTensor own = device_->upload(tensor);
   if (own.buffer.get() == tensor.bytes()) own = device_->clone(own);
   tensors_.insert_or_assign(std::string(name), std::move(own));

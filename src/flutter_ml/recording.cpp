@@ -6,16 +6,17 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace spool::flutter_ml {
 namespace {
 
 using Json = nlohmann::json;
-using Kind = Recorded::Kind;
 
-/// In the order of `Kind`.
+/// In the order of `Recorded::Kind`.
 constexpr std::array<std::string_view, 5> kCalls{"load", "init_random", "run", "retrieve", "free"};
 /// These change no tensor.
 constexpr std::array<std::string_view, 4> kIdleCalls{"create", "destroy", "names", "add_pointers"};
@@ -86,16 +87,16 @@ void read_call(const Json& call, const std::function<void(const Recorded&)>& vis
   if (std::ranges::count(kIdleCalls, name) > 0) return;
   const auto* known = std::ranges::find(kCalls, name);
   if (known == kCalls.end()) fail("there is no call {}", quote(name));
-  Recorded recorded{static_cast<Kind>(known - kCalls.begin())};
+  Recorded recorded{static_cast<Recorded::Kind>(known - kCalls.begin())};
   std::vector<std::byte> tape;
-  if (recorded.kind == Kind::kRun) {
+  if (recorded.kind == Recorded::Kind::kRun) {
     recorded.tape = tape = read_hex(text_member(call, "tape"));
     if (call.contains("refused")) recorded.refusal = text_member(call, "refused");
   } else {
     recorded.name = text_member(call, "name");
   }
-  if (recorded.kind == Kind::kLoad) recorded.tensor = read_tensor(call);
-  if (recorded.kind == Kind::kRandom) {
+  if (recorded.kind == Recorded::Kind::kLoad) recorded.tensor = read_tensor(call);
+  if (recorded.kind == Recorded::Kind::kRandom) {
     recorded.scale = read_real(member(call, "scale"));
     recorded.seed = read_integer(member(call, "seed"), INT32_MIN, "the seed");
   }
@@ -113,12 +114,15 @@ bool looks_like_recording(std::span<const std::byte> bytes) {
 
 void read_recording(std::span<const std::byte> bytes,
                     const std::function<void(const Recorded&)>& visit) {
-  constexpr int kDeepest = 8;
   std::size_t number = 0;
   const auto on_event = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     using enum Json::parse_event_t;
-    if (depth > kDeepest) fail("call {} is nested too deep", number + 1);
+    if (event == array_start)
+      check_limit(Limit::kNesting, static_cast<std::uint64_t>(depth) + 1, "the recording");
+    // At the end of each, the parser would look through all that stands beside it.
+    if (event == object_start && depth > 1) fail("call {}: it holds a JSON object", number + 1);
     if (depth != 1 || event == object_start) return true;
+    poll_cancel();
     with_context(fmt::format("call {}", ++number), [&] {
       if (event != object_end) fail("it is not a JSON object");
       read_call(parsed, visit);
@@ -142,7 +146,7 @@ Recorder::Recorder(const std::filesystem::path& path, bool debug)
 void Recorder::add(const Recorded& call) {
   std::string text =
       fmt::format(",\n{{\"call\":\"{}\"", kCalls[static_cast<std::size_t>(call.kind)]);
-  if (call.kind == Kind::kRun) {
+  if (call.kind == Recorded::Kind::kRun) {
     const auto hex = [](std::byte each) {
       return fmt::format("{:02x}", std::to_integer<int>(each));
     };
@@ -151,14 +155,15 @@ void Recorder::add(const Recorded& call) {
   } else {
     text += R"(,"name":)" + write_text(call.name);
   }
-  if (call.kind == Kind::kLoad) {
+  if (call.kind == Recorded::Kind::kLoad) {
     const auto size = [](std::int64_t each) { return std::to_string(each); };
     text += fmt::format(R"(,"shape":[{}],"data":[{}])", join(call.tensor.shape(), size, ","),
                         join(call.tensor.values<float>(), write_real, ","));
   }
-  if (call.kind == Kind::kRandom)
+  if (call.kind == Recorded::Kind::kRandom)
     text += fmt::format(R"(,"scale":{},"seed":{})", write_real(call.scale), call.seed);
-  if (call.kind == Kind::kRetrieve) text += fmt::format(R"(,"count":{})", call.tensor.count());
+  if (call.kind == Recorded::Kind::kRetrieve)
+    text += fmt::format(R"(,"count":{})", call.tensor.count());
   append(text + "}");
 }
 

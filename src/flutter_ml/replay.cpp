@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/hash.hpp"
+#include "core/limits.hpp"
 #include "flutter_ml/executor.hpp"
 
 namespace spool::flutter_ml {
@@ -57,8 +58,11 @@ class Player {
     tape.retrieved.clear();
     if (depth_ != Replay::kValues) return;
     for (const std::string_view name : script.names) {
-      if (executor_.shape(name) != nullptr)
-        tape.before[std::string(name)] = executor_.retrieve(name);
+      const Shape* shape = executor_.shape(name);
+      if (shape == nullptr) continue;
+      if (tape.sends == 1) kept_bytes_ += byte_size(DType::kF32, *shape);
+      check_limit(Limit::kMemory, kept_bytes_, "the tensors of its distinct tapes");
+      tape.before[std::string(name)] = executor_.retrieve(name);
     }
     executor_.run(script);
   }
@@ -86,6 +90,7 @@ class Player {
   std::map<std::vector<std::string>, std::size_t> places_;
   std::size_t turns_ = 0;
   std::size_t latest_ = 0;
+  std::size_t kept_bytes_ = 0;
   std::set<std::string> created_;
   std::set<std::string> replaced_;
 };

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
 
 namespace spool::flutter_ml {
 namespace {
@@ -31,15 +32,21 @@ class Reader {
   }
 
   void read_operands(Instruction& instruction) {
+    count_node();
     instruction.operands.reserve(instruction.opcode->fields.size());
     for (const Field& field : instruction.opcode->fields) {
       std::int32_t count = 1;
       if (field.kind == Field::Kind::kNames) count = read<std::int32_t>(field.label);
       if (count < 0) fail("the count of {} is {}", field.label, count);
-      while (count-- > 0)
+      while (count-- > 0) {
         instruction.operands.push_back({&field, field.is_tensor() ? name(field) : number(field)});
+        if (field.kind == Field::Kind::kNames) count_node();
+      }
     }
   }
+
+  /// An instruction is one, and so is each item of a list.
+  void count_node() { check_limit(Limit::kNodes, ++nodes_, "the tape, so far,"); }
 
   std::uint32_t name(const Field& field) {
     const std::span<const std::byte> text = take(read<std::uint16_t>(field.label), field.label);
@@ -81,6 +88,7 @@ class Reader {
 
   std::span<const std::byte> bytes_;
   std::size_t at_ = 0;
+  std::size_t nodes_ = 0;
   Script& script_;
   std::unordered_map<std::string_view, std::uint32_t> places_;
 };

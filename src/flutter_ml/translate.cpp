@@ -45,7 +45,7 @@ std::string structure_of(const Script& script, std::span<const Binding> bindings
   return bytes;
 }
 
-void Limit::enforce(const Script& script, double number) const {
+void Range::enforce(const Script& script, double number) const {
   if (number >= low && number < high) return;
   std::vector<std::string> rules;
   if (low > -ops::kInfinite) rules.push_back(fmt::format("at least {}", low));
@@ -58,7 +58,7 @@ void enforce(std::span<const Bound> bounds, const Script& script) {
   for (const Bound& bound : bounds) {
     const Word word = script.number(bound.argument);
     const bool is_real = bound.argument.field->kind == Field::Kind::kF32;
-    bound.limit.enforce(script, is_real ? double{word.real()} : word.integer());
+    bound.range.enforce(script, is_real ? double{word.real()} : word.integer());
   }
 }
 

@@ -42,7 +42,7 @@ struct Leaves {
 };
 
 /// Numbers that must be at least `low` and below `high`.
-struct Limit {
+struct Range {
   std::size_t instruction;
   std::string what;
   double low;
@@ -53,12 +53,12 @@ struct Limit {
 };
 
 struct Bound {
-  Limit limit;
+  Range range;
   Operand argument;
 };
 
 struct Check {
-  Limit limit;
+  Range range;
   Value offender;  ///< f32[]: one of the numbers that are outside, or -inf if there is none.
 };
 

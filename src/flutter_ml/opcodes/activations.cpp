@@ -10,7 +10,7 @@ Value slope_of_gelu(const Value& x) {
   return erfc(x * (-1 / sqrt2)) * 0.5 + x * exp(x * x * -0.5) * (inv_sqrtpi / sqrt2);
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kActivationOpcodes[] = {
     {300, "RELU", "x >y", [](Call& c) { c.set("y", relu(c("x"))); }},
     {301, "RELU_BACKWARD", "x dy >dx",
      [](Call& c) { c.add("dx", where(greater(c("x"), 0), c("dy"), 0)); }},
@@ -34,6 +34,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> activation_opcodes() { return kOpcodes; }
+std::span<const Opcode> activation_opcodes() { return kActivationOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -10,7 +10,7 @@ Value power(const Value& x, double p) { return p == 1 ? x : pow(x, p); }
 
 void fill(Call& c, const Value& value) { c.set("y", broadcast_to(value, {c.count("y")})); }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kElementwiseOpcodes[] = {
     {6, "COPY", "x >y", [](Call& c) { c.set("y", c("x")); }},
     {8, "FILL", ">y $value:f32", [](Call& c) { fill(c, c.argument("value")); }},
     {10, "ZERO_GRAD", ">y", [](Call& c) { fill(c, ops::scalar(DType::kF32, 0)); }},
@@ -55,6 +55,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> elementwise_opcodes() { return kOpcodes; }
+std::span<const Opcode> elementwise_opcodes() { return kElementwiseOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -25,7 +25,7 @@ Value is_label(Call& c) {
   return equal(c.indices(c.as("labels", {logits[0], 1}), logits[1], "a label"), iota({logits[1]}));
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kLossOpcodes[] = {
     {400, "MSE_LOSS_FORWARD", "pred target >loss",
      [](Call& c) { c.set("loss", mean(square(c("pred") - c("target")))); }},
     {401, "MSE_LOSS_BACKWARD", "dloss pred target >dpred", mse_backward},
@@ -51,6 +51,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> loss_opcodes() { return kOpcodes; }
+std::span<const Opcode> loss_opcodes() { return kLossOpcodes; }
 
 }  // namespace spool::flutter_ml

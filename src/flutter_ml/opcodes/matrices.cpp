@@ -49,7 +49,7 @@ void sum_rows(Call& c) {
   c.add("y", resized(sums, {c.count("y")}));
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kMatrixOpcodes[] = {
     {200, "MATMUL", "a b >c trans_a:bool trans_b:bool alpha:f32 beta:f32 tensor_cores:bool",
      multiply},
     {202, "TRANSPOSE", "x >y", [](Call& c) { c.set("y", transpose(c.rows("x"))); }},
@@ -77,6 +77,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> matrix_opcodes() { return kOpcodes; }
+std::span<const Opcode> matrix_opcodes() { return kMatrixOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -113,7 +113,7 @@ constexpr std::string_view kBatchNormForward =
     "x gamma beta >run_mean >run_var >y >mean >rstd $momentum:f32 $eps:f32 training:bool";
 constexpr std::string_view kNormBackward = "dy x gamma mean rstd >dx >dgamma >dbeta";
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kNormOpcodes[] = {
     {820, "BATCH_NORM_1D_FORWARD", kBatchNormForward,
      [](Call& c) { batch_norm_forward(c, false); }},
     {821, "BATCH_NORM_1D_BACKWARD", kNormBackward, [](Call& c) { batch_norm_backward(c, false); }},
@@ -129,6 +129,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> norm_opcodes() { return kOpcodes; }
+std::span<const Opcode> norm_opcodes() { return kNormOpcodes; }
 
 }  // namespace spool::flutter_ml

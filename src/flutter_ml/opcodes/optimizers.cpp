@@ -15,7 +15,7 @@ void adam(Call& c) {
   c.set("v", next[2]);
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kOptimizerOpcodes[] = {
     {500, "SGD_UPDATE", ">w g $lr:f32",
      [](Call& c) { c.set("w", c("w") - c("g") * c.argument("lr")); }},
     {502, "ADAM_UPDATE", ">w g >m >v $lr:f32 b1:f32 b2:f32 eps:f32 $step:i32 decay:f32", adam},
@@ -28,6 +28,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> optimizer_opcodes() { return kOpcodes; }
+std::span<const Opcode> optimizer_opcodes() { return kOptimizerOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -78,7 +78,7 @@ void markov_predict(Call& c) {
   c.set("y", take(chain.rows, chain.row_of(c, c.indices(histories, chain.states, "a state")), 0));
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kSequenceOpcodes[] = {
     {606, "EMBEDDING_FORWARD", "ids table >y",
      [](Call& c) {
        const Positions ids(c("ids"), c.shape("table", 2)[0]);
@@ -117,6 +117,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> sequence_opcodes() { return kOpcodes; }
+std::span<const Opcode> sequence_opcodes() { return kSequenceOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -65,7 +65,7 @@ std::pair<Shape, Shape> halves(const Call& c, Call::Label a, Call::Label b) {
   return {c.shape(a, 2), c.shape(b, 2)};
 }
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kSlicingOpcodes[] = {
     {2, "LOAD_SAMPLE", "x >y $row:i32", read_row},
     {4, "STORE_SAMPLE", "src >dst $row:i32", [](Call& c) { add_to_row(c, "src", "dst"); }},
     {700, "SLICE_ROW", "x >y $row:i32", read_row},
@@ -108,6 +108,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> slicing_opcodes() { return kOpcodes; }
+std::span<const Opcode> slicing_opcodes() { return kSlicingOpcodes; }
 
 }  // namespace spool::flutter_ml

@@ -160,7 +160,7 @@ void max_pooling_backward(Call& c) {
 #define GEOMETRY \
   " cin:i32 cout:i32 kh:i32 kw:i32 pad_top:i32 pad_left:i32 stride_h:i32 stride_w:i32"
 
-constexpr Opcode kOpcodes[] = {
+constexpr Opcode kWindowOpcodes[] = {
     {800, "CONV2D_FORWARD", "x k >y",
      [](Call& c) { c.set("y", Convolution::plain(c, "x", "k", "y").forward(c, "x", "k")); }},
     {801, "CONV2D_BACKWARD_INPUT", "dy k >dx",
@@ -206,6 +206,6 @@ constexpr Opcode kOpcodes[] = {
 
 }  // namespace
 
-std::span<const Opcode> window_opcodes() { return kOpcodes; }
+std::span<const Opcode> window_opcodes() { return kWindowOpcodes; }
 
 }  // namespace spool::flutter_ml
