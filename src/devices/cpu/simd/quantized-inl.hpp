@@ -70,11 +70,15 @@ HWY_INLINE WordVec load_words(const void* from) {
 
 HWY_INLINE WordVec add_pairs(WordVec sum, WordVec a, WordVec b) {
   WordVec others = hn::Zero(kWords);
-  const WordVec some = hn::ReorderWidenMulAccumulate(kWords, hn::BitCast(Shorts(), a),
-                                                     hn::BitCast(Shorts(), b), sum, others);
-  sum = hn::RearrangeToOddPlusEven(some, others);
 #if HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128
+  sum = hn::ReorderWidenMulAccumulate(kWords, hn::BitCast(Shorts(), a), hn::BitCast(Shorts(), b),
+                                      sum, others);
   asm("" : "+v"(sum.raw));  // Or GCC regroups the additions, and runs out of registers.
+#else
+  // Rearranging may add neighbouring lanes, as NEON's does, so the sum must stay out of it.
+  const WordVec some = hn::ReorderWidenMulAccumulate(
+      kWords, hn::BitCast(Shorts(), a), hn::BitCast(Shorts(), b), hn::Zero(kWords), others);
+  sum = hn::Add(sum, hn::RearrangeToOddPlusEven(some, others));
 #endif
   return sum;
 }

@@ -161,8 +161,10 @@ struct Rounded {
     for (std::int64_t block = 0; block < weights.blocks; ++block, a += kRows) {
       fetch_ahead(weights.scales + block * kPanel * scale_bytes, kAhead / 4);
       WordVec sums[kChains][kRows][kVectors];
-      for_each_sum([&](auto r, auto v)
-                       HWY_ATTR { sums[0][r][v] = sums[kChains - 1][r][v] = hn::Zero(kWords); });
+      for_each_sum([&](auto r, auto v) HWY_ATTR {
+        sums[kChains - 1][r][v] = hn::Zero(kWords);
+        sums[0][r][v] = hn::Zero(kWords);
+      });
 #pragma GCC unroll 1
       for (std::int64_t pair = 0; pair < kBlock / 2; pair += kParts, numbers += kLine) {
         fetch_ahead(numbers);
