@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <future>
 
+#include "core/cancel.hpp"
 #include "core/file.hpp"
 #include "core/hash.hpp"
 #include "core/memory.hpp"
@@ -47,8 +48,15 @@ std::vector<std::unique_ptr<Program>> compile_in_parallel(Driver& driver,
   std::vector<std::unique_ptr<Program>> programs(sources.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
-    for (std::size_t i = next++; i < sources.size(); i = next++)
-      programs[i] = driver.compile(sources[i]);
+    try {
+      for (std::size_t i = next++; i < sources.size(); i = next++) {
+        poll_cancel();
+        programs[i] = driver.compile(sources[i]);
+      }
+    } catch (...) {
+      next = sources.size();  // The others need not go on.
+      throw;
+    }
   };
   std::vector<std::future<void>> helpers;
   for (std::size_t count = std::min(sources.size(), usable_cores()); count > 1; --count)
@@ -74,7 +82,7 @@ Buffer Context::allocate(std::size_t bytes) {
   static std::atomic<std::uint64_t> serial = 0;
   const std::size_t size = block_size(bytes);
   std::unique_ptr<Block> block;
-  const std::lock_guard lock(memory_mutex_);
+  std::unique_lock lock(memory_mutex_);
   if (const auto [first, end] = spare_.equal_range(size); first != end) {
     block = std::move(spare_.extract(std::prev(end)).mapped());
     spare_bytes_ -= size;
@@ -88,6 +96,7 @@ Buffer Context::allocate(std::size_t bytes) {
     block->bytes = size;
     block->serial = ++serial;
   }
+  lock.unlock();  // If the pointer cannot be made, it hands the block to `keep`.
   return {block.release(),
           [self = shared_from_this()](Block* used) { self->keep(std::unique_ptr<Block>(used)); }};
 }
@@ -97,8 +106,11 @@ void Context::keep(std::unique_ptr<Block> block) {
   const std::size_t size = block->bytes;
   if (devices_ == 0 || size > kMostSpareBytes) return;
   trim(kMostSpareBytes - size);
-  spare_bytes_ += size;
-  spare_.emplace(size, std::move(block));
+  try {
+    spare_.emplace(size, std::move(block));
+    spare_bytes_ += size;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the block is freed instead.
+  }
 }
 
 void Context::trim(std::size_t most_bytes) {

@@ -13,7 +13,7 @@ namespace {
 constexpr std::int64_t kChunk = 32, kMostChunks = 4;
 constexpr std::int64_t kTileQueries = 16, kTileKeys = 64;
 constexpr std::int64_t kMostKeysInOnePart = 1024, kFewestKeysInAPart = 256;
-constexpr std::int64_t kEnoughGroups = 512;
+constexpr std::int64_t kGroupsWanted = 512;
 
 /// What a group works on, from its number. Its slab is the features from `left` on.
 constexpr std::string_view kPlace = R"(
@@ -268,7 +268,7 @@ std::int64_t part_length(const Planning& p, std::int64_t groups) {
   const std::int64_t depth = p.input(1).shape()[3];
   std::int64_t length = keys;
   if (keys > kMostKeysInOnePart)
-    length = std::max(kFewestKeysInAPart, ceil_div(keys, ceil_div(kEnoughGroups, groups)));
+    length = std::max(kFewestKeysInAPart, ceil_div(keys, ceil_div(kGroupsWanted, groups)));
   if (p.abilities.dialect == Dialect::kWgsl) {
     // No tile takes more iterations than this divisor, even if no loop is unrolled.
     const std::int64_t tiles = kMostIterations / (7 * depth + 512);

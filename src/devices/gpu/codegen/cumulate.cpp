@@ -9,7 +9,7 @@
 namespace spool::gpu {
 namespace {
 
-constexpr std::int64_t kLongestSinglePart = 2048;
+constexpr std::int64_t kLongestWholeLine = 2048;
 constexpr std::int64_t kStretch = 8;  // For one thread, in a line of several parts.
 
 struct Scan {
@@ -22,7 +22,7 @@ struct Scan {
     return lanes_for(ceil_div(length, 4), kThreads / lanes_for(inner, 32));
   }
   std::int64_t parts() const {
-    return length <= kLongestSinglePart ? 1 : ceil_div(length, along() * kStretch);
+    return length <= kLongestWholeLine ? 1 : ceil_div(length, along() * kStretch);
   }
 };
 

@@ -54,6 +54,17 @@ void check_types(const Planning& p) {
   }
 }
 
+/// Kernels add up places in 32 bits, and a small view may reach far into a large tensor.
+void check_reach(const Planning& p) {
+  for (std::size_t i = 0; i < p.input_count(); ++i) {
+    const View view = p.input(i).view;
+    std::int64_t last = view.offset;
+    for (std::size_t axis = 0; axis < view.rank(); ++axis)
+      last += std::max<std::int64_t>((view.sizes[axis] - 1) * view.strides[axis], 0);
+    if (view.count() > 0) narrowed(last);
+  }
+}
+
 }  // namespace
 
 Array Planning::input(std::size_t number) const {
@@ -86,6 +97,7 @@ std::size_t Planning::bytes_of(std::size_t memory) const {
 }
 
 void Planning::add(Shader shader) {
+  poll_cancel();
   if (shader.groups <= 0) return;
   std::size_t bytes = 0;
   for (const SharedArray& array : shader.shared) bytes += array.bytes();
@@ -106,6 +118,7 @@ Step generate(const Abilities& abilities, const std::vector<Slot>& slots, RunLau
                [&] {
                  check_types(p);
                  std::ranges::find(kGenerators, kernel.primitive, &Generator::primitive)->plan(p);
+                 check_reach(p);
                  fit_bindings(p);
                });
   return std::move(p.step);

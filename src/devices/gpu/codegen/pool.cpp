@@ -15,11 +15,11 @@ using primitives::Pooling;
 /// Up to this many terms are one thread's.
 constexpr std::int64_t kFewTerms = 16;
 constexpr std::int64_t kEnoughThreads = 65536;
-constexpr std::int64_t kFewEach = 64, kMostEach = 2048;  // For one thread, in a part.
+constexpr std::int64_t kFewEach = 64, kManyEach = 2048;  // For one thread, in a part.
 
 /// For each `i` of the outputs, `finish(i, total)` of what `join(i, a, b)` makes of `nothing()` and
 /// each `term(i, j)`. The shader has those functions.
-struct Fold {
+struct Folding {
   Shader shader;
   DType dtype;  ///< Of the terms.
   std::int64_t outputs;
@@ -29,11 +29,11 @@ struct Fold {
 
 /// Many terms are shared among the threads of a group, and more among groups, whose totals are the
 /// terms of another pass.
-void add_fold(Planning& p, Fold fold) {
+void add_fold(Planning& p, Folding fold) {
   const std::int64_t along =
       fold.terms <= kFewTerms ? 1 : lanes_for(fold.terms, kThreads / lanes_for(fold.outputs, 32));
   const std::int64_t part_length =
-      along * (fold.outputs * along < kEnoughThreads ? kFewEach : kMostEach);
+      along * (fold.outputs * along < kEnoughThreads ? kFewEach : kManyEach);
   const std::int64_t parts = std::max<std::int64_t>(ceil_div(fold.terms, part_length), 1);
   const std::int64_t blocks = ceil_div(fold.outputs, kThreads / along);
 

@@ -10,12 +10,6 @@
 namespace spool::gpu {
 namespace {
 
-std::int32_t narrowed(std::int64_t value) {
-  if (!std::in_range<std::int32_t>(value))
-    fail("a GPU takes tensors of fewer than 2^31 elements, and this needs {}", value);
-  return static_cast<std::int32_t>(value);
-}
-
 std::string_view raw_type(DType dtype) { return byte_size(dtype) == 8 ? "u64" : "u32"; }
 
 /// Whether each four elements from a multiple of 4 on are one aligned vector.
@@ -33,6 +27,12 @@ void reach_faults(Shader& shader) {
 }
 
 }  // namespace
+
+std::int32_t narrowed(std::int64_t value) {
+  if (!std::in_range<std::int32_t>(value))
+    fail("a GPU takes tensors of fewer than 2^31 elements, and this needs {}", value);
+  return static_cast<std::int32_t>(value);
+}
 
 Array Array::bits() const {
   return {memory, find_dtype(DTypeKind::kUnsigned, byte_size(dtype)).value(), view};

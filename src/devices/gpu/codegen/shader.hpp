@@ -28,6 +28,9 @@ namespace spool::gpu {
 inline constexpr std::int64_t kThreads = 256;
 inline constexpr std::int64_t kMostIterations = 65535;
 
+/// Refuses a size or a place that a kernel cannot hold.
+std::int32_t narrowed(std::int64_t value);
+
 /// Elements in the device's memory. `memory` is a slot of the run, or what `Planning` makes up.
 struct Array {
   std::size_t memory;

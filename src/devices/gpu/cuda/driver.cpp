@@ -65,7 +65,7 @@ void release(Queue& queue, const Free& free) noexcept {
   try {
     const Turn turn(queue);
     free();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }
 }
 

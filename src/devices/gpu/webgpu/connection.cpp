@@ -81,7 +81,12 @@ Owned<Device> Connection::request_device(Adapter* adapter) {
     const std::string_view text = message.view();
     if (text.ends_with("device is lost\n")) static_cast<Connection*>(self)->is_lost_ = true;
     if (text.ends_with("Not enough memory left.\n")) type = ErrorType::kOutOfMemory;
-    if (first_failure.type == ErrorType::kNone) first_failure = {type, std::string(text)};
+    if (first_failure.type != ErrorType::kNone) return;
+    first_failure.type = type;
+    try {  // No exception may pass through the library.
+      first_failure.message = text;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    }
   };
   using Answer = std::pair<Device*, std::string>;
   const auto on_answer = [](Status, Device* device, Text message, void* context, void*) {

@@ -23,16 +23,16 @@ namespace spool::gpu {
 namespace {
 
 /// Each function's text, by its name.
-using Library = std::map<std::string, std::string, std::less<>>;
+using Functions = std::map<std::string, std::string, std::less<>>;
 
 /// Leaves alone any that is there already.
-void add_function(Library& library, std::string function, std::string_view word) {
+void add_function(Functions& library, std::string function, std::string_view word) {
   for (std::size_t at = 0; (at = function.find('$', at)) != std::string::npos;)
     function.replace(at, 1, word);
   library.try_emplace(function.substr(3, function.find('(') - 3), function);
 }
 
-void add_functions(Library& library, std::string_view text) {
+void add_functions(Functions& library, std::string_view text) {
   std::istringstream lines{std::string(text)};
   std::string words;
   std::string function;
@@ -60,8 +60,8 @@ std::string codec_of(DType dtype) {
                      fmt::arg("nan", code(std::nan(""))));
 }
 
-Library library_of(std::initializer_list<std::string_view> own) {
-  Library library;
+Functions library_of(std::initializer_list<std::string_view> own) {
+  Functions library;
   for (const std::string_view text : own) add_functions(library, text);
   for (const std::string_view text : {kIntegers, kFloats, kConversions})
     add_functions(library, text);
@@ -76,8 +76,8 @@ Library library_of(std::initializer_list<std::string_view> own) {
 bool is_in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
 /// Each comes after those that it calls.
-void append_called(std::string_view text, const Library& library, std::set<std::string_view>& seen,
-                   std::string& functions) {
+void append_called(std::string_view text, const Functions& library,
+                   std::set<std::string_view>& seen, std::string& functions) {
   for (std::size_t end = 0; (end = text.find('(', end)) != std::string_view::npos; ++end) {
     std::size_t start = end;
     while (start > 0 && is_in_name(text[start - 1])) --start;
@@ -91,8 +91,8 @@ void append_called(std::string_view text, const Library& library, std::set<std::
 }  // namespace
 
 std::string library_for(std::string_view text, Dialect dialect) {
-  static const Library kForWgsl = library_of({kWgslIntegers, kWgslFloats});
-  static const Library kForCuda = library_of({kCudaIntegers, kCudaFloats});
+  static const Functions kForWgsl = library_of({kWgslIntegers, kWgslFloats});
+  static const Functions kForCuda = library_of({kCudaIntegers, kCudaFloats});
   std::set<std::string_view> seen;
   std::string functions;
   append_called(text, dialect == Dialect::kCuda ? kForCuda : kForWgsl, seen, functions);
