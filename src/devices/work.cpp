@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "primitives/fused.hpp"
 #include "primitives/gather.hpp"
 #include "primitives/map.hpp"
-#include "primitives/quantized.hpp"
+#include "primitives/reach.hpp"
 
 namespace spool {
 namespace {
@@ -16,6 +17,11 @@ double product(std::span<const std::int64_t> sizes) {
   double all = 1;
   for (const std::int64_t size : sizes) all *= real(size);
   return all;
+}
+
+std::span<const Step> steps_of(const Kernel& kernel) {
+  const Expression* expression = primitives::expression_of(kernel);
+  return expression != nullptr ? std::span(expression->steps) : std::span<const Step>();
 }
 
 struct Operands {
@@ -39,8 +45,9 @@ struct Operands {
 
   /// For each element of the expression, if there is one.
   double steps() const {
-    return real(std::ranges::count_if(operators_of(*launch.kernel),
-                                      [](ScalarOp op) { return op != ScalarOp::kCast; }));
+    return real(std::ranges::count_if(steps_of(*launch.kernel), [](const Step& step) {
+      return !step.used().empty() && step.op != ScalarOp::kCast;
+    }));
   }
   /// For a result whose every element is a sum of this many products, and then its epilogue.
   double sums_of(double terms) const { return result_count() * (2 * terms + steps()); }
@@ -123,6 +130,36 @@ constexpr Arithmetic kArithmetic[] = {
     {&primitives::kAdam, [](const Operands& o) { return o.count(0) * 14; }},
 };
 
+double flops_of(const Operands& o) {
+  const auto* row =
+      std::ranges::find(kArithmetic, o.launch.kernel->primitive, &Arithmetic::primitive);
+  return row != std::end(kArithmetic) ? row->flops(o) : 0;
+}
+
+/// What a kernel may do besides the textbook's arithmetic and one visit to each operand.
+double overhead_of(const Operands& o) {
+  using namespace primitives;
+  if (o.is(kSort)) return o.count(0) * std::log2(o.count(0) + 1);
+  if (o.is(kSuppress))
+    return o.count(1) * real(std::clamp<std::int64_t>(o.launch.arguments[0], 0, o.shape(1).back()));
+  // The scores that are masked may be worked out too.
+  if ((o.is(kAttention) || o.is(kAttentionGrad)) && o.attributes().flag("causal")) {
+    return (o.rows(0) * real(o.shape(1)[1]) - attention_scores(o)) *
+           (2 * real(o.shape(0).back() + o.shape(2).back()) + kSoftmaxFlops);
+  }
+  // Each row may meet all the numbers of the blocks, however few terms it has.
+  if (o.is(kMatmulBlocks) && !has_halves(o.attributes()))
+    return o.result_count() * real(o.shape(1)[1] * o.shape(1)[2]) * kWordBytes;
+  // The image may be copied with its padding, however little of that the strides reach.
+  if (o.is(kConv) || o.is(kConvWeightGrad)) {
+    Shape padded = o.shape(0);
+    for (std::size_t i = 0; i < o.launch.arguments.size(); ++i)
+      padded[1 + i % (padded.size() - 2)] += o.launch.arguments[i];
+    return product(padded);
+  }
+  return 0;
+}
+
 double bytes_of(const Operands& o) {
   const auto result_bytes = static_cast<double>(o.result().bytes());
   // Only the rows that the indices pick.
@@ -150,42 +187,32 @@ double bytes_of(const Operands& o) {
 
 std::vector<ScalarOp> operators_of(const Kernel& kernel) {
   std::vector<ScalarOp> operators;
-  for (const Attribute& attribute : kernel.attributes.all()) {
-    const auto* expression = std::get_if<Expression>(&attribute.data);
-    if (expression == nullptr) continue;
-    for (const Step& step : expression->steps) {
-      if (!step.used().empty()) operators.push_back(step.op);
-    }
+  for (const Step& step : steps_of(kernel)) {
+    if (!step.used().empty()) operators.push_back(step.op);
   }
   return operators;
 }
 
 Shape unpacked_shape(const RunLaunch& launch, std::size_t input) {
   const Shape& stored = launch.inputs[input].view.sizes;
-  const Attributes& attributes = launch.kernel->attributes;
-  if (input != 1 || !attributes.has("packed")) return stored;
-  return with_last(part(stored, 1, stored.size()), attributes.integer("packed"));
+  return input == 1 ? primitives::unpacked_sizes(*launch.kernel, stored) : stored;
 }
 
 Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
   const Operands operands{launch, slots};
-  const auto* row =
-      std::ranges::find(kArithmetic, launch.kernel->primitive, &Arithmetic::primitive);
-  return {row != std::end(kArithmetic) ? row->flops(operands) : 0, bytes_of(operands)};
+  return {flops_of(operands), bytes_of(operands)};
 }
 
 double operations_of(const RunLaunch& launch, const std::vector<Slot>& slots) {
   const Operands o{launch, slots};
-  const Work work = work_of(launch, slots);
-  double operations = work.flops + work.bytes;
-  // What a broadcast repeats is visited each time, but not so all of a table.
-  const bool has_table = o.is(primitives::kGather) || o.is(primitives::kScatter);
-  for (std::size_t input = has_table ? 1 : 0; input < launch.inputs.size(); ++input)
+  const double positions = o.is(primitives::kReduce) ? o.domain() : o.result_count();
+  double operations =
+      flops_of(o) + overhead_of(o) + positions * real(std::ssize(steps_of(*launch.kernel)));
+  for (const std::size_t slot : launch.results) operations += product(slots[slot].shape);
+  // What a broadcast repeats is visited each time. A table is not, if it is read where it lies.
+  const bool spares_table = o.is(primitives::kGather) && launch.inputs[0].view.is_dense();
+  for (std::size_t input = spares_table ? 1 : 0; input < launch.inputs.size(); ++input)
     operations += product(launch.inputs[input].view.sizes);
-  if (o.is(primitives::kSort)) operations += o.count(0) * std::log2(o.count(0) + 1);
-  if (o.is(primitives::kSuppress))
-    operations +=
-        o.count(1) * real(std::clamp<std::int64_t>(launch.arguments[0], 0, o.shape(1).back()));
   return operations;
 }
 

@@ -15,7 +15,8 @@ struct Work {
 
 Work work_of(const RunLaunch& launch, const std::vector<Slot>& slots);
 
-/// All of that, with what broadcasts repeat and what sorting compares: a measure of its time.
+/// Bounds the launch's time on the host's devices, but for a constant factor: the arithmetic, each
+/// element of each view and result, each step of an expression, and what sorting compares.
 double operations_of(const RunLaunch& launch, const std::vector<Slot>& slots);
 
 /// The steps of the kernel's expression that compute something.

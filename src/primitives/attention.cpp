@@ -82,6 +82,7 @@ class Operands {
   }
 
   std::vector<double> weights(const Shape& query) const {
+    poll_cancel();
     const Attributes& attributes = launch_.attributes;
     const double scale = attributes.real("scale");
     const std::int64_t later = attributes.flag("causal") ? q.shape()[1] - 1 - query[1] : 0;
@@ -117,7 +118,7 @@ class Operands {
 class Sums {
  public:
   explicit Sums(const TensorRef& result)
-      : result_(result), sums_(static_cast<std::size_t>(result.view.count())) {}
+      : result_(result), sums_(affordable<double>(result.view.count())) {}
 
   /// To the features that start at this position.
   void add(const Shape& first, double factor, const double* row) {

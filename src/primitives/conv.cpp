@@ -49,6 +49,7 @@ class Patches {
   /// from `first` on.
   template <class Meet>
   void under(const Shape& pixel, const Shape& tap, std::int64_t outputs, Meet meet) const {
+    poll_cancel();
     const std::optional<Shape> source = window_.source(pixel, tap);
     const double* channels = source ? image_.from(*source) : nullptr;
     const std::int64_t depth = image_.shape().back() / groups_;
@@ -77,6 +78,7 @@ void run_conv(const Launch& launch) {
   const Patches patches(launch, kernel);
 
   const auto add_row = [&](const Shape& pixel, std::span<double> sums) {
+    if (launch.inputs[0].shape().back() == 0) return;  // The kernel may still be vast.
     for_each_position(kernel, [&](const Shape& tap) {
       const double* matrix = weights.from(append(tap, Shape{0, 0}));
       patches.under(pixel, tap, outputs, [&](double element, auto within, auto first, auto count) {
@@ -113,7 +115,7 @@ void run_conv_weight_grad(const Launch& launch) {
   const Widened<double> dy(launch.inputs[1]);
 
   for_each_position(kernel, [&](const Shape& tap) {
-    std::vector<double> sums(static_cast<std::size_t>(element_count(matrix)));
+    std::vector<double> sums(affordable<double>(element_count(matrix)));
     for_each_position(with_last(dy.shape(), 1), [&](const Shape& pixel) {
       const double* row = dy.from(pixel);
       patches.under(pixel, tap, outputs, [&](double element, auto within, auto first, auto count) {

@@ -7,7 +7,11 @@
 namespace spool::primitives {
 namespace {
 
+/// Of an expression's inputs. It could not read more than it has steps, and kernels take time for
+/// each, read or not.
 std::vector<DType> dtypes_of(std::span<const Type> types) {
+  if (types.size() > kMaxSteps)
+    fail("an expression takes at most {} tensors, not {}", kMaxSteps, types.size());
   std::vector<DType> dtypes;
   for (const Type& type : types) dtypes.push_back(type.dtype);
   return dtypes;
@@ -94,19 +98,21 @@ void run_reduce(const Launch& launch) {
   Evaluator body(launch.attributes.expression("body"), launch.inputs, domain,
                  launch.arguments.subspan(2 * domain.size()));
 
-  for (std::size_t i = 0; i < launch.results.size(); ++i) {
-    const TensorRef& result = launch.results[i];
-    const DType wide = is_float(result.dtype) ? DType::kF64 : result.dtype;
-    for_each_position(kept, [&](const Shape& outer) {
-      Scalar total = identity(fold, wide);
-      for_each_position(folded, [&](Shape position) {
-        for (std::size_t axis = 0; axis < domain.size(); ++axis) position[axis] += outer[axis];
-        body.run(position);
-        total = evaluate(scalar_op(fold), wide, wide, total, body.result(i), {});
-      });
-      result.set(outer, convert(total, wide, result.dtype));
+  const auto wide = [&](std::size_t i) {
+    return is_float(launch.results[i].dtype) ? DType::kF64 : launch.results[i].dtype;
+  };
+  std::vector<Scalar> totals(launch.results.size());
+  for_each_position(kept, [&](const Shape& outer) {
+    for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = identity(fold, wide(i));
+    for_each_position(folded, [&](Shape position) {
+      for (std::size_t axis = 0; axis < domain.size(); ++axis) position[axis] += outer[axis];
+      body.run(position);
+      for (std::size_t i = 0; i < totals.size(); ++i)
+        totals[i] = evaluate(scalar_op(fold), wide(i), wide(i), totals[i], body.result(i), {});
     });
-  }
+    for (std::size_t i = 0; i < totals.size(); ++i)
+      launch.results[i].set(outer, convert(totals[i], wide(i), launch.results[i].dtype));
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "primitives/primitive.hpp"
+#include "primitives/working_memory.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -25,6 +26,7 @@ Types infer_normalize(const Infer& op) {
 struct Normal {
   Normal(const Launch& launch, const Shape& row, bool is_centred) {
     const TensorRef& x = launch.inputs[0];
+    elements.reserve(affordable<double>(x.shape().back()));
     for (std::int64_t i = 0; i < x.shape().back(); ++i)
       elements.push_back(x.real(with_last(row, i)));
     const auto count = static_cast<double>(elements.size());
@@ -43,6 +45,7 @@ struct Normal {
 };
 
 void run_normalize(const Launch& launch) {
+  if (launch.results[0].view.count() == 0) return;
   const Shape& shape = launch.inputs[0].shape();
   const bool is_centred = launch.inputs.size() == 3;
   for_each_position(with_last(shape, 1), [&](const Shape& row) {
@@ -74,7 +77,8 @@ void run_normalize_grad(const Launch& launch) {
   const TensorRef& dy = launch.inputs[2];
   const std::int64_t count = scale.size(0);
   if (count == 0) return;
-  std::vector<std::array<double, 2>> sums(static_cast<std::size_t>(count));
+  using Pair = std::array<double, 2>;
+  std::vector<Pair> sums(affordable<Pair>(count));
   for_each_position(with_last(dy.shape(), 1), [&](const Shape& row) {
     const Normal normal(launch, row, true);
     const auto slope = [&](std::int64_t i) { return dy.real(with_last(row, i)) * scale.real({i}); };

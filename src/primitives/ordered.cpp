@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "primitives/map.hpp"
+#include "primitives/working_memory.hpp"
 
 namespace spool::primitives {
 namespace {
@@ -56,12 +57,15 @@ void run_sort(const Launch& launch) {
     return evaluate(ScalarOp::kLess, x.dtype, DType::kBool, a, b, {}).integer() != 0;
   };
   if (result.view.count() == 0) return;
-  Ints order(static_cast<std::size_t>(x.shape().back()));
+  Ints order(affordable<std::int64_t>(x.shape().back()));
   for_each_position(with_last(x.shape(), 1), [&](const Shape& row) {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(
         order, [&](Scalar a, Scalar b) { return descending ? is_below(b, a) : is_below(a, b); },
-        [&](std::int64_t i) { return x.get(with_last(row, i)); });
+        [&](std::int64_t i) {
+          if (i % 1024 == 0) poll_cancel();
+          return x.get(with_last(row, i));
+        });
     for (std::int64_t i = 0; i < result.shape().back(); ++i) {
       result.set(with_last(row, i), Scalar::from_bits(order[static_cast<std::size_t>(i)]));
     }

@@ -16,34 +16,47 @@ Type pooled_type(const Infer& op) {
   return result;
 }
 
-/// The result at one position is the sum of these elements of the image, divided by `divisor`.
-struct Pooled {
-  std::vector<Shape> sources;
-  double divisor = 1;
+/// Finds what the window holds when it is at a position of the result.
+class Pooler {
+ public:
+  explicit Pooler(const Launch& launch)
+      : x_(launch.inputs[0]),
+        window_(launch.attributes, launch.arguments, x_.shape(),
+                Shape(launch.attributes.integers("kernel"))),
+        pooling_(pooling_of(launch.attributes)) {}
+
+  /// The result is the sum of the image at each `visit(source)`, over the divisor.
+  template <class Visit>
+  void for_each_source(const Shape& position, Visit visit) const {
+    if (pooling_ != Pooling::kMax) return for_each_inside(position, visit);
+    std::optional<Shape> winner;
+    for_each_inside(position, [&](const Shape& source) {
+      if (!winner || (!std::isnan(x_.real(*winner)) && !(x_.real(source) <= x_.real(*winner))))
+        winner = source;
+    });
+    if (winner) visit(*winner);
+  }
+
+  double divisor(const Shape& position) const {
+    if (pooling_ == Pooling::kMax) return 1;
+    if (pooling_ == Pooling::kAverage) return static_cast<double>(element_count(window_.kernel));
+    double inside = 0;
+    for_each_inside(position, [&](const Shape&) { ++inside; });
+    return inside;
+  }
+
+ private:
+  template <class Visit>
+  void for_each_inside(const Shape& position, Visit visit) const {
+    for_each_position(window_.kernel, [&](const Shape& tap) {
+      if (const std::optional<Shape> source = window_.source(position, tap)) visit(*source);
+    });
+  }
+
+  const TensorRef& x_;
+  Window window_;
+  Pooling pooling_;
 };
-
-Pooled pool_at(const Launch& launch, const Shape& position) {
-  const TensorRef& x = launch.inputs[0];
-  const Window window(launch.attributes, launch.arguments, x.shape(),
-                      Shape(launch.attributes.integers("kernel")));
-  std::vector<Shape> inside;
-  for_each_position(window.kernel, [&](const Shape& tap) {
-    if (const std::optional<Shape> source = window.source(position, tap)) inside.push_back(*source);
-  });
-
-  const Pooling pooling = pooling_of(launch.attributes);
-  if (pooling == Pooling::kAverage) {
-    return {inside, static_cast<double>(element_count(window.kernel))};
-  }
-  if (pooling == Pooling::kAverageInside || inside.empty()) {
-    return {inside, static_cast<double>(inside.size())};
-  }
-  Shape winner = inside[0];
-  for (const Shape& source : inside) {
-    if (!std::isnan(x.real(winner)) && !(x.real(source) <= x.real(winner))) winner = source;
-  }
-  return {{winner}};
-}
 
 Types infer_pool(const Infer& op) {
   op.expect_inputs(1);
@@ -53,13 +66,13 @@ Types infer_pool(const Infer& op) {
 
 void run_pool(const Launch& launch) {
   const bool is_max = pooling_of(launch.attributes) == Pooling::kMax;
+  const Pooler pooler(launch);
   for_each_position(launch.results[0].shape(), [&](const Shape& position) {
-    const Pooled pooled = pool_at(launch, position);
-    double total = -0.0;
-    for (const Shape& source : pooled.sources) total += launch.inputs[0].real(source);
-    launch.results[0].set_real(position, is_max && pooled.sources.empty()
-                                             ? -std::numeric_limits<double>::infinity()
-                                             : total / pooled.divisor);
+    double total = is_max ? -std::numeric_limits<double>::infinity() : -0.0;
+    pooler.for_each_source(position, [&](const Shape& source) {
+      total = is_max ? launch.inputs[0].real(source) : total + launch.inputs[0].real(source);
+    });
+    launch.results[0].set_real(position, total / pooler.divisor(position));
   });
 }
 
@@ -75,11 +88,11 @@ void run_pool_grad(const Launch& launch) {
   const TensorRef& dy = launch.inputs[1];
   const TensorRef& dx = launch.results[0];
   for_each_position(dx.shape(), [&](const Shape& position) { dx.set_real(position, 0); });
+  const Pooler pooler(launch);
   for_each_position(dy.shape(), [&](const Shape& position) {
-    const Pooled pooled = pool_at(launch, position);
-    for (const Shape& source : pooled.sources) {
-      dx.set_real(source, dx.real(source) + dy.real(position) / pooled.divisor);
-    }
+    const double share = dy.real(position) / pooler.divisor(position);
+    pooler.for_each_source(
+        position, [&](const Shape& source) { dx.set_real(source, dx.real(source) + share); });
   });
 }
 

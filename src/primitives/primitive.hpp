@@ -24,7 +24,8 @@ struct Primitive {
   std::string_view name;        ///< As stored in a tape.
   std::string_view attributes;  ///< The names that it knows, with spaces between them.
   ShapeRule infer;
-  /// Plain loops over any strides and element type, with floats summed as doubles.
+  /// Plain loops over any strides and element type, with floats summed as doubles. They do not
+  /// walk the other axes of an empty tensor, which may be vast, and they can be cancelled.
   void (*reference)(const Launch&);
 };
 

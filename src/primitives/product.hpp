@@ -5,6 +5,7 @@
 
 #include "primitives/map.hpp"
 #include "primitives/matmul.hpp"
+#include "primitives/working_memory.hpp"
 
 namespace spool::primitives {
 
@@ -26,7 +27,7 @@ class Widened {
   /// `element(position)` gives each.
   template <class Element>
   Widened(const Shape& shape, Element element) : view_(View::dense(shape)) {
-    elements_.reserve(static_cast<std::size_t>(view_.count()));
+    elements_.reserve(affordable<Sum>(view_.count()));
     for_each_position(shape,
                       [&](const Shape& position) { elements_.push_back(element(position)); });
   }
@@ -72,7 +73,8 @@ void store_rows(const Launch& launch, std::size_t operands, DType dtype, AddRow 
   std::vector<Sum> sums;
   store_product(launch, operands, [&](const Shape& position) {
     if (position.back() == 0) {
-      sums.assign(static_cast<std::size_t>(launch.results[0].shape().back()), 0);
+      poll_cancel();
+      sums.assign(affordable<Sum>(launch.results[0].shape().back()), 0);
       add_row(position, std::span(sums));
     }
     const Sum sum = sums[static_cast<std::size_t>(position.back())];

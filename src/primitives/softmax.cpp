@@ -5,11 +5,15 @@
 #include <cmath>
 #include <limits>
 
+#include "primitives/working_memory.hpp"
+
 namespace spool::primitives {
 namespace {
 
 std::vector<double> log_softmax_of_row(const TensorRef& x, const Shape& position) {
+  poll_cancel();
   std::vector<double> row;
+  row.reserve(affordable<double>(x.shape().back()));
   for (std::int64_t i = 0; i < x.shape().back(); ++i) row.push_back(x.real(with_last(position, i)));
   take_log_softmax(row);
   return row;
@@ -25,6 +29,7 @@ Types infer_softmax(const Infer& op) {
 }
 
 void run_softmax(const Launch& launch) {
+  if (launch.results[0].view.count() == 0) return;
   const bool log = launch.attributes.flag("log");
   for_each_position(with_last(launch.inputs[0].shape(), 1), [&](Shape position) {
     for (const double value : log_softmax_of_row(launch.inputs[0], position)) {
@@ -71,6 +76,7 @@ Types infer_cross_entropy_grad(const Infer& op) {
 }
 
 void run_cross_entropy_grad(const Launch& launch) {
+  if (launch.results[0].view.count() == 0) return;
   const TensorRef& labels = launch.inputs[1];
   for_each_position(labels.shape(), [&](const Shape& example) {
     Shape position = append(example, Shape{0});

@@ -13,7 +13,7 @@ namespace {
 /// A task packs its group's keys and values, which takes about this many queries to repay.
 constexpr std::int64_t kQueriesInATask = 256;
 
-thread_local ThreadScratch scratch;
+thread_local ThreadScratch attention_scratch;
 
 class Groups {
  public:
@@ -139,7 +139,7 @@ class Gradient {
     place(attention.own, group);
     if (group + 1 < groups_.count()) place(attention.next, group + 1);
     if (part + 1 < parts_) attention.next = {};
-    engine_.simd.attention.attend_grad(attention, scratch);
+    engine_.simd.attention.attend_grad(attention, attention_scratch);
   }
 
   void add_parts(float* total, const float* first, std::int64_t count) const {
@@ -179,7 +179,7 @@ Body plan_attention(Planning& p) {
                                 std::min(own.end - group * each, each)};
             simd::Attention attention = groups.attention(buffers, group, queries);
             attention.keys = primitives::keys_in_use(buffers.inputs, attention.keys);
-            engine.simd.attention.attend(attention, scratch);
+            engine.simd.attention.attend(attention, attention_scratch);
           }
         });
       };

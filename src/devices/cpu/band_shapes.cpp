@@ -108,7 +108,7 @@ std::int64_t groups_of_sum(const RunLaunch& launch, const std::vector<Slot>& slo
   if (!is_reduction && !is(launch, primitives::kConvWeightGrad)) return 0;
   const Shape extent = extent_of(launch, slots);
   const Shape& result = slots[launch.results[0]].shape;
-  if (extent.size() < 3 || !is_plain(launch, slots)) return 0;
+  if (extent.size() < 3 || element_count(extent) == 0 || !is_plain(launch, slots)) return 0;
   const std::optional<Window> window = window_of(launch);
   if (window ? may_be_winograd(launch, *window, extent)
              : result[0] > 1 || launch.kernel->attributes.text("fold") != "sum") {
@@ -120,8 +120,9 @@ std::int64_t groups_of_sum(const RunLaunch& launch, const std::vector<Slot>& slo
   const std::int64_t pixels = element_count(image) / image[0] / image.back();
   const std::int64_t groups = image[0] / ceil_div(kPixelsInAGroup, pixels);
   // The groups' sums must stay small beside the operands.
-  return floats >= kLargeSum && groups > 1 && element_count(result) <= floats / groups / 4 ? groups
-                                                                                           : 0;
+  const bool pays =
+      floats >= kLargeSum && groups > 1 && element_count(result) <= floats / groups / 4;
+  return pays && groups <= kMostBands ? groups : 0;
 }
 
 Shape extent_of(const RunLaunch& launch, const std::vector<Slot>& slots) {

@@ -12,6 +12,9 @@ struct Band {
   Range rows;
 };
 
+/// A plan keeps a record of each band. Only views that repeat their elements could want more.
+inline constexpr std::int64_t kMostBands = 1 << 16;
+
 enum class Cut : std::uint8_t { kNone, kImages, kRows };
 
 /// The smallest bands of the launch that need only a band of its inputs, and give the same bits as

@@ -75,6 +75,7 @@ void Chain::choose_bands() {
   const Shape& last = links_.back().extent;
   const std::int64_t summed = std::ranges::max(links_, {}, &Link::groups).groups;
   const std::int64_t wanted = summed > 0 ? summed : bands_wanted();
+  if (wanted > kMostBands) return;
   const std::int64_t groups = std::min(wanted, last[0]);
   const bool has_rows = std::ranges::count(links_, Cut::kImages, &Link::cut) == 0;
   const std::int64_t slices = has_rows ? std::min(ceil_div(wanted, groups), last[1]) : 1;
@@ -99,6 +100,7 @@ void Chain::choose_bands() {
 }
 
 std::optional<Chain::Piece> Chain::piece(const Band& band) const {
+  poll_cancel();
   const std::int64_t height = shape_of(launches_.size() - 1)[1];
   Piece made{{launches_.begin(), launches_.end()},
              std::vector(launches_.size(), Band{band.images, {}})};

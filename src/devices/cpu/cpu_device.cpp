@@ -7,9 +7,22 @@
 #include "devices/cpu/picked_rows.hpp"
 #include "devices/cpu/planning.hpp"
 #include "devices/cpu/sparse_gradients.hpp"
+#include "devices/work.hpp"
 
 namespace spool::cpu {
 namespace {
+
+/// Far beyond any real launch, but a broadcast can ask for it. Below it, planners may multiply any
+/// of a launch's sizes, and a small cost, without overflow.
+void refuse_endless_launches(const Run& run) {
+  constexpr double kMostOperations = 0x1p53;
+  for (const RunLaunch& launch : run.launches) {
+    if (const double operations = operations_of(launch, run.slots); operations > kMostOperations) {
+      fail("{}: it would take {:.1e} operations, and a launch on the CPU may have 2^53",
+           describe(launch.kernel->primitive->name, launch.kernel->source), operations);
+    }
+  }
+}
 
 class CpuDevice final : public host::HostDevice {
  public:
@@ -19,6 +32,7 @@ class CpuDevice final : public host::HostDevice {
         alone_{one_thread_, derived_} {}
 
   std::unique_ptr<Plan> plan(Run run) override {
+    refuse_endless_launches(run);
     std::vector<std::size_t> order = close_ranks(run, pool_->threads());
     Joins joins(run);
     SparseGradients sparse(run);

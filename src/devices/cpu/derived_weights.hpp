@@ -11,7 +11,8 @@ namespace spool::cpu {
 /// Other forms of a session's constants, each made once for all its plans and callers.
 class DerivedWeights {
  public:
-  /// `form` tells the forms of one constant apart. `fill` writes `count` floats, the first time.
+  /// `form` tells the forms of one constant apart. `fill` writes `count` floats, the first time;
+  /// if it throws, the next caller tries again.
   const float* get(const void* constant, std::int64_t form, std::int64_t count,
                    const std::function<void(float*)>& fill) {
     const std::lock_guard lock(mutex_);

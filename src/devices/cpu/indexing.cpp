@@ -53,8 +53,8 @@ class Runs {
   }
 
   /// Calls `visit(run, place)` in order for those of the runs whose position is `owned`, where
-  /// `place` counts the table's elements. Tasks may not fail, so it returns whether `check` would
-  /// pass for the indices that it has seen.
+  /// `place` counts the table's elements. It returns whether `check` would pass for the indices
+  /// that it has seen, since the one that is refused must not depend on the threads.
   template <class Visit>
   bool for_each(const Buffers& buffers, Range runs, Range owned, Visit visit) const {
     return index_dtype_ == DType::kI64 ? walk(buffers.input<std::int64_t>(1), runs, owned, visit)

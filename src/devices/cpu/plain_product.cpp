@@ -1,4 +1,5 @@
 // Products of f64, i32 and i64, as blocked loops over the same description as those of f32.
+#include "devices/cpu/offsets.hpp"
 #include "devices/cpu/product.hpp"
 
 namespace spool::cpu {
@@ -9,24 +10,18 @@ constexpr std::int64_t kColumns = 4;
 /// The rows that meet each strip of B while it is in the cache.
 constexpr std::int64_t kBlockRows = 16 * kRows;
 
-Ints offsets_of(const View& view) {
-  Ints offsets;
-  for_each_position(view.sizes,
-                    [&](const Shape& position) { offsets.push_back(view.at(position)); });
-  return offsets;
-}
-
 /// Integers are taken as unsigned, so that they wrap.
 template <class T>
 Body body_for(const Engine& engine, const Product& product, const Epilogue& epilogue) {
-  const Ints terms = offsets_of({0, append(product.segments.sizes, Shape{product.run}),
-                                 append(product.segments.strides, Shape{product.step})});
+  const View all_terms{0, append(product.segments.sizes, Shape{product.run}),
+                       append(product.segments.strides, Shape{product.step})};
   const std::int64_t rows = product.rows.count();
   const std::int64_t stack = product.a_stack.count();
   const std::int64_t blocks = ceil_div(rows, kBlockRows);
   const std::int64_t c_stride = product.columns * (product.side_by_side ? stack : 1);
 
-  const auto multiply = [=](const Buffers& buffers, std::int64_t layer, Range own) {
+  const auto multiply = [=](const Buffers& buffers, std::span<const std::int64_t> terms,
+                            std::int64_t layer, Range own) {
     const Shape position = position_at(layer, product.a_stack.sizes);
     const std::int64_t top = own.begin + (product.side_by_side ? 0 : layer * rows);
     const std::int64_t left = product.side_by_side ? layer * product.columns : 0;
@@ -36,8 +31,10 @@ Body body_for(const Engine& engine, const Product& product, const Epilogue& epil
       a[i] = buffers.input<T>(0) + product.a_stack.at(position) +
              product.rows.at(position_at(std::min(own.begin + i, own.end - 1), product.rows.sizes));
     }
-    std::vector<std::array<T, kColumns>> strip(terms.size());
+    using Line = std::array<T, kColumns>;
+    std::vector<Line> strip(affordable<Line>(std::ssize(terms)));
     for (std::int64_t column = 0; column < product.columns; column += kColumns) {
+      poll_cancel();
       const std::int64_t width = std::min(kColumns, product.columns - column);
       const T* b = buffers.input<T>(1) + product.b_stack.at(position) + column * product.b_column;
       for (std::int64_t k = 0; k < std::ssize(strip); ++k) {
@@ -65,9 +62,11 @@ Body body_for(const Engine& engine, const Product& product, const Epilogue& epil
   };
   const std::int64_t cost = rows / blocks * product.depth() * product.columns;
   return [=, &pool = engine.pool](const Buffers& buffers) {
+    thread_local ThreadScratch scratch;
+    const auto terms = offsets_of(all_terms, {0, all_terms.count()}, scratch);
     pool.split(stack * blocks, cost, [&](Range pieces) {
       for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
-        multiply(buffers, piece / blocks, Range{0, rows}.part(piece % blocks, blocks));
+        multiply(buffers, terms, piece / blocks, Range{0, rows}.part(piece % blocks, blocks));
       }
     });
   };

@@ -67,8 +67,9 @@ void add_launch(const Engine& engine, std::vector<Slot>& slots, std::vector<host
                 RunLaunch launch, std::int64_t row_stride = 0);
 
 // One for each primitive but `suppress`, whose reference loop is as fast. None is called for an
-// empty result, and only `concat` and `scatter` for an empty operand. An empty body means that the
-// launch has no fast path.
+// empty result, and only `concat`, `pad` and `scatter` for an empty operand. An empty body means
+// that the launch has no fast path. A view may have any strides and stand for any number of
+// elements, so a body must not keep a table that grows with one.
 Body plan_map(Planning& p);
 Body plan_reduce(Planning& p);
 Body plan_copy(Planning& p);

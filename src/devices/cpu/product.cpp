@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "devices/cpu/caches.hpp"
+#include "devices/cpu/offsets.hpp"
 #include "devices/cpu/simd/copies.hpp"
 #include "devices/cpu/simd/products.hpp"
 #include "devices/cpu/thread_scratch.hpp"
@@ -24,21 +25,6 @@ constexpr Range kManyRows{48, 256};
 constexpr std::int64_t kCompact = 4 * kPanel;
 /// The columns after which the rest of an epilogue runs.
 constexpr std::int64_t kEpilogueColumns = 16 * kPanel;
-
-/// Where some of a view's elements are, in row-major order.
-std::span<const std::int64_t> offsets_of(const View& view, Range range, ThreadScratch& scratch) {
-  std::int64_t* const offsets = scratch.get<std::int64_t>(range.size());
-  const std::int64_t width = view.sizes.back();
-  Shape position = position_at(range.begin, view.sizes);
-  for (std::int64_t done = 0; done < range.size();) {
-    const std::int64_t count = std::min(width - position.back(), range.size() - done);
-    const std::int64_t first = view.at(position);
-    for (std::int64_t i = 0; i < count; ++i) offsets[done++] = first + i * view.strides.back();
-    position.back() = width - 1;
-    advance(position, view.sizes);
-  }
-  return {offsets, static_cast<std::size_t>(range.size())};
-}
 
 /// A stretch of the sums: whole segments, or part of one.
 struct Stretch {
@@ -261,6 +247,7 @@ class ProductBody {
     const std::int64_t strips =
         is_last && epilogue_.has_rest() ? ceil_div(all_columns.size(), kEpilogueColumns) : 1;
     for (std::int64_t number = 0; number < blocks; ++number) {
+      poll_cancel();  // Smaller pieces would pack B more often, so one may be long.
       const Range rows = all_rows.part(number, blocks, tiles_.tile_rows);
       find_rows(block, whole.a, rows);
       for (std::int64_t strip = 0; strip < strips; ++strip) {

@@ -11,7 +11,7 @@ namespace {
 using primitives::kPanel;
 
 /// The columns after which an epilogue runs: a tile of one row, which it can change in place.
-constexpr std::int64_t kColumns = kTile;
+constexpr std::int64_t kStripColumns = kTile;
 
 /// The first input, whose leading axes are stretched to the result's.
 struct LeftOperand {
@@ -79,8 +79,8 @@ Body direct_body(const Planning& p, const simd::BlockWeights& form,
       const void* prepared =
           kernels.prepare(weights, a.dense(buffers.input(0), rows, gathered), rows.size(),
                           scratch.get(rows.size() * (depth + form.blocks)));
-      for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
-        const Range own{column, std::min(columns.end, column + kColumns)};
+      for (std::int64_t column = columns.begin; column < columns.end; column += kStripColumns) {
+        const Range own{column, std::min(columns.end, column + kStripColumns)};
         const std::int64_t corner = rows.begin * width + column;
         kernels.multiply({prepared, rows.size(), weights.after(column), own.size(),
                           buffers.result(0) + corner, width, finish.at(column, corner)});
@@ -145,15 +145,16 @@ Body plan_matmul_integer(Planning& p) {
       thread_local ThreadScratch gathered;
       thread_local ThreadScratch scratch;
       const Shape position = position_at(layer, a_layers.sizes);
+      const std::uint8_t zero = *buffers.input<std::uint8_t>(2);
       const std::uint8_t* bytes =
-          a.dense(buffers.input<std::uint8_t>(0) + a_layers.at(position), rows, gathered);
+          a.dense(buffers.input<std::uint8_t>(0) + a_layers.at(position), rows, gathered, zero);
       const simd::ByteRows prepared =
-          kernels.prepare({bytes, rows.size(), depth, is_signed, *buffers.input<std::uint8_t>(2)},
+          kernels.prepare({bytes, rows.size(), depth, is_signed, zero},
                           scratch.get<std::uint8_t>(2 * rows.size() * depth));
       const std::int8_t* panels = buffers.input<std::int8_t>(1) + b_layers.at(position);
       const Range own_rows{layer * height + rows.begin, layer * height + rows.end};
-      for (std::int64_t column = columns.begin; column < columns.end; column += kColumns) {
-        const Range own{column, std::min(columns.end, column + kColumns)};
+      for (std::int64_t column = columns.begin; column < columns.end; column += kStripColumns) {
+        const Range own{column, std::min(columns.end, column + kStripColumns)};
         kernels.multiply({prepared, panels + column * depth, own.size(),
                           buffers.result<std::int32_t>(0) + own_rows.begin * width + column,
                           width});

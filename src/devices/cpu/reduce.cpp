@@ -142,7 +142,9 @@ class Reduction {
       }
       return;
     }
+    std::uint32_t tiles = 0;
     runner.for_each_tile(area, [&](const Tile& tile) {
+      if (++tiles % 1024 == 0) poll_cancel();  // There are few chunks, however long the fold.
       runner.compute(tile);
       const std::int64_t width = tile.columns.size();
       for (std::size_t number = 0; number < buffers.results.size(); ++number) {

@@ -5,7 +5,7 @@
 namespace spool::cpu {
 namespace {
 
-constexpr Range kBlockRows{24, 96};
+constexpr Range kPreparedRows{24, 96};
 /// A task prepares its rows anew, which this many panels repay.
 constexpr std::int64_t kPanelsPerTask = 32;
 
@@ -14,8 +14,7 @@ constexpr std::int64_t kPanelsPerTask = 32;
 StridedRows::StridedRows(const View& starts, const View& terms, std::int64_t padded)
     : starts_(starts.merged().as_matrices()), padded_(padded) {
   const View merged = terms.merged().as_matrices();
-  const View segments = merged.axes(0, merged.rank() - 1);
-  for_each_position(segments.sizes, [&](const Shape& at) { segments_.push_back(segments.at(at)); });
+  segments_ = merged.axes(0, merged.rank() - 1);
   run_ = merged.sizes.back();
   step_ = merged.strides.back();
   const View whole{0, append(starts.sizes, terms.sizes), append(starts.strides, terms.strides)};
@@ -25,8 +24,8 @@ StridedRows::StridedRows(const View& starts, const View& terms, std::int64_t pad
 RowBlocks::RowBlocks(ThreadPool& pool, const Sizes& sizes)
     : pool_(pool), sizes_(sizes), panels_(ceil_div(sizes.columns, primitives::kPanel)) {
   const std::int64_t cached_bytes = caches().second;  // A quarter of it, as that counts floats.
-  blocks_ = ceil_div(sizes.rows,
-                     std::clamp(cached_bytes / sizes.row_bytes, kBlockRows.begin, kBlockRows.end));
+  blocks_ = ceil_div(sizes.rows, std::clamp(cached_bytes / sizes.row_bytes, kPreparedRows.begin,
+                                            kPreparedRows.end));
   const std::int64_t pieces = sizes.layers * blocks_ * panels_;
   // Reading the weights costs as much as multiplying a few rows by them.
   const double cost = static_cast<double>(sizes.layers * panels_ * primitives::kPanel) *

@@ -3,10 +3,9 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
+#include "devices/cpu/offsets.hpp"
 #include "devices/cpu/planning.hpp"
-#include "devices/cpu/thread_scratch.hpp"
 #include "primitives/matmul.hpp"
 
 namespace spool::cpu {
@@ -15,33 +14,36 @@ namespace spool::cpu {
 /// `segments[segment] + k * step` from its start.
 class StridedRows {
  public:
-  /// Rows of `terms`, which are wanted with zeros after them, to make up `padded`.
+  /// Rows of `terms`, which are wanted `padded` long.
   StridedRows(const View& starts, const View& terms, std::int64_t padded);
 
-  /// Where they lie, if they are dense there, or else gathered into the scratch.
+  /// Where they lie, if they are dense there, or else gathered into the scratch, and padded with
+  /// `zero`.
   template <class T>
-  const T* dense(const T* a, Range rows, ThreadScratch& scratch) const {
+  const T* dense(const T* a, Range rows, ThreadScratch& scratch, T zero = {}) const {
     if (is_dense_) return a + rows.begin * padded_;
     T* const gathered = scratch.get<T>(rows.size() * padded_);
+    thread_local ThreadScratch offsets;
+    const auto segments = offsets_of(segments_, {0, segments_.count()}, offsets);
     Shape position = position_at(rows.begin, starts_.sizes);
     for (std::int64_t row = 0; row < rows.size(); ++row, advance(position, starts_.sizes)) {
       const T* const start = a + starts_.at(position);
       T* to = gathered + row * padded_;
-      for (const std::int64_t segment : segments_) {
+      for (const std::int64_t segment : segments) {
         if (step_ == 1) {
           to = std::copy_n(start + segment, run_, to);
         } else {
           for (std::int64_t k = 0; k < run_; ++k) *to++ = start[segment + k * step_];
         }
       }
-      std::fill(to, gathered + (row + 1) * padded_, T{});
+      std::fill(to, gathered + (row + 1) * padded_, zero);
     }
     return gathered;
   }
 
  private:
   View starts_;
-  std::vector<std::int64_t> segments_;
+  View segments_;
   std::int64_t run_ = 0;
   std::int64_t step_ = 0;
   std::int64_t padded_;

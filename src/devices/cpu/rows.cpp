@@ -68,7 +68,7 @@ Body plan_cross_entropy(Planning& p) {
   };
   return [losses = in_runs(p, kExponentialCost, run, kRun), label,
           all = rows_of(p)](const Buffers& buffers) {
-    for (std::int64_t row = 0; row < all.count; ++row)  // Tasks may not fail.
+    for (std::int64_t row = 0; row < all.count; ++row)  // So that the first is refused.
       primitives::checked_label(label(buffers, row), all.width);
     losses(buffers);
   };

@@ -28,9 +28,9 @@ bool adds_rows_to_zeros(const RunLaunch& launch, const Run& run) {
          run.slots[launch.results[0]].role == Slot::Role::kTemporary;
 }
 
-class Rows {
+class ScatteredRows {
  public:
-  Rows(const RunLaunch& scatter, const std::vector<Slot>& slots)
+  ScatteredRows(const RunLaunch& scatter, const std::vector<Slot>& slots)
       : dtype_(slots[scatter.inputs[1].slot].dtype),
         shape_(scatter.inputs[1].view.sizes),
         rule_{scatter.inputs[0].view.sizes[0],
@@ -61,7 +61,7 @@ class Rows {
 };
 
 Body update_by_rows(const Engine& engine, const primitives::AdamSettings& settings,
-                    const Rows& rows, std::int64_t width) {
+                    const ScatteredRows& rows, std::int64_t width) {
   const simd::ElementKernels::Step add = engine.simd.elements.find_step(ScalarOp::kAdd);
   const std::int64_t block = ceil_div(kFloatsInABlock, width);
   return [=, &engine](const Buffers& buffers) {
@@ -111,14 +111,14 @@ void SparseGradients::add_steps(const Engine& engine, std::vector<Slot>& slots,
   RunLaunch& own = p.step.launch;
   if (own.kernel->primitive == &primitives::kScatter) {  // It only checks its indices.
     for (const std::size_t input : {1, 2}) p.make_dense(input);
-    p.step.body = [rows = Rows(own, slots)](const Buffers& buffers) {
+    p.step.body = [rows = ScatteredRows(own, slots)](const Buffers& buffers) {
       rows.check(buffers.inputs[1]);
     };
     slots[own.results[0]].shape = {0};
     scatters_.at(own.results[0]) = own;
   } else {
     const RunLaunch& scatter = scatters_.at(own.inputs[kGradient].slot);
-    const Rows rows(scatter, slots);
+    const ScatteredRows rows(scatter, slots);
     p.step.body = update_by_rows(engine, primitives::AdamSettings(p.attributes()), rows,
                                  p.view(0).count() / rows.count());
     p.step.in_place = {{0, 0}, {1, 1}, {2, 2}};

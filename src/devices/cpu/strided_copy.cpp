@@ -7,7 +7,7 @@ namespace spool::cpu {
 namespace {
 
 /// The elements of one call of the kernel: few enough to stay in the first cache while transposing.
-constexpr std::int64_t kBlock = 4096;
+constexpr std::int64_t kBlockElements = 4096;
 constexpr std::int64_t kTransposedColumns = 32;
 
 }  // namespace
@@ -30,8 +30,8 @@ StridedCopy::StridedCopy(const Engine& engine, DType dtype, const View& to, cons
   }
   const Shape& sizes = views_[0].sizes;
   block_columns_ =
-      std::clamp<std::int64_t>(sizes.back(), 1, transposes ? kTransposedColumns : kBlock);
-  block_rows_ = std::clamp<std::int64_t>(sizes[row_axis], 1, kBlock / block_columns_);
+      std::clamp<std::int64_t>(sizes.back(), 1, transposes ? kTransposedColumns : kBlockElements);
+  block_rows_ = std::clamp<std::int64_t>(sizes[row_axis], 1, kBlockElements / block_columns_);
 }
 
 void StridedCopy::operator()(void* to, const void* from) const {

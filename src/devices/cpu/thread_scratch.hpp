@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/memory.hpp"
+#include "primitives/working_memory.hpp"
 
 namespace spool::cpu {
 
@@ -8,11 +9,11 @@ namespace spool::cpu {
 /// each use.
 class ThreadScratch {
  public:
-  /// Uninitialised, and valid until the next call.
+  /// Uninitialised, and valid until the next call. Refuses what is not `affordable`.
   template <class T = float>
   T* get(std::int64_t count) {
-    const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(T);
-    if (bytes > bytes_) {
+    if (static_cast<std::size_t>(count) > bytes_ / sizeof(T)) {
+      const std::size_t bytes = affordable<T>(count) * sizeof(T);
       memory_ = allocate(bytes);
       bytes_ = bytes;
     }

@@ -9,6 +9,8 @@ namespace spool::cpu {
 namespace {
 
 constexpr std::int64_t kShortRow = 12;
+/// A multiple of the rows that a formula adds up together, so that the pause changes no sum.
+constexpr std::int64_t kRowsBetweenPolls = 1 << 14;
 
 /// An index is read like an input whose elements are their own offsets.
 View index_view(const Shape& domain, std::size_t axis) {
@@ -118,7 +120,9 @@ void TileProgram::Runner::run_formula(const Tile& area, simd::Action ending, Res
   const std::size_t row_axis = sizes.size() - 2;
   for (std::int64_t row = area.rows.begin; row < area.rows.end;) {
     Shape corner = position_at(row * sizes.back() + area.columns.begin, sizes);
-    const std::int64_t rows = std::min(area.rows.end - row, sizes[row_axis] - corner[row_axis]);
+    const std::int64_t rows =
+        std::min({area.rows.end - row, sizes[row_axis] - corner[row_axis], kRowsBetweenPolls});
+    if (row / kRowsBetweenPolls != (row + rows) / kRowsBetweenPolls) poll_cancel();
     const auto leaf = [&](std::size_t number) {
       const Compiled& step = program_.steps_[number];
       const View& view = program_.views_[step.view];

@@ -18,6 +18,7 @@ WindowRows::WindowRows(const primitives::Window& window, const Shape& image, con
 
 simd::WindowRow WindowRows::row(std::int64_t number) const {
   thread_local std::vector<simd::WindowRow::Line> lines;
+  poll_cancel();  // A vast window makes any task long.
   lines.clear();
   const Shape position = position_at(number, rows_);
   std::int64_t weights = 0;

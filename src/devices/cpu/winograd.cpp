@@ -44,7 +44,8 @@ class Winograd {
       rows_[row] = static_cast<std::int64_t>(row) * inputs_;
 
     if (const float* constant = p.constant(1)) {
-      kept_ = engine_.derived.get(constant, inputs_ * squares_.positions(), weight_count_,
+      const std::int64_t form = 2 * inputs_ * squares_.positions() + (is_packed_ ? 1 : 0);
+      kept_ = engine_.derived.get(constant, form, weight_count_,
                                   [&](float* to) { transform_weights(constant, to); });
     }
     const std::int64_t stages =

@@ -17,10 +17,10 @@ namespace {
 using primitives::kPanel;
 using Stage = Squares::Stage;
 
-constexpr std::int64_t kBlock = 4 * kPanel;
+constexpr std::int64_t kBlockChannels = 4 * kPanel;
 /// The squares that are transformed at a time, and the fewest that repay a task's last transform.
-constexpr std::int64_t kBatch = 32;
-constexpr std::int64_t kSmallestPart = 2 * kBatch;
+constexpr std::int64_t kBatchSquares = 32;
+constexpr std::int64_t kSmallestPart = 2 * kBatchSquares;
 constexpr std::int64_t kTasksWanted = 8;
 
 class WeightGradient {
@@ -31,8 +31,8 @@ class WeightGradient {
         width_(p.shape(1)[2]),
         inputs_(p.shape(0).back()),
         outputs_(p.shape(1).back()),
-        input_blocks_(ceil_div(inputs_, kBlock)),
-        output_blocks_(ceil_div(outputs_, kBlock)),
+        input_blocks_(ceil_div(inputs_, kBlockChannels)),
+        output_blocks_(ceil_div(outputs_, kBlockChannels)),
         parts_(std::clamp<std::int64_t>(squares_.count() / kSmallestPart, 1,
                                         ceil_div(kTasksWanted, input_blocks_ * output_blocks_))) {
     if (parts_ > 1) p.step.scratch_bytes = static_cast<std::size_t>(parts_) * p.result().bytes();
@@ -58,15 +58,15 @@ class WeightGradient {
                    float* taps) const {
     thread_local ThreadScratch scratch;
     const std::int64_t positions = squares_.positions();
-    const std::int64_t patch_stride = Stage::stride_for(kBatch * inputs.size());
-    const std::int64_t slope_stride = Stage::stride_for(kBatch * outputs.size());
+    const std::int64_t patch_stride = Stage::stride_for(kBatchSquares * inputs.size());
+    const std::int64_t slope_stride = Stage::stride_for(kBatchSquares * outputs.size());
     const std::int64_t sum_stride = Stage::stride_for(inputs.size() * outputs.size());
     const Stage patches{scratch.get(positions * (patch_stride + slope_stride + sum_stride)),
                         patch_stride};
     const Stage slopes{patches.data + positions * patch_stride, slope_stride};
     float* const sums = slopes.data + positions * slope_stride;
 
-    const std::int64_t batches = ceil_div(all.size(), kBatch);
+    const std::int64_t batches = ceil_div(all.size(), kBatchSquares);
     for (std::int64_t batch = 0; batch < batches; ++batch) {
       const Range squares = all.part(batch, batches);
       squares_.transform_patches(buffers.input(0), squares, inputs, patches);
@@ -113,14 +113,15 @@ class WeightGradient {
   std::int64_t input_blocks_;
   std::int64_t output_blocks_;
   std::int64_t parts_;
-  std::array<std::int64_t, kBlock> rows_{};
+  std::array<std::int64_t, kBlockChannels> rows_{};
 };
 
 }  // namespace
 
 Body plan_winograd_weight_grad(Planning& p, const primitives::Window& window) {
   if (p.attributes().integer("groups") != 1) return {};
-  std::optional<Squares> squares = Squares::cut(p.engine, window, p.shape(0), p.shape(1), kBatch);
+  std::optional<Squares> squares =
+      Squares::cut(p.engine, window, p.shape(0), p.shape(1), kBatchSquares);
   if (!squares) return {};
   p.make_dense(0);
   return WeightGradient(p, std::move(*squares));

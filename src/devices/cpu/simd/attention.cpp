@@ -3,6 +3,8 @@
 // pass would have had to keep, and computes each score once.
 #include "devices/cpu/simd/attention.hpp"
 
+#include "core/cancel.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/attention.cpp"
 #include <hwy/foreach_target.h>
@@ -32,6 +34,7 @@ void for_each_block(const Attention& a, Visit visit) {
                     std::min(a.rows.end - head * a.queries, a.queries)};
     const std::int64_t blocks = ceil_div(own.size(), Queries::most_for(a.keys));
     for (std::int64_t block = 0; block < blocks; ++block) {
+      poll_cancel();
       const Range part = own.part(block, blocks, kUnit);
       visit(Queries{head, part.begin, part.size()});
     }
