@@ -33,11 +33,13 @@ struct Ring::Sum {
     return {of.mutable_bytes() + begin, std::min(length, of.byte_size() - begin)};
   }
 
+  std::uint8_t tag() const { return static_cast<std::uint8_t>(number % kTravelling); }
+
   std::string description;
   Tensor own;
   Tensor total;
   std::size_t pieces;  ///< A multiple of the ranks. That many at a time go round.
-  std::uint8_t tag;
+  std::uint64_t number;
   bool is_agreed = false;
   bool is_done = false;
   std::size_t exchanges = 0;  ///< Those begun.
@@ -54,39 +56,39 @@ Ring::Ring(Link& link) : link_(link) {
 std::shared_ptr<Ring::Sum> Ring::start(const Tensor& own, const Tensor& total,
                                        std::string_view purpose) {
   const Lock lock(mutex_);
-  if (!refusal_.empty()) throw Error(refusal_);
+  if (started_ >= first_refused_) throw Error(refusal_);
   const auto ranks = static_cast<std::size_t>(size_);
   const auto sum = std::make_shared<Sum>(
       Sum{fmt::format("{} ({})", purpose, own), own, total,
           ranks * std::max<std::size_t>(ceil_div(own.byte_size(), ranks * kLongestMessage), 1),
-          static_cast<std::uint8_t>(started_++ % kTravelling)});
+          started_++});
   unfinished_.push_back(sum);
   tell(Note::kSum, sum->description);
   poll();
-  has_work_.notify_one();
+  wake_.notify_one();
   return sum;
 }
 
 Tensor Ring::wait(Sum& sum) {
   Lock lock(mutex_);
-  poll_until(lock, [&] { return sum.is_done || !refusal_.empty(); });
+  poll_until(lock, [&] { return sum.is_done || sum.number >= first_refused_; });
   if (!sum.is_done) throw Error(refusal_);
   return std::move(sum.total);
 }
 
 void Ring::leave() {
   Lock lock(mutex_);
-  if (refusal_.empty()) {
-    tell(unfinished_.empty() ? Note::kLeaving : Note::kFailure,
-         fmt::format("rank {} has left the job before the others", rank_));
-    refusal_ = "MPI has been finalized";
-  }
+  const std::string why = fmt::format("rank {} has left the job before the others", rank_);
+  if (!unfinished_.empty()) give_up(unfinished_.front()->number, why);
+  if (!std::exchange(has_left_, true)) tell(Note::kLeaving, why);
+  give_up(started_, "MPI has been finalized");
   poll_until(lock, [&] { return told_.empty() && !listening_; });
 }
 
 void Ring::tell(Note::Kind kind, std::string_view text) {
   auto& [note, request] = told_.emplace_back();
   note.kind = kind;
+  note.first_refused = first_refused_;
   text.copy(note.text.data(), note.text.size() - 1);
   request = link_.send_to_next(std::as_bytes(std::span(&note, 1)), kNoteTag);
   last_event_ = Clock::now();
@@ -97,10 +99,15 @@ void Ring::listen() {
       link_.receive_from_previous(std::as_writable_bytes(std::span(&incoming_, 1)), kNoteTag);
 }
 
-void Ring::give_up(const std::string& why) {
-  if (!refusal_.empty()) return;
+void Ring::give_up(std::uint64_t number, const std::string& why) {
+  if (number >= first_refused_) return;
+  first_refused_ = number;
   refusal_ = why;
-  tell(Note::kFailure, why);
+  if (!has_left_) tell(Note::kFailure, why);
+}
+
+bool Ring::has_work() const {
+  return !is_awaited_ && !unfinished_.empty() && unfinished_.front()->number < first_refused_;
 }
 
 void Ring::advance(Sum& sum) {
@@ -131,9 +138,9 @@ void Ring::advance(Sum& sum) {
     // A rank begins with the piece of its own number, and then passes on the one that it last got.
     const std::size_t place = static_cast<std::size_t>(rank_) + 2 * ranks - step;
     const std::size_t arriving = first + (place - 1) % ranks;
-    sum.receiving = link_.receive_from_previous(sum.piece(sum.total, arriving), sum.tag);
+    sum.receiving = link_.receive_from_previous(sum.piece(sum.total, arriving), sum.tag());
     sum.sending = link_.send_to_next(
-        sum.piece(step == 0 ? sum.own : sum.total, first + place % ranks), sum.tag);
+        sum.piece(step == 0 ? sum.own : sum.total, first + place % ranks), sum.tag());
     if (step < ranks - 1) sum.lacks_own = arriving;
   }
 }
@@ -142,22 +149,27 @@ void Ring::poll() {
   while (!told_.empty() && link_.is_done(told_.front().request)) told_.pop_front();
   while (listening_ && link_.is_done(*listening_)) {
     listening_.reset();
-    const Note& note = heard_.emplace_back(incoming_);
-    if (note.kind == Note::kFailure) give_up(note.text.data());
-    if (note.kind == Note::kSum) listen();
+    if (incoming_.kind == Note::kFailure) {
+      give_up(incoming_.first_refused, incoming_.text.data());
+    } else {
+      heard_.push_back(incoming_);
+    }
+    if (incoming_.kind != Note::kLeaving) listen();
   }
 
   std::size_t travelling = 0;
   for (const std::shared_ptr<Sum>& sum : unfinished_) {
-    if (!refusal_.empty() || travelling++ == kTravelling) break;
+    if (sum->number >= first_refused_ || travelling++ == kTravelling) break;
     if (!sum->is_agreed) {
       if (heard_.empty()) break;
       const std::string theirs = heard_.front().text.data();
-      if (heard_.front().kind != Note::kSum) return give_up(theirs);
+      if (heard_.front().kind != Note::kSum) return give_up(sum->number, theirs);
       if (theirs != sum->description) {
-        return give_up(fmt::format(
-            "the ranks must make the same calls, but rank {} is at {} and rank {} at {}",
-            (rank_ + size_ - 1) % size_, theirs, rank_, sum->description));
+        return give_up(
+            sum->number,
+            fmt::format(
+                "the ranks must make the same calls, but rank {} is at {} and rank {} at {}",
+                (rank_ + size_ - 1) % size_, theirs, rank_, sum->description));
       }
       heard_.pop_front();
       sum->is_agreed = true;
@@ -179,15 +191,14 @@ void Ring::poll_until(Lock& lock, Condition condition) {
     lock.lock();
   }
   is_awaited_ = false;
-  if (!unfinished_.empty()) has_work_.notify_one();
+  if (!unfinished_.empty()) wake_.notify_one();
 }
 
 /// This thread takes its time from those that compute, so it never spins, and the longer nothing
 /// has happened, the less often it looks.
 void Ring::poll_in_background() {
-  const auto has_work = [&] { return !unfinished_.empty() && !is_awaited_ && refusal_.empty(); };
   for (Lock lock(mutex_);;) {
-    has_work_.wait(lock, has_work);
+    wake_.wait(lock, [&] { return has_work(); });
     const Clock::duration idle = Clock::now() - last_event_;
     const Clock::duration pause =
         unfinished_.front()->is_agreed ? std::clamp<Clock::duration>(idle / 2, 200us, 1ms) : 1ms;

@@ -21,7 +21,8 @@ namespace spool::train {
 /// of ranks, which MPI's own reductions do not promise.
 ///
 /// Each rank first tells the next what it is about to do. If they disagree, or one has left, word
-/// of that goes round the ring, and every sum from then on is refused. So none waits in vain.
+/// of that goes round the ring, and that sum and all later ones are refused. So none waits in vain.
+/// The word may overtake the end of an earlier sum, which is finished all the same.
 class Ring {
  public:
   struct Sum;
@@ -51,6 +52,7 @@ class Ring {
     enum Kind : std::uint8_t { kSum, kLeaving, kFailure };
     Kind kind = kSum;
     std::array<char, 255> text{};
+    std::uint64_t first_refused = 0;  ///< Of a failure.
   };
   struct SentNote {
     Note note;
@@ -59,7 +61,9 @@ class Ring {
 
   void tell(Note::Kind kind, std::string_view text);
   void listen();
-  void give_up(const std::string& why);
+  /// Refuses the sum of this number, and all after it.
+  void give_up(std::uint64_t number, const std::string& why);
+  bool has_work() const;
   /// Takes the sum as far as it can go without blocking.
   void advance(Sum& sum);
   /// Likewise for everything.
@@ -73,7 +77,7 @@ class Ring {
   const int size_ = link_.size();
 
   std::mutex mutex_;  ///< Of the link, and of all below.
-  std::condition_variable has_work_;
+  std::condition_variable wake_;
   bool is_awaited_ = false;
   Clock::time_point last_event_;
   std::list<std::shared_ptr<Sum>> unfinished_;
@@ -82,8 +86,11 @@ class Ring {
   std::deque<SentNote> told_;
   std::deque<Note> heard_;
   Note incoming_;
-  std::optional<Link::Request> listening_;  ///< None after the previous rank's last note.
-  std::string refusal_;                     ///< Set as this rank sends its own last note.
+  std::optional<Link::Request> listening_;  ///< None once the previous rank has left.
+  bool has_left_ = false;
+
+  std::uint64_t first_refused_ = UINT64_MAX;
+  std::string refusal_;
 };
 
 /// Starts MPI and makes the ring, so it may succeed only once in a process. Gives null to a process
