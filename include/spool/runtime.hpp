@@ -47,9 +47,12 @@ struct Port {
 inline std::string to_string(const Port& port) {
   std::string text = std::string(to_string(port.dtype)) + "[";
   for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
-    std::string size = port.size_names[axis].empty() ? "?" : port.size_names[axis];
+    const auto among = [&](const std::vector<std::string>& names) {
+      return axis < names.size() ? names[axis] : "";
+    };
+    std::string size = among(port.size_names).empty() ? "?" : among(port.size_names);
     if (port.shape[axis] >= 0) size = std::to_string(port.shape[axis]);
-    const std::string& name = port.axis_names[axis];
+    const std::string name = among(port.axis_names);
     if (axis > 0) text += ", ";
     if (!name.empty() && name != size) text += name + "=";
     text += size;

@@ -34,7 +34,7 @@ class Shape {
 
   void push_back(std::int64_t size) {
     if (rank_ == kMaxRank) {
-      throw Error("a tensor may have at most " + std::to_string(kMaxRank) + " axes");
+      throw Error("a tensor may have at most " + std::to_string(kMaxRank) + " axes (max_rank)");
     }
     sizes_[rank_++] = size;
   }

@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "data/examples.hpp"
+#include "train/digest.hpp"
 #include "train/names.hpp"
 #include "train/run_state.hpp"
 
@@ -16,12 +17,8 @@ namespace {
 constexpr const char* kModelDigest = "spool.training.model_digest";
 constexpr const char* kNewHead = "spool.training.new_head";
 
-/// Checkpoints keep it, so it must stay what libstdc++ gives: 64-bit MurmurHash2.
 std::string digest_of(const ModelFile& file) {
-  const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()),
-                               file.bytes().size());
-  const std::size_t digest = std::hash<std::string_view>()(bytes);
-  return fmt::format("{:016x}", digest);
+  return fmt::format("{:016x}", train::digest(file.bytes()));
 }
 
 bool is_unfinished_run(const std::filesystem::path& path) {

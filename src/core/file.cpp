@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <vector>
 
@@ -20,12 +21,12 @@ namespace {
 /// An open file, which knows what to say when a system call on it fails.
 class File {
  public:
-  File(int descriptor, std::string refusal)
-      : refusal_(std::move(refusal)), descriptor_(descriptor) {
+  /// `refusal` must outlive it.
+  File(int descriptor, const std::string& refusal) : refusal_(refusal), descriptor_(descriptor) {
     check(descriptor_ >= 0);
   }
-  File(const std::filesystem::path& path, int flags, std::string refusal)
-      : File(::open(path.c_str(), flags | O_CLOEXEC, 0666), std::move(refusal)) {}
+  File(const std::filesystem::path& path, int flags, const std::string& refusal)
+      : File(::open(path.c_str(), flags | O_CLOEXEC, 0666), refusal) {}
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() { ::close(descriptor_); }
@@ -62,21 +63,27 @@ class File {
   }
 
  private:
-  std::string refusal_;
+  const std::string& refusal_;
   int descriptor_;
 };
 
+/// For `folder / name`, which in GCC 12's library frees memory twice if an allocation fails.
+std::string joined(const std::filesystem::path& folder, const std::string& name) {
+  return folder.native() + "/" + name;
+}
+
 /// With a folder, and past any symbolic link: what that leads to is replaced, not the link.
 std::filesystem::path resolved(const std::filesystem::path& path) {
-  std::error_code missing;
-  const std::filesystem::path real = std::filesystem::canonical(path, missing);
-  return missing ? "." / path : real;
+  const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
+  if (real != nullptr) return real.get();
+  return path.is_absolute() ? path.native() : joined(".", path);
 }
 
 }  // namespace
 
 SharedBytes map_file(const std::filesystem::path& path) {
-  const File file(path, O_RDONLY, "cannot read " + quote(path.string()));
+  const std::string refusal = "cannot read " + quote(path.string());
+  const File file(path, O_RDONLY, refusal);
   struct stat status {};
   file.check(::fstat(file.descriptor(), &status) == 0);
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return copy_bytes(file.read_all());
@@ -113,7 +120,7 @@ void write_file(const std::filesystem::path& path,
   const std::filesystem::path folder = target.parent_path();
   static std::atomic<unsigned> serial{0};
   const std::filesystem::path draft =
-      folder / fmt::format(".spool-{}-{}.part", ::getpid(), serial++);
+      joined(folder, fmt::format(".spool-{}-{}.part", ::getpid(), serial++));
 
   // A draft that has no name until it is whole leaves nothing behind if the process is killed.
   const int nameless = ::access("/proc/self/fd", X_OK) == 0
@@ -143,7 +150,7 @@ void check_writable(const std::filesystem::path& path) {
   if (is_other(status)) return;
   errno = EISDIR;
   if (is_directory(status) ||
-      ::access((resolved(path).parent_path() / "").c_str(), W_OK | X_OK) != 0)
+      ::access(joined(resolved(path).parent_path(), "").c_str(), W_OK | X_OK) != 0)
     fail("cannot write {}: {}", quote(path.string()), std::generic_category().message(errno));
 }
 

@@ -13,10 +13,8 @@
 namespace spool {
 namespace {
 
-using Path = std::filesystem::path;
-
 /// The file's first number, divided by its second if it has one. "max" and -1 mean no limit.
-std::optional<double> read_ratio(const Path& file) {
+std::optional<double> read_ratio(const std::string& file) {
   std::ifstream numbers(file);
   double first = 0;
   if (!(numbers >> first) || first <= 0) return std::nullopt;
@@ -28,14 +26,14 @@ void tighten(std::optional<double>& limit, std::optional<double> other) {
   if (other && (!limit || *other < *limit)) limit = other;
 }
 
-void tighten(Quota& quota, const Path& group) {
-  tighten(quota.cores, read_ratio(group / "cpu.max"));
-  if (const std::optional<double> runtime = read_ratio(group / "cpu.cfs_quota_us")) {
-    if (const std::optional<double> period = read_ratio(group / "cpu.cfs_period_us"))
+void tighten(Quota& quota, const std::string& group) {
+  tighten(quota.cores, read_ratio(group + "/cpu.max"));
+  if (const std::optional<double> runtime = read_ratio(group + "/cpu.cfs_quota_us")) {
+    if (const std::optional<double> period = read_ratio(group + "/cpu.cfs_period_us"))
       tighten(quota.cores, *runtime / *period);
   }
-  tighten(quota.bytes, read_ratio(group / "memory.max"));
-  tighten(quota.bytes, read_ratio(group / "memory.limit_in_bytes"));
+  tighten(quota.bytes, read_ratio(group + "/memory.max"));
+  tighten(quota.bytes, read_ratio(group + "/memory.limit_in_bytes"));
 }
 
 /// The cores on which a process may run; 0 stands for this one.
@@ -49,9 +47,9 @@ std::size_t allowed_cores([[maybe_unused]] pid_t process) {
 
 }  // namespace
 
-Quota Quota::read(const Path& root) {
+Quota Quota::read(const std::string& root) {
   Quota quota;
-  std::ifstream groups(root / "proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   // A line is "4:cpu,cpuacct:/a/b", or in version 2 "0::/a/b". A container may see its own group at
   // the top, whatever the line says.
   for (std::string number, controllers, name; std::getline(groups, number, ':') &&
@@ -61,9 +59,9 @@ Quota Quota::read(const Path& root) {
     if (!controllers.empty() && listed.find(",cpu,") == std::string::npos &&
         listed.find(",memory,") == std::string::npos)
       continue;
-    Path group = root / "sys/fs/cgroup" / controllers;
-    tighten(quota, group);
-    for (const Path& part : Path(name).relative_path()) tighten(quota, group /= part);
+    if (!name.ends_with('/')) name += '/';
+    for (std::size_t end = 0; (end = name.find('/', end)) != std::string::npos; ++end)
+      tighten(quota, root + "/sys/fs/cgroup/" + controllers + name.substr(0, end));
   }
   return quota;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <optional>
+#include <string>
 
 namespace spool {
 
@@ -13,7 +13,7 @@ struct Quota {
   std::optional<double> bytes{};
 
   /// `root` holds proc/ and sys/.
-  static Quota read(const std::filesystem::path& root = "/");
+  static Quota read(const std::string& root = "");
 };
 
 /// Going by the process's affinity, its quota, and the other ranks of its job on this host.

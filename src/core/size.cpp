@@ -222,10 +222,18 @@ Size operator*(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return checked_mul(a.value(), b.value());
   if (a == 0 || b == 1) return a;
   if (b == 0 || a == 1) return b;
-  Terms terms;
+  // Squaring again and again would otherwise take exponential time and memory.
+  constexpr std::size_t kMostTerms = 4096;
+  constexpr std::size_t kMostFactors = 64;
+  const Terms lefts = terms_of(a);
   const Terms rights = terms_of(b);
-  for (const Term& left : terms_of(a)) {
+  if (std::min(lefts.size(), rights.size()) > 1 && lefts.size() * rights.size() > kMostTerms)
+    fail("a product of sizes would have over {} terms", kMostTerms);
+  Terms terms;
+  for (const Term& left : lefts) {
     for (const Term& right : rights) {
+      if (left.factors.size() + right.factors.size() > kMostFactors)
+        fail("a product of sizes would have over {} factors", kMostFactors);
       Term term{checked_mul(left.coefficient, right.coefficient), {}};
       std::ranges::merge(left.factors, right.factors, std::back_inserter(term.factors), hash_less);
       terms.push_back(std::move(term));

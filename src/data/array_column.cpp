@@ -40,7 +40,7 @@ ArrayColumn label_text(const ArrayColumn& text, std::vector<std::string>& classe
   });
   const Classes known(found, classes);
   classes = known.names();
-  Spill labels("the labels so far");
+  Spill labels;
   visit_names([&](const std::string& name) {
     const std::int64_t label = known.label(name);
     labels.append(std::as_bytes(std::span(&label, 1)));
@@ -52,7 +52,7 @@ ArrayColumn label_text(const ArrayColumn& text, std::vector<std::string>& classe
 
 /// The labels of an array of numbers that are names, such as 1, 2 and 3.
 ArrayColumn label_numbers(const ArrayColumn& numbers, const Classes& known) {
-  Spill labels("the labels so far");
+  Spill labels;
   const Shape shape = numbers.example_shape();
   in_chunks(numbers.size(), element_count(shape), [&](auto examples) {
     const Tensor chunk = numbers.take(examples, DType::kI64, shape);

@@ -6,6 +6,7 @@
 
 #include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/spill.hpp"
 
@@ -22,7 +23,7 @@ SharedBytes gunzip(std::span<const std::byte> bytes) {
   if (inflateInit2(&stream, kGzipWrapper + MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&stream, inflateEnd);
 
-  Spill contents("the gzip data so far");
+  Spill contents;
   for (std::vector<std::byte> chunk(1 << 18);;) {
     const std::size_t offered = std::min(bytes.size(), chunk.size());
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<std::byte*>(bytes.data()));
@@ -32,6 +33,7 @@ SharedBytes gunzip(std::span<const std::byte> bytes) {
     const int status = inflate(&stream, Z_NO_FLUSH);
     bytes = bytes.subspan(offered - stream.avail_in);
     contents.append({chunk.data(), chunk.size() - stream.avail_out});
+    check_limit(Limit::kDecompressedSize, contents.size(), "the gzip data so far");
 
     if (status == Z_STREAM_END) {
       if (!is_gzip(bytes)) return std::move(contents).finish();

@@ -132,7 +132,6 @@ SharedBytes to_row_major(std::span<const std::byte> source, const Shape& shape,
   // Rows lie side by side in the source, so several at a time use all of each cache line.
   const std::int64_t together = std::min(rows, ceil_div(std::int64_t{1} << 20, row_bytes));
   const std::size_t block_bytes = byte_size(DType::kU8, {together, row_bytes});
-  check_limit(Limit::kDecompressedSize, source.size(), "the array in Fortran order");
   check_limit(Limit::kMemory, block_bytes, "turning the array from Fortran order");
   std::vector<std::byte> block(block_bytes);
   Spill result;

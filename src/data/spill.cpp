@@ -10,7 +10,6 @@
 
 #include "core/cancel.hpp"
 #include "core/error.hpp"
-#include "core/limits.hpp"
 #include "core/text.hpp"
 
 namespace spool::data {
@@ -49,7 +48,6 @@ void write_temporary(std::FILE* file, std::span<const std::byte> bytes) {
 
 void Spill::append(std::span<const std::byte> bytes) {
   poll_cancel();
-  if (what_ != nullptr) check_limit(Limit::kDecompressedSize, size_ + bytes.size(), what_);
   size_ += bytes.size();
   if (buffer_.size() + bytes.size() <= kMostInMemory) {
     buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());

@@ -27,7 +27,7 @@ class TableDataset final : public Dataset {
     preparation_.standardize = preparation_.is_validation = false;
 
     RowParser parser(file_, layout, selection_, targets, preparation);
-    Spill spill("the numbers so far");
+    Spill spill;
     stride_ = words_of(selection_);
     std::vector<Word> words(stride_);
     for (; parser.next(words.data()); ++size_)

@@ -90,7 +90,7 @@ Text transcode(std::string_view bytes, const char* encoding) {
   }
   const std::unique_ptr<void, decltype(&iconv_close)> closer(converter, iconv_close);
 
-  Spill spill("the text so far");
+  Spill spill;
   std::vector<char> chunk(1 << 16);
   char* in = const_cast<char*>(bytes.data());
   std::size_t left = bytes.size();

@@ -1,8 +1,6 @@
 // Reading and writing by index.
 #include "primitives/gather.hpp"
 
-#include <fmt/ranges.h>
-
 #include "core/text.hpp"
 #include "primitives/map.hpp"
 
@@ -101,7 +99,7 @@ Negative negative_of(const Attributes& attributes) {
 
 void IndexRule::refuse(std::int64_t index, const Shape& where) const {
   fail("index {} is out of range for an axis of size {}{}", index, size,
-       where.empty() ? "" : fmt::format(", at position [{}]", fmt::join(where, ", ")));
+       where.empty() ? "" : fmt::format(", at position {}", where));
 }
 
 std::optional<ScalarOp> scatter_op(const Attributes& attributes) {

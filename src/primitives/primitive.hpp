@@ -1,7 +1,7 @@
 // The operations that reach a tape. Every device runs every one.
 //
 // A launch gives a primitive its attributes, input tensors and integer arguments, and gets dense
-// results. docs/tape.md lists what each takes.
+// results. docs/primitives.md lists what each takes.
 #pragma once
 
 #include <span>

@@ -56,18 +56,16 @@ auto with_pieces(const Program& program, Use use) {
   std::vector<std::byte> schema = write_schema(program);
   schema.resize(round_up(schema.size(), kAlignment));
 
-  Header header{.program_bytes = schema.size(), .program_checksum = checksum(schema)};
+  Header header;
   std::vector<Bytes> pieces{std::as_bytes(std::span(&header, 1)), schema};
   for (const auto* list : {&program.constants, &program.globals}) {
     for (const Stored& stored : *list) {
       const std::size_t size = stored.elements.byte_size();
       pieces.emplace_back(stored.elements.bytes(), size);
       pieces.emplace_back(kZeros.data(), round_up(size, kAlignment) - size);
-      header.weight_bytes += round_up(size, kAlignment);
     }
   }
-  header.weight_checksum = checksum(std::span(pieces).subspan(2));
-  header.header_checksum = checksum(header);
+  header = Header::of(schema, std::span(pieces).subspan(2));
   dump(header, pieces);
   return use(pieces);
 }
@@ -94,6 +92,15 @@ Header read_header(Bytes bytes) {
 }
 
 }  // namespace
+
+Header Header::of(Bytes program, std::span<const Bytes> weights) {
+  Header header{.program_bytes = program.size(),
+                .program_checksum = checksum(program),
+                .weight_checksum = checksum(weights)};
+  for (const Bytes piece : weights) header.weight_bytes += piece.size();
+  header.header_checksum = checksum(header);
+  return header;
+}
 
 bool looks_like_tape(Bytes bytes) {
   constexpr auto kMagic = Header{}.magic;

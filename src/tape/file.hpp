@@ -20,6 +20,10 @@ struct Header {
   std::uint64_t program_checksum = 0;
   std::uint64_t weight_checksum = 0;
   std::uint64_t header_checksum = 0;  ///< Of the bytes before it.
+
+  /// The header that these follow.
+  static Header of(std::span<const std::byte> program,
+                   std::span<const std::span<const std::byte>> weights);
 };
 
 /// Whether the bytes begin as a tape does, however little of one they are.

@@ -31,11 +31,14 @@ std::set<std::size_t> jump_targets(const Function& function) {
   return targets;
 }
 
-Register Program::declared(const Function& function, Place place) const {
-  if (place.space == Place::Space::kRegister) return function.registers[place.index];
+Register Program::declared(const Function& function, Place place, std::size_t longest) const {
+  if (place.space == Place::Space::kRegister) {
+    const auto& [dtype, rank, name, is_list] = function.registers[place.index];
+    return {dtype, rank, name.substr(0, longest), is_list};
+  }
   const Stored& stored =
       (place.space == Place::Space::kConstant ? constants : globals)[place.index];
-  return {stored.dtype(), stored.shape.size(), stored.name};
+  return {stored.dtype(), stored.shape.size(), stored.name.substr(0, longest)};
 }
 
 }  // namespace spool::tape

@@ -71,8 +71,8 @@ struct Program {
   std::vector<Function> functions{};
   std::map<std::string, std::string> metadata{};  ///< Free text, which the VM does not read.
 
-  /// The declaration of any place that is in range.
-  Register declared(const Function& function, Place place) const;
+  /// The declaration of any place that is in range, with at most so many bytes of its name.
+  Register declared(const Function& function, Place place, std::size_t longest = SIZE_MAX) const;
 };
 
 }  // namespace spool::tape

@@ -162,16 +162,22 @@ class FunctionVerifier {
     for (const std::uint32_t result : instruction.integer_results) check_integer_register(result);
   }
 
+  /// Its name is only for a message, and a long one would be copied for each of many operands.
+  Register declared(Place place) const {
+    constexpr std::size_t kLongestName = 200;
+    return program_.declared(function_, place, kLongestName);
+  }
+
   void check_types(const Instruction& instruction) const {
     std::vector<Register> operands;
     operands.reserve(instruction.tensors.size());
     for (const TensorOperand& tensor : instruction.tensors) {
-      operands.push_back(program_.declared(function_, tensor.place));
+      operands.push_back(declared(tensor.place));
       if (tensor.view) operands.back().rank = tensor.view->sizes.size();
     }
     std::vector<Register> results;
     for (const Place& place : instruction.tensor_results) {
-      results.push_back(program_.declared(function_, place));
+      results.push_back(declared(place));
     }
     const auto check_call = [&](const Signature& callee) {
       check_same_types(operands, declarations(callee.inputs), "arguments");

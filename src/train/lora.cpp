@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/random.hpp"
 #include "core/text.hpp"
 #include "ops/products.hpp"
 #include "ops/views.hpp"
 #include "train/constants.hpp"
 #include "train/nn_weights.hpp"
-#include "train/random.hpp"
 
 namespace spool::train {
 namespace {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/random.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
-#include "train/random.hpp"
 
 namespace spool::nn {
 namespace {

@@ -26,23 +26,6 @@ std::int64_t batches_per_update_of(const tape::Program& program) {
       number_in(program.metadata, kBatchesPerUpdate, 1, kMostBatchesPerUpdate), 1);
 }
 
-/// The VM heeds a cancel at each loop and call, also after a global has been assigned. A recurrent
-/// model's step updates its last layers before it loops back through the others.
-bool loops_after_assigning(const tape::Function& function) {
-  if (function.signature.name != "step" && function.signature.name != kAccumulate) return false;
-  bool has_assigned = false;
-  for (std::size_t at = 0; at < function.code.size(); ++at) {
-    const tape::Instruction& instruction = function.code[at];
-    const tape::Target target = tape::layout(instruction.opcode).target;
-    if (target == tape::Target::kFunction) return true;
-    if (has_assigned && target == tape::Target::kInstruction && instruction.target <= at)
-      return true;
-    for (const tape::Place place : instruction.tensor_results)
-      has_assigned = has_assigned || place.space == tape::Place::Space::kGlobal;
-  }
-  return false;
-}
-
 bool have_one_type(const tape::Stored& a, const tape::Stored& b) {
   return a.shape == b.shape && a.dtype() == b.dtype();
 }
@@ -106,8 +89,7 @@ TrainerState::TrainerState(const Tape& tape, const SessionOptions& options)
       traps_nan(options.trap_nan),
       metadata(tape.metadata()),
       best(best_weights(program_of(tape))),
-      counts_(last_input(tape, kStepTogether).name),
-      can_stop_half_done_(std::ranges::any_of(program_of(tape).functions, loops_after_assigning)) {}
+      counts_(last_input(tape, kStepTogether).name) {}
 
 std::unique_lock<std::recursive_mutex> TrainerState::lock() {
   const std::thread::id other = fitting;
@@ -154,7 +136,7 @@ NamedTensors TrainerState::with_target(NamedTensors inputs, const Tensor& given)
 
 float TrainerState::train_on(const Batch& batch, const Turn& turn) {
   std::optional<CancelShield> shield;
-  if (!turn.is_cancellable || ranks() > 1 || can_stop_half_done_) shield.emplace();
+  if (!turn.is_cancellable || ranks() > 1) shield.emplace();
   NamedTensors inputs = with_target(batch.inputs, batch.target);
   const char* function = turn.updates ? "step" : kAccumulate;
   if (turn.updates && ranks() > 1) {

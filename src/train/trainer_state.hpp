@@ -89,7 +89,6 @@ class TrainerState {
  private:
   std::recursive_mutex mutex_;
   std::string counts_;  ///< The last input of "step_together".
-  bool can_stop_half_done_;
 };
 
 /// Refuses a name that promises another format than a tape's.

@@ -70,11 +70,13 @@ class Settler {
     for (const tape::Int& integer : instruction.integers)
       launch.arguments.push_back(frame_[integer]);
     const Sizes arguments(launch.arguments.begin(), launch.arguments.end());
-    const Infer op{
-        kernel.attributes, inputs, arguments, [&](std::size_t input) {
-          const Place place = instruction.tensors[input].place;
-          return std::string(HeldName::parse(program.declared(*source_.function, place).name).name);
-        }};
+    const Infer op{kernel.attributes, inputs, arguments, [&](std::size_t input) {
+                     const Place place = instruction.tensors[input].place;
+                     const std::string held = program.declared(*source_.function, place).name;
+                     // Only packed weights have sizes that the model's reader would not know.
+                     const HeldName parsed = HeldName::parse(held);
+                     return parsed.form == form::kPacked ? held : std::string(parsed.name);
+                   }};
 
     for (const Type& type :
          op.run(kernel.primitive->infer, kernel.primitive->name, kernel.source)) {

@@ -5,6 +5,7 @@ namespace spool::vm {
 using Space = tape::Place::Space;
 
 Tensor made_dense(const Tensor& whole, const View& view) {
+  check_limit(Limit::kMemory, byte_size(whole.dtype(), view.sizes), "a copy of the operand");
   Tensor dense = Tensor::uninitialized(whole.dtype(), view.sizes);
   const TensorRef from{whole.dtype(), view, whole.bytes()};
   const TensorRef to{dense.dtype(), View::dense(view.sizes), dense.bytes()};

@@ -98,6 +98,15 @@ TEST(Size, WhatIsSureHolds) {
   EXPECT_GT(proofs, 500);
 }
 
+TEST(Size, RefusesAProductThatGrowsExponentially) {
+  const auto squared_often = [](Size size) {
+    for (int i = 0; i < 40; ++i) size = size * size;
+  };
+  const Size n = Size::symbol("n");
+  EXPECT_REFUSED(squared_often(n), "over 64 factors");
+  EXPECT_REFUSED(squared_often(n + Size::symbol("m") + Size::symbol("k") + 1), "over 4096 terms");
+}
+
 TEST(Size, HasOneCanonicalForm) {
   const Size n = Size::symbol("n");
   const Size m = Size::symbol("m");

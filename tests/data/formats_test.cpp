@@ -78,7 +78,7 @@ TEST(Safetensors, KeepEveryType) {
   EXPECT_REFUSED(write_safetensors(folder / "b", {{"\xff", {}}}), "UTF-8");
 }
 
-TEST(Files, CutAtAnyByteAreRefused) {
+TEST(DataFiles, CutAtAnyByteAreRefused) {
   const Bytes array = npy("3,", "abc");
   const std::pair<std::string, Bytes> wholes[] = {
       {"a.npy", array},
@@ -104,7 +104,7 @@ Bytes flipped(Bytes bytes, std::size_t from_end) {
   return bytes;
 }
 
-TEST(Files, ThatAreMalformedAreRefusedWithTheCause) {
+TEST(DataFiles, ThatAreMalformedAreRefusedWithTheCause) {
   const Bytes large = npy("1048576,", blank(1 << 20));
   const struct {
     std::string name;
@@ -173,7 +173,7 @@ TEST(Files, ThatAreMalformedAreRefusedWithTheCause) {
   }
 }
 
-TEST(Files, OfAnotherKindAreNamed) {
+TEST(DataFiles, OfAnotherKindAreNamed) {
   const std::pair<Bytes, std::string> others[] = {
       {"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
        "a Git LFS pointer"},
@@ -194,7 +194,7 @@ TEST(Files, OfAnotherKindAreNamed) {
   }
 }
 
-TEST(Files, OfTextAreNotTakenForArchives) {
+TEST(DataFiles, OfTextAreNotTakenForArchives) {
   const Bytes table = "a,label\n1," + Bytes(246, ' ') + "mustard\n";
   ASSERT_EQ(table.find("ustar"), 257U);  // Where tar has its mark.
   EXPECT_THAT(File("a.csv", table).open({-1, 1})->preparation().classes, ElementsAre("mustard"));

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/random.hpp"
 #include "core/scalar.hpp"
-#include "train/random.hpp"
 
 namespace spool::testing {
 

@@ -80,7 +80,7 @@ TEST(CancelledRun, ResumesToTheSameBitsWithAccumulationAndDropout) {
       compile_training(model.trace(input("x", "f32[batch, 4]")), {.accumulate = 2}), {12, 4});
 }
 
-TEST(CancelledRun, ResumesToTheSameBitsIfItsStepLoopsBetweenUpdates) {
+TEST(CancelledRun, ResumesToTheSameBitsIfItsStepLoops) {
   struct Reader : nn::Module {
     nn::GRU gru{this, "gru", 2, 4, {.batch_first = true}};
     nn::Linear out{this, "out", 4, 3};

@@ -42,29 +42,6 @@ bool spin_until(Ready ready) {
   return false;
 }
 
-/// The tasks that are left of one thread's share. The owner takes from the front and others from
-/// the back. Whoever takes one may read the job, which cannot end before that task does.
-class alignas(kAlignment) Share {
- public:
-  void assign(Range tasks) { bounds_.store(pack(tasks), std::memory_order_release); }
-
-  std::optional<std::int64_t> take(bool front) {
-    for (std::uint64_t seen = bounds_.load(std::memory_order_relaxed);;) {
-      Range left{static_cast<std::int64_t>(seen >> 32), static_cast<std::uint32_t>(seen)};
-      if (left.size() == 0) return std::nullopt;
-      const std::int64_t task = front ? left.begin++ : --left.end;
-      if (bounds_.compare_exchange_weak(seen, pack(left), std::memory_order_acquire)) return task;
-    }
-  }
-
- private:
-  static std::uint64_t pack(Range tasks) {
-    return static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end);
-  }
-
-  std::atomic<std::uint64_t> bounds_{0};
-};
-
 }  // namespace
 
 class ThreadPool::Crew {
@@ -96,6 +73,7 @@ class ThreadPool::Crew {
     announce();
     work(0);
     while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+      attempt(poll_cancel);
       std::this_thread::yield();
     }
     if (!has_failed_.load(std::memory_order_relaxed)) return;
@@ -104,6 +82,50 @@ class ThreadPool::Crew {
   }
 
  private:
+  /// The tasks that are left of one thread's share. The owner takes from the front and others from
+  /// the back. Whoever takes one may read the job, which cannot end before that task does.
+  class alignas(kAlignment) Share {
+   public:
+    void assign(Range tasks) { bounds_.store(pack(tasks), std::memory_order_release); }
+
+    std::optional<std::int64_t> take(bool front) {
+      for (std::uint64_t seen = bounds_.load(std::memory_order_relaxed);;) {
+        Range left{static_cast<std::int64_t>(seen >> 32), static_cast<std::uint32_t>(seen)};
+        if (left.size() == 0) return std::nullopt;
+        const std::int64_t task = front ? left.begin++ : --left.end;
+        if (bounds_.compare_exchange_weak(seen, pack(left), std::memory_order_acquire)) return task;
+      }
+    }
+
+   private:
+    static std::uint64_t pack(Range tasks) {
+      return static_cast<std::uint64_t>(tasks.begin << 32 | tasks.end);
+    }
+
+    std::atomic<std::uint64_t> bounds_{0};
+  };
+
+  /// Has a worker's long task end soon after another has failed, or the caller is cancelled.
+  class Following final : CancelScope {
+   public:
+    explicit Following(const Crew& crew) : crew_(crew) {}
+
+   private:
+    bool is_cancelled() override { return crew_.has_failed_.load(std::memory_order_relaxed); }
+
+    const Crew& crew_;
+  };
+
+  /// Does nothing once a part of the job has failed, and keeps the first failure.
+  template <class Part>
+  void attempt(const Part& part) {
+    try {
+      if (!has_failed_.load(std::memory_order_relaxed)) part();
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
   struct Job {
     const void* task;
     Call call;
@@ -118,6 +140,7 @@ class ThreadPool::Crew {
   }
 
   void serve(std::size_t self) {
+    const Following following(*this);
     for (std::uint64_t seen = 0; !stopping_;) {
       const auto is_news = [&] { return announcements_ != seen; };
       if (!spin_until(is_news)) {
@@ -137,12 +160,10 @@ class ThreadPool::Crew {
       while (const std::optional<std::int64_t> task =
                  shares_[(self + step) % shares_.size()].take(step == 0)) {
         const FloatMode mode(job_.float_mode);
-        try {
-          if (self == 0) poll_cancel();
-          if (!has_failed_.load(std::memory_order_relaxed)) job_.call(job_.task, *task);
-        } catch (...) {
-          if (!has_failed_.exchange(true)) failure_ = std::current_exception();
-        }
+        attempt([&] {
+          poll_cancel();
+          job_.call(job_.task, *task);
+        });
         ++done;
       }
       if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);

@@ -1,8 +1,7 @@
 #include "devices/gpu/codegen/scalars.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
+#include "core/text.hpp"
 
 namespace spool::gpu {
 namespace {
@@ -70,8 +69,8 @@ std::string rounded(DType dtype, const std::string& value) {
 std::string applied(ScalarOp op, DType operand, DType result,
                     std::span<const std::string> operands) {
   if (op == ScalarOp::kCast) return cast(operand, result, operands[0]);
-  const std::string call =
-      fmt::format("{}_{}({})", info(op).name, register_type(operand), fmt::join(operands, ", "));
+  const std::string call = fmt::format("{}_{}({})", info(op).name, register_type(operand),
+                                       join(operands, std::identity()));
   return op == ScalarOp::kSelect ? call : rounded(result, call);
 }
 
