@@ -3,13 +3,15 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PEERS = .cache/peers/bin/python
 CUDA_PEERS = .cache/cuda-peers/bin/python
+# The sanitizers would report on Mesa's software GPU, which is not built with them.
+NO_GPU = SPOOL_WGPU_LIBRARY=none
 
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
 # $(call build,PRESET,TARGETS)
 build = cmake --preset $(1) --log-level=WARNING && cmake --build --preset $(1) --target $(2)
 
-.PHONY: all demo test test-all bench models gpu operations lint install clean
+.PHONY: all demo test test-all sanitize fuzz arm packages bench models gpu lint install clean
 .NOTPARALLEL:
 
 all:
@@ -22,25 +24,59 @@ demo:
 	@build/plain/bin/fashion_mnist build/fashion_mnist.tape
 
 # The last two steps take what the tests leave behind. One compiles the CUDA form of each kernel that
-# ran on any GPU device, and the other turns each tape that was written into text and back.
+# ran on any GPU device, and the other turns each tape that was written into text and back. The small
+# tapes and files stay, as seeds for the fuzzers.
+test: export SPOOL_DUMP_SEEDS = $(CURDIR)/build/seeds
 test: export SPOOL_DUMP_CUDA = $(CURDIR)/build/cuda-kernels
 test: export SPOOL_DUMP_TAPES = $(CURDIR)/build/tapes
 test:
 	@scripts/setup test
 	$(call build,release,all)
-	@rm -rf "$$SPOOL_DUMP_CUDA" "$$SPOOL_DUMP_TAPES"
-	@mkdir "$$SPOOL_DUMP_TAPES"
+	@rm -rf "$$SPOOL_DUMP_CUDA" "$$SPOOL_DUMP_TAPES" "$$SPOOL_DUMP_SEEDS"
+	@mkdir "$$SPOOL_DUMP_TAPES" "$$SPOOL_DUMP_SEEDS"
 	ctest --preset release --parallel $(JOBS)
 	.venv/bin/python -m pytest -n $(JOBS) --dist worksteal
 	build/release/bin/compile_cuda "$$SPOOL_DUMP_CUDA"
 	build/release/bin/round_trip_tapes "$$SPOOL_DUMP_TAPES"
-	@rm -rf "$$SPOOL_DUMP_TAPES"
+	@find "$$SPOOL_DUMP_TAPES" -size +32k -type f -delete
 
 test-all: test
+	$(MAKE) sanitize ALL=1
+	$(call build,threads,spool_tests)
+	$(NO_GPU) ctest --preset threads --parallel $(JOBS)
+	$(MAKE) fuzz arm packages
+	.venv/bin/python -m pytest -m packaging
 	@scripts/setup peers
-	$(PEERS) -m pytest -m "pytorch or packaging or large"
+	$(PEERS) -m pytest -m "pytorch or large"
+
+# The tests of the verifier, the parsers and the VM under the address and undefined-behaviour
+# sanitizers; with ALL=1, every test.
+sanitize:
+	@scripts/setup clang
 	$(call build,sanitize,all)
-	ctest --preset sanitize --parallel $(JOBS)
+	$(NO_GPU) scripts/sanitized $(if $(ALL),all)
+
+# Each fuzz target on the seeds that `make test` has left, briefly and with a fixed seed.
+# ONLY="onnx tape --minutes 15" searches for longer.
+fuzz:
+	@scripts/setup clang
+	$(call build,sanitize,fuzzers)
+	.venv/bin/python tests/fuzz/run.py $(ONLY)
+
+# The kernels' harness and the VM's tests on NEON, and tapes that were made on x86-64.
+arm:
+	@scripts/setup test && scripts/setup arm
+	$(call build,release,spool_python)
+	$(call build,arm,all)
+	ctest --preset arm --parallel $(JOBS)
+	.venv/bin/python -m pytest -m arm
+
+# The .deb files, the tarball, the wheel and the source distribution, in dist/.
+packages: all
+	@scripts/setup pack
+	rm -rf dist
+	cpack --config build/plain/CPackConfig.cmake -B dist && rm -r dist/_CPack_Packages
+	scripts/wheel
 
 # ONLY="resnet minilm" times the cases whose names hold one of these words, and may hold --rounds 3.
 bench:
@@ -63,17 +99,13 @@ gpu:
 	@export PYTHONPATH=build/release/python; status=0; \
 	$(CUDA_PEERS) -m spool devices; \
 	build/release/bin/spool_tests --gtest_brief=1 --gtest_filter='*Gpu*' || status=1; \
-	$(CUDA_PEERS) -m pytest -m "not packaging" -k "gpu or cuda" || status=1; \
+	$(CUDA_PEERS) -m pytest -m "not packaging and not arm" -k "gpu or cuda" || status=1; \
 	$(CUDA_PEERS) -m bench.gpu $(ONLY) || status=1; \
 	exit $$status
 
-# After a change in include/spool/ops: the Python functions and docs/operations.md.
-operations:
-	cd python && python3 -B -m generator
-
 lint:
 	@scripts/setup lint
-	$(call build,release,all)
+	$(call build,lint,generated)
 	scripts/lint
 
 install: all

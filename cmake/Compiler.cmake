@@ -20,6 +20,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # A multiply-add is fused only where the source says so, so that results do not depend on which
 # loops the compiler chose to vectorise.
 add_compile_options(-Wall -Wextra -ffp-contract=off)
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 if(SPOOL_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -27,11 +29,21 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # A false alarm about "text" + std::string: GCC bug 105329.
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # The second is about GCC 12's own std::stable_sort.
+  add_compile_options(-Wno-missing-field-initializers -Wno-deprecated-declarations)
+endif()
 
 if(SPOOL_SANITIZE)
   add_compile_definitions(SPOOL_SANITIZE _GLIBCXX_ASSERTIONS)
   add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${SPOOL_SANITIZE})
+endif()
+if(SPOOL_SANITIZE AND SPOOL_PYTHON AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Python must preload the sanitizer, and the programs that it starts then get the same one.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib/linux
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_link_options(-shared-libsan LINKER:-rpath,${folder})
 endif()
 if(SPOOL_FUZZERS)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(spool_python NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(spool_python PRIVATE spool_cli)
 # nanobind optimises for size, which suits all but the repeat call of a jitted function.
-set_source_files_properties(bindings/jit.cpp PROPERTIES
+set_source_files_properties(bindings/jit.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 
 # The table of operations comes from their declarations.
@@ -16,7 +16,7 @@ file(GLOB generator_inputs CONFIGURE_DEPENDS generator/*.py ${PROJECT_SOURCE_DIR
 set(table ${CMAKE_CURRENT_BINARY_DIR}/operations.inc)
 add_custom_command(OUTPUT ${table} COMMAND ${Python_EXECUTABLE} -B -m generator ${table}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS ${generator_inputs})
-target_sources(spool_python PRIVATE ${table})
+spool_generated(spool_python ${table})
 target_include_directories(spool_python SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_options(spool_python PRIVATE LINKER:--exclude-libs,ALL)
 

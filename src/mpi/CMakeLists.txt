@@ -1,4 +1,4 @@
-# libspool_mpi.so, which train/team.cpp loads when a process joins a job. Only it links to MPI.
+# libspool_mpi.so, which train/join.cpp loads when a process joins a job. Only it links to MPI.
 find_package(MPI COMPONENTS C)
 if(NOT MPI_FOUND)
   return()
@@ -18,4 +18,4 @@ if(SPOOL_PYTHON)
   file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libspool_mpi.so
     ${PROJECT_BINARY_DIR}/python/spool/libspool_mpi.so SYMBOLIC)
 endif()
-install(TARGETS spool_mpi LIBRARY DESTINATION $<IF:$<BOOL:${SKBUILD}>,spool,lib>)
+install(TARGETS spool_mpi LIBRARY DESTINATION $<IF:$<BOOL:${SKBUILD}>,spool,lib> COMPONENT mpi)

@@ -13,7 +13,8 @@ from onnx import TensorProto, helper, numpy_helper, parser
 import spool
 
 ROOT = Path(__file__).parents[2]
-PROGRAMS = ROOT / "build" / "release" / "bin"
+BUILD = Path(spool.__file__).parents[2]
+PROGRAMS = BUILD / "bin"
 GPUS = [device for device in spool.devices() if device not in ("cpu", "reference")]
 NO_F64 = "WebGPU has no f64"
 

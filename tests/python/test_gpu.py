@@ -10,7 +10,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spool
-from support import GPUS, NO_F64, ROOT, assert_close, cli, examples, execute, mlp, model, normal
+from support import (
+    BUILD,
+    GPUS,
+    NO_F64,
+    assert_close,
+    cli,
+    examples,
+    execute,
+    mlp,
+    model,
+    normal,
+)
 
 each_gpu = pytest.mark.parametrize("gpu", GPUS)
 needs_webgpu = pytest.mark.skipif("webgpu" not in GPUS, reason="there is no WebGPU adapter")
@@ -92,7 +103,7 @@ print(open("/proc/self/maps").read())
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_program_for_the_cpu_loads_no_library_of_a_gpu(folder):
     onnx.save(mlp(), "m.onnx")
-    loaded = execute(sys.executable, "-c", ON_THE_CPU, ROOT / "build/release/python").stdout
+    loaded = execute(sys.executable, "-c", ON_THE_CPU, BUILD / "python").stdout
     assert [
         name for name in ("libwgpu", "libvulkan", "libcuda", "libnvrtc") if name in loaded
     ] == []

@@ -11,7 +11,7 @@ import pytest
 
 import spool
 from graphs import Graph, assert_all_ways_give
-from support import ROOT, execute, identity, model
+from support import BUILD, execute, identity, model
 
 INT64 = np.iinfo(np.int64)
 
@@ -218,7 +218,7 @@ check()
 def test_fork(folder):
     text = "square (float[256, 256] a, float[256, 256] b) => (float[256, 256] y) {y = MatMul(a, b)}"
     onnx.save(model(text), "square.onnx")
-    execute(sys.executable, "-c", FORKING_SERVER, ROOT / "build/release/python", "square.onnx")
+    execute(sys.executable, "-c", FORKING_SERVER, BUILD / "python", "square.onnx")
 
 
 def save_with_external_data(folder, location="weights.bin"):

@@ -138,4 +138,4 @@ def test_an_inline_operation_needs_a_comment():
 
 def test_the_generated_files_are_current():
     stale = [path.name for path, text in committed_files().items() if path.read_text() != text]
-    assert stale == [], "they are generated: edit include/spool/ops, and run `make operations`"
+    assert stale == [], "they are generated: edit include/spool/ops, and build"
