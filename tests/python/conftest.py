@@ -1,3 +1,5 @@
+import hashlib
+import os
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,30 @@ def device(request):
 
     with spool.on_device(request.param):
         yield request.param
+
+
+SEEDS = os.environ.get("SPOOL_DUMP_SEEDS")
+
+
+def keep_as_seed(contents, suffix):
+    if len(contents) <= 1 << 15:
+        Path(SEEDS, hashlib.sha1(contents).hexdigest() + suffix).write_bytes(contents)
+    return contents
+
+
+@pytest.fixture(autouse=SEEDS is not None)
+def _seeds(request, monkeypatch):
+    """Keeps each test's small files, and the models that it serialises, for the fuzzers."""
+    from onnx import ModelProto
+
+    serialise = ModelProto.SerializeToString
+    monkeypatch.setattr(
+        ModelProto,
+        "SerializeToString",
+        lambda model, **options: keep_as_seed(serialise(model, **options), ".onnx"),
+    )
+    made = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
+    yield
+    for path in made.glob("*.*") if made else []:
+        if path.is_file() and path.stat().st_size <= 1 << 15 and os.access(path, os.R_OK):
+            keep_as_seed(path.read_bytes(), path.suffix)

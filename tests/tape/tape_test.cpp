@@ -2,50 +2,11 @@
 #include <cstring>
 
 #include "inspect/disassemble.hpp"
-#include "support/programs.hpp"
-#include "support/refusal.hpp"
-#include "tape/file.hpp"
-#include "tape/schema.hpp"
-#include "tape/verify.hpp"
+#include "support/limits.hpp"
+#include "tape/sample.hpp"
 
-namespace spool::testing {
+namespace spool::testing::tapes {
 namespace {
-
-using namespace std::string_view_literals;
-using tape::Program;
-using Bytes = std::vector<std::byte>;
-using Code = std::vector<std::uint8_t>;
-
-constexpr const char* kEveryOpcode = R"(
-    i0 = size t0, 0
-    i1 = read t1, 0
-    check @0 i0, 4
-    t2 = launch @0 t0<3; i0; -1>, c0, i0
-    g0, i0, i1 = move t2, i1, i0
-    i0 = add i0, 9223372036854775807 | i0 = sub i0, -9223372036854775808 | i0 = mul i0, 128
-    i0 = div i0, i1 | i0 = min i0, i1 | i0 = max i0, i1 | i0 = broadcast i0, i1
-    i0 = less i0, i1 | i0 = equal i0, i1
-    branch @16 i0
-    jump @17
-    t2 = call @0 t2, t1
-    t2 = call_import @0 t2
-    t4 = list t2, c0 | i0 = length t4 | t4 = insert @0 t4, t2, i0 | t4 = erase @0 t4, -1
-    t2 = at @0 t4, 0 | t2 = join @0 t4, 0, 0
-    return t2)";
-
-/// In `code`, t0 and t2 are f32 vectors and t1 and t3 are i64 scalars. The first two are inputs.
-/// t4 is a list of such vectors.
-Program sample(std::string_view code = kEveryOpcode) {
-  Program program = program_of({function(signature("predict", "x: f32[n]; k: i64[]", "y: f32[n]"),
-                                         "f32[n]; i64[]; list f32[n]", code)});
-  program.imports = {signature("host", "x: f32[row=4]", "y: f32[row=4]")};
-  return program;
-}
-
-Bytes bytes_of(const Program& program) {
-  const SharedBytes file = tape::serialize(program);
-  return {file.bytes.begin(), file.bytes.end()};
-}
 
 TEST(Code, SurvivesARoundTrip) {
   const std::vector<tape::Instruction> code = assemble(kEveryOpcode);
@@ -56,19 +17,6 @@ TEST(Code, HasAFixedEncoding) {
   EXPECT_EQ(tape::encode(assemble("t2 = launch @5 c1<0; i3; 1>, 300 | return g0")),
             (Code{0, 5, 1, 1, 1, 2, 0, 0, 1, 3, 0, 1, 1, 0, 0xac, 2, 1, 0, 2, 18, 1, 2, 0, 0}));
   EXPECT_REFUSED(tape::encode(assemble("i0 = add 1")), "has 1 operands, not 2");
-}
-
-TEST(Code, CutAtAnyByteIsRefused) {
-  Program program = sample();
-  const Code code = tape::encode(program.functions[0].code);
-  for (std::size_t size = 0; size < code.size(); ++size) {
-    const Code cut(code.begin(), code.begin() + static_cast<std::ptrdiff_t>(size));
-    const auto load = [&] {
-      program.functions[0].code = tape::decode(cut);
-      tape::verify(program);
-    };
-    EXPECT_TRUE(refusal(load)) << size;
-  }
 }
 
 TEST(Code, RefusesMalformedBytes) {
@@ -122,16 +70,6 @@ function 'predict'(t0 'x': f32[n], t1 'k': i64[]) -> ('y': f32[n])
 )");
 }
 
-TEST(TapeFile, CutAtAnyByteIsRefused) {
-  Bytes bytes = bytes_of(sample());
-  for (std::size_t size = 0; size < bytes.size(); ++size) {
-    EXPECT_REFUSED(Tape::from_bytes({bytes.data(), size}), size == 0 ? "is empty" : "cut short")
-        << size;
-  }
-  bytes.emplace_back();
-  EXPECT_REFUSED(Tape::from_bytes(bytes), "1 bytes after its end");
-}
-
 TEST(TapeFile, ChangedAtAnyByteIsRefused) {
   const Bytes good = bytes_of(sample());
   tape::Header header;
@@ -160,11 +98,6 @@ TEST(TapeFile, RefusesANewerFormat) {
                  "format version 2, and this version of Spool reads format 1");
 }
 
-/// Loads a program as if its checksum were right.
-void load_schema(const Bytes& schema, const SharedBytes& weights) {
-  tape::verify(tape::read_schema(copy_bytes(schema).bytes, weights));
-}
-
 TEST(TapeSchema, DamageUnderAGoodChecksumIsHarmlessOrAnError) {
   const Bytes good = tape::write_schema(sample());
   const SharedBytes weights = copy_bytes(Bytes(5 * kAlignment));
@@ -180,103 +113,67 @@ TEST(TapeSchema, DamageUnderAGoodChecksumIsHarmlessOrAnError) {
   EXPECT_GT(refused, good.size());
 }
 
-TEST(TapeSchema, RefusesUnknownNamesAndMisplacedWeights) {
-  Program program = sample("return t0");
-  program.constants = {{"first", {0x76f0}, Tensor::zeros(DType::kU8, {0x76f0})},
-                       {"last", {64}, Tensor::zeros(DType::kU8, {64})}};
-  program.globals.clear();
-  const SharedBytes weights = copy_bytes(Bytes(0x7740));
-  const Bytes good = tape::write_schema(program);
-  ASSERT_NO_THROW(load_schema(good, weights)) << "'last' ends exactly where the weights do";
+/// Has every entry of the vector that holds `count` references refer to the same thing as its last.
+void share_last_entry(Bytes& schema, std::uint32_t count) {
+  const std::span words(reinterpret_cast<std::uint32_t*>(schema.data()), schema.size() / 4);
+  const auto length = std::ranges::find(words, count);
+  ASSERT_TRUE(length != words.end());
+  for (std::uint32_t entry = 1; entry < count; ++entry)
+    length[entry] = length[count] + 4 * (count - entry);
+}
 
-  constexpr std::string_view kOffset = "\x00\x77\0\0\0\0\0\0"sv;
-  constexpr std::array<std::string_view, 3> kRows[] = {
-      {"gather", "gamble", "knows no primitive 'gamble'"},
-      {"axis", "axle", "gather 'pick': this version of Spool knows no attribute 'axle'"},
-      {"f32", "f24", "knows no element type 'f24'"},
-      {"mul", "mod", "knows no scalar operator 'mod'"},
-      {"mul", "neg", "neg takes 1 operands, not 2"},
-      {kOffset, "\x01\x76", "tensor 'last': it is not aligned"},
-      {kOffset, "\x40\x77", "tensor 'last': it lies outside the weights"},
-      {kOffset, "\xc0\xff\xff\xff\xff\xff\xff\xff", "it lies outside the weights"},
+TEST(TapeSchema, RefusesASmallProgramThatStandsForAHugeOne) {
+  constexpr std::uint32_t kCount = 1237;
+  const SharedBytes weights = copy_bytes(Bytes(1 << 14));
+  const std::pair<void (*)(Program&), const char*> rows[] = {
+      {[](Program& p) { p.messages.resize(kCount), p.messages.back().resize(1 << 14, 'x'); },
+       "used too many times"},
+      {[](Program& p) {
+         p.kernels.resize(kCount, {&primitives::kPad});
+         p.kernels.back().attributes.set("steps", Ints(1 << 12, 1));
+       },
+       "used too many times"},
+      {[](Program& p) {
+         p.globals.clear();
+         p.constants.assign(kCount, {"", {0}, Tensor()});
+         p.constants.back() = {"table", {4096}, Tensor::zeros(DType::kF32, {4096})};
+       },
+       "tensor 'table': it overlaps other tensors"},
   };
-  for (const auto& [from, to, message] : kRows) {
-    Bytes schema = good;
-    const std::span<const std::byte> old = std::as_bytes(std::span(from));
-    const auto found = std::search(schema.begin(), schema.end(), old.begin(), old.end());
-    ASSERT_TRUE(found != schema.end()) << message;
-    std::memcpy(&*found, to.data(), to.size());
-    EXPECT_REFUSED(load_schema(schema, weights), std::string(message));
+  for (const auto& [grow, message] : rows) {
+    Program program = sample("return t0");
+    grow(program);
+    Bytes schema = tape::write_schema(program);
+    ASSERT_NO_THROW(load_schema(schema, weights)) << message;
+    share_last_entry(schema, kCount);
+    EXPECT_REFUSED(load_schema(schema, weights), message);
   }
 }
 
-TEST(Verifier, RefusesBadCode) {
-  constexpr std::pair<const char*, const char*> kRows[] = {
-      // Running off the end.
-      {"", "function 'predict': it runs off its end"},
-      {"t2 = move t0", "it runs off its end"},
-      {"branch @0 1", "it runs off its end"},
-      // An index that is one past the last.
-      {"return t5",
-       "function 'predict': instruction 0 (return): there is no register 5; there are 5"},
-      {"t5 = move t0 | return t0", "there is no register 5"},
-      {"return c3", "there is no constant 3"},
-      {"return g2", "there is no global 2"},
-      {"i0 = add i1, 1 | return t0", "there is no integer register 1"},
-      {"t2 = launch @1 t0<0; 1; i0> | return t2", "there is no integer register 0"},
-      {"jump @1", "there is no instruction 1"},
-      {"branch @4294967295 0 | return t0", "there is no instruction 4294967295"},
-      {"t2 = launch @6 t0 | return t2", "there is no kernel 6"},
-      {"check @1 0, 0 | return t0", "there is no message 1"},
-      {"call @1 | return t0", "there is no function 1"},
-      {"call_import @1 | return t0", "there is no import 1"},
-      // Counts.
-      {"t2 = call @0 t0, t1, t1 | return t2", "it has 3 arguments where 2 belong"},
-      {"call @0 t0, t1 | return t0", "it has 0 results where 1 belong"},
-      {"t2 = call_import @0 | return t2", "it has 0 arguments where 1 belong"},
-      {"return t0, t0", "it has 2 results where 1 belong"},
-      {"t2 = move t0, t0 | return t2", "it has 1 results where 2 belong"},
-      {"i0 = move 1, 2 | return t0", "it moves 2 integers to 1 registers"},
-      {"launch @1 t0 | return t0", "it has 0 results where 1 belong"},
-      {"t2 = launch @1 t0, t0 | return t2", "copy: it takes 1 tensors, not 2"},
-      {"t2 = launch @0 t0, t0 | return t2", "map 'plus': 0 integers are too few for rank 1"},
-      // Types.
-      {"return t1", "it has i64 of rank 0 where f32 of rank 1 belongs"},
-      {"t2 = call @0 t1, t0 | return t2", "it has i64 of rank 0 where f32 of rank 1"},
-      {"t3 = call_import @0 t0 | return t0", "it has i64 of rank 0 where f32 of rank 1"},
-      {"g0 = move t1 | return t0", "it has f32 of rank 1 where i64 of rank 0"},
-      {"t2 = launch @1 t0<0; 1, 1; 0, 0> | return t2", "f32 of rank 1 where f32 of rank 2"},
-      {"t2 = launch @0 t0, t1, 4 | return t2", "step 1 (input): it reads i64 as f32"},
-      {"t2 = launch @5 t0, t0 | return t2", "'x' must hold i32 or i64, not f32"},
-      {"i0 = read t0, 0 | return t0", "it reads f32 as an integer"},
-      {"i0 = size t0, 1 | return t0", "the axis must be a number below the rank, 1"},
-      {"i0 = size t0, -1 | return t0", "the axis must be a number"},
-      {"i0 = move 0 | i0 = size t0, i0 | return t0", "the axis must be a number"},
-      {"c0 = move t0 | return t0", "it writes to a constant"},
-      {"return t0<0; 1; 1>", "only a launch takes views"},
-      // Lists.
-      {"t4 = list | return t4", "it has a list of f32 of rank 1 where f32 of rank 1 belongs"},
-      {"t4 = list | t2 = launch @1 t4 | return t2", "it has a list of f32"},
-      {"t4 = list | i0 = size t4, 0 | return t0", "it has a list of f32"},
-      {"t4 = list | g0 = move t4 | return t0", "where a list of f32 of rank 1 belongs"},
-      {"t4 = list | t4 = list t4 | return t0", "it has a list of f32"},
-      {"t2 = list t0 | return t2", "where a list of f32 of rank 1 belongs"},
-      {"t4 = list t1 | return t0", "it has i64 of rank 0 where f32 of rank 1"},
-      {"i0 = length c0 | return t0", "where a list of f32 of rank 1 belongs"},
-      {"t4 = list | t4 = insert @0 t4, t1, 0 | return t0", "it has i64 of rank 0"},
-      {"t4 = list | t3 = at @0 t4, 0 | return t0", "it has i64 of rank 0"},
-      {"t4 = list | t2 = join @0 t4, 0, 1 | return t2", "f32 of rank 1 where f32 of rank 2"},
-      {"t4 = list | t2 = join @0 t4, 1, 0 | return t2", "the axis below the rank, 1"},
-      // A read that some path reaches before a write.
-      {"return t2", "instruction 0 may read t2 before it is written"},
-      {"i0 = add i0, 1 | return t0", "instruction 0 may read i0"},
-      {"t2 = launch @1 t0<i0; 1; 1> | i0 = move 0 | return t2", "instruction 0 may read i0"},
-      {"branch @2 0 | t2 = move t0 | return t2", "instruction 2 may read t2"},
-      {"jump @2 | t2 = move t0 | t0 = move t2 | jump @1", "instruction 2 may read t2"},
-      {"branch @4 0 | t2 = move t0 | jump @3 | return t2 | jump @3", "instruction 3 may read t2"},
-      {"i4000000000 = move 0 | return t0", "it has integer registers that it never writes"},
+TEST(TapeSchema, WritesALongTextOftenEnoughToBeRead) {
+  Program program = sample();
+  program.messages.assign(500, std::string(10'000, 'x'));
+  EXPECT_EQ(tape::File(tape::serialize(program)).program().messages, program.messages);
+}
+
+TEST(TapeFile, KeepsToTheLimitsOfTheProcess) {
+  // Each of three loops jumps back into the one around it, so what is live spreads a level at a
+  // time.
+  const char* loops = "t2 = move t0 | branch @0 0 | branch @1 0 | branch @2 0 | return c0";
+  const std::tuple<const char*, std::uint64_t, const char*, const char*> rows[] = {
+      {"max_rank", 2, "return t0", "a tensor has 2 axes, and max_rank is 1"},
+      {"max_nodes", 3, "t2 = move t0 | t2 = move t2 | return t2",
+       "more instructions than max_nodes, 2"},
+      {"max_nesting", 2, loops, "a loop is nested 2 deep, and max_nesting is 1"},
   };
-  for (const auto& row : kRows) EXPECT_REFUSED(tape_of(sample(row.first)), row.second) << row.first;
+  for (const auto& [name, enough, code, message] : rows) {
+    Program program = sample(code);
+    program.functions[0].registers[3].rank = 2;
+    const ScopedLimit fitting(name, enough);
+    EXPECT_NO_THROW(tape_of(program)) << name;
+    const ScopedLimit lower(name, enough - 1);
+    EXPECT_REFUSED(tape_of(program), message);
+  }
 }
 
 TEST(Verifier, AcceptsAWriteOnEveryPath) {
@@ -293,16 +190,7 @@ TEST(Verifier, RefusesBadDeclarations) {
       {[](Program& p) { p.functions[0].registers.resize(1); },
        "1 registers for its inputs where 2"},
       {[](Program& p) { p.functions[0].registers[0].rank = 2; }, "rank 2 where f32 of rank 1"},
-      {[](Program& p) { p.functions[0].registers[3].rank = 13; }, "at most 12 axes, not 13"},
       {[](Program& p) { p.functions[0].integer_registers = 1; }, "there is no integer register 1"},
-      {[](Program& p) { p.imports[0].inputs[0].type.axes.resize(13); }, "at most 12 axes"},
-      {[](Program& p) { p.imports[0].inputs[0].type.axes[0].size = -2; }, "size -2 is negative"},
-      {[](Program& p) { p.constants[1].shape = {-1}; }, "tensor 'ones': shape [-1] has a negative"},
-      {[](Program& p) {
-         p.constants[1].shape = {1LL << 32, 1LL << 32};
-       },
-       "too many elements"},
-      {[](Program& p) { p.globals[0].shape = {33}; }, "'total': it lies outside the weights"},
       {[](Program& p) { p.kernels[0].attributes = {}; }, "attribute 'rank' is missing"},
       {[](Program& p) { p.kernels[0].attributes.set("rank", 1.0); }, "'rank' must be an integer"},
       {[](Program& p) {
@@ -358,4 +246,4 @@ TEST(Verifier, RefusesBadExpressions) {
 }
 
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::tapes

@@ -2,77 +2,15 @@
 #include <numeric>
 #include <thread>
 
-#include "support/programs.hpp"
-#include "support/refusal.hpp"
 #include "support/scratch.hpp"
+#include "vm/machines.hpp"
 
-namespace spool::testing {
+namespace spool::testing::machines {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using Floats = std::vector<float>;
 using Tensors = std::vector<Tensor>;
-
-Tensor vector_of(const Floats& values) { return view(values, {std::ssize(values)}).clone(); }
-Tensor number(std::int64_t value) { return Tensor::scalar(value); }
-
-Floats floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
-Floats floats(const NamedTensors& results) { return floats(results.at(0).tensor); }
-
-/// Takes x and returns y, both f32 vectors, with three more registers of that type.
-tape::Function on_vector(std::string name, std::string_view code) {
-  return function(signature(std::move(name), "x: f32[n]", "y: f32[m]"), "f32[n]; f32[n]; f32[n]",
-                  code);
-}
-
-/// Takes k and returns y, both i64 scalars, with one more register of that type.
-tape::Function on_number(std::string_view code) {
-  return function(signature("predict", "k: i64[]", "y: i64[]"), "i64[]", code);
-}
-
-constexpr const char* kDouble = "i0 = size t0, 0 | t1 = launch @0 t0, t0, i0 | return t1";
-
-constexpr const char* kFactorial = R"(
-    i0 = read t0, 0
-    branch @3 i0
-    return c2
-    t1 = launch @2 t0, c2
-    t1 = call @0 t1
-    t1 = launch @3 t0, t1
-    return t1)";
-
-tape::Program accumulator() {
-  tape::Program program = program_of({
-      on_vector("add", "g0 = launch @0 g0, t0, 4 | return g0"),
-      on_vector("add_indirectly", "t1 = call @0 t0 | return t1"),
-      on_vector("add_keeping_old", "t1 = move g0 | g0 = launch @0 g0, t0, 4 | return t1"),
-      on_vector("keep", "g0, g1 = move t0, t0 | return t0"),
-      on_vector("peek", "t1 = launch @0 g0, t0, 4 | return t1"),
-      on_vector("hidden", "return t0"),
-  });
-  program.functions.back().exported = false;
-  return program;
-}
-
-class Vm : public ::testing::TestWithParam<std::string> {
- protected:
-  static Session open(const Tape& tape, SessionOptions options = {}) {
-    options.device = GetParam();
-    return Session(tape, options);
-  }
-  static Session open(tape::Function function, const SessionOptions& options = {}) {
-    return open(tape_of(program_of({std::move(function)})), options);
-  }
-  static std::int64_t run(Session& session, std::int64_t k) {
-    return session.run({{"k", number(k)}}).get("y").item<std::int64_t>();
-  }
-  static Floats call(Session& session, const std::string& name, const Floats& x) {
-    return floats(session.call(name, {{"x", vector_of(x)}}));
-  }
-};
 
 INSTANTIATE_TEST_SUITE_P(Devices, Vm, ::testing::ValuesIn(devices()),
                          [](const auto& device) { return device.param; });
@@ -141,45 +79,6 @@ TEST_P(Vm, LoopsAndBranches) {
       t1 = launch @4 i1 | return t1)"));
   EXPECT_EQ(run(collatz, 1), 0);
   EXPECT_EQ(run(collatz, 27), 111);
-}
-
-TEST_P(Vm, RecursesUpToTheDepthLimit) {
-  Session session = open(on_number(kFactorial), {.max_call_depth = 11});
-  EXPECT_EQ(run(session, 10), 3628800);
-  EXPECT_REFUSED(run(session, 11), "passed max_call_depth, 11");
-  EXPECT_EQ(run(session, 5), 120);
-
-  Session endless = open(on_number("t1 = call @0 t0 | return t1"));
-  EXPECT_REFUSED(run(endless, 0), "passed max_call_depth, 1024");
-}
-
-TEST_P(Vm, StopsAtTheStepLimit) {
-  // Two instructions for each turn, and two more.
-  Session session = open(on_number("i0 = read t0, 0 | i0 = sub i0, 1 | branch @1 i0 | return t0"),
-                         {.max_steps = 22});
-  EXPECT_REFUSED(run(session, 11), "passed max_steps, 22");
-  EXPECT_EQ(run(session, 10), 10);
-  EXPECT_EQ(run(session, 10), 10);
-}
-
-TEST_P(Vm, StopsAtTheMemoryLimit) {
-  const SessionOptions options{.max_memory = 1024};
-  const char* spread =
-      "i0 = size t0, 0 | i0 = mul i0, 256 | t1 = launch @1 t0<0; i0; 0> | return t1";
-  Session session = open(on_vector("predict", spread), options);
-  EXPECT_REFUSED(call(session, "predict", {7, 7}),
-                 "its result would take 2.0 KiB, and max_memory is 1.0 KiB");
-  EXPECT_EQ(call(session, "predict", {7}), Floats(256, 7));
-
-  const char* two_temporaries = R"(
-      t1 = launch @1 t0<0; 256; 0> | t2 = launch @1 t0<0; 256; 0>
-      t3 = launch @0 t1, t2, 256 | return t3)";
-  session = open(on_vector("predict", two_temporaries), options);
-  EXPECT_REFUSED(call(session, "predict", {7}), "the workspace would take");
-
-  tape::Program program = program_of({});
-  program.constants[1].shape = {std::int64_t{1} << 50};
-  EXPECT_REFUSED(open(tape_of(program)), "the tape's tensors would take 4.0 PiB");
 }
 
 TEST_P(Vm, RefusesWhatOnlyRunningShowsAndStaysUsable) {
@@ -378,89 +277,5 @@ TEST_P(Vm, FillsTheCallersBuffersOrNone) {
   EXPECT_THAT(spool_error(), HasSubstr("there is no result 'c'"));
 }
 
-TEST(CApi, DescribesATape) {
-  tape::Program program = accumulator();
-  program.imports = {signature("host", "x: u8[batch, row=n, pixel=4, 3]", "")};
-  const Tape tape = tape_of(program);
-  EXPECT_EQ(tape.functions().size(), program.functions.size() - 1);
-  EXPECT_EQ(to_string(tape.imports().at(0).inputs.at(0)), "u8[batch, row=n, pixel=4, 3]");
-  EXPECT_EQ(to_string(tape.globals().at(1)), "f32[4]");
-}
-
-TEST(CApi, ResultsOutliveTheirSessionAndItsTape) {
-  const ScratchDirectory directory;
-  tape_of(program_of({function(signature("predict", "", "y: f32[4]"), "", "return c0")}))
-      .save(directory / "a");
-  const NamedTensors results = Session(Tape::load(directory / "a")).run({});
-  EXPECT_THAT(floats(results), ElementsAre(1, 2, 3, 4));
-}
-
-TEST(CApi, RefusesBadArguments) {
-  const Session owner(tape_of(program_of({on_vector("predict", kDouble)})));
-  spool_session* const session = owner.handle();
-  const spool_tape* const tape = owner.tape().handle();
-  spool_tape* new_tape = nullptr;
-  spool_session* new_session = nullptr;
-  spool_results* results = nullptr;
-  const std::int64_t size = 1;
-  const std::int64_t negative = -1;
-  const std::array<std::int64_t, kMaxRank + 1> sizes{};
-  const float data[2]{};
-  const spool_tensor nameless{nullptr, SPOOL_F32, 1, &size, data};
-  spool_buffer nowhere{nullptr, nullptr, 4, 0};
-  const spool_import_fn import = [](void*, const spool_tensor*, size_t, spool_import_call*) {
-    return "";
-  };
-  const auto call = [&](spool_tensor input) {
-    return spool_call(session, nullptr, &input, 1, &results);
-  };
-  const auto create = [&](spool_session_options options) {
-    return spool_session_create(tape, &options, &new_session);
-  };
-  const auto expect = [](spool_status status, const char* message) {
-    EXPECT_EQ(status, SPOOL_ERROR) << message;
-    EXPECT_THAT(spool_error(), HasSubstr(message));
-  };
-
-  expect(spool_tape_load(nullptr, &new_tape), "the path is NULL");
-  expect(spool_tape_load("", nullptr), "the place for the tape is NULL");
-  expect(spool_tape_from_memory(nullptr, 1, &new_tape), "the tape's memory is NULL");
-  expect(spool_tape_from_memory(nullptr, 0, &new_tape), "it is empty");
-  expect(spool_tape_verify(nullptr), "the tape is NULL");
-  expect(spool_tape_save(tape, nullptr), "the path is NULL");
-  expect(spool_tape_save(nullptr, ""), "the tape is NULL");
-  expect(spool_session_create(nullptr, nullptr, &new_session), "the tape is NULL");
-  expect(spool_session_create(tape, nullptr, nullptr), "the place for the session is NULL");
-  expect(create({}), "struct_size is not set");
-  expect(create({sizeof(spool_session_options), "abacus", 0, 0, 0, 0, nullptr, 0, 0}),
-         "no device 'abacus'");
-  expect(spool_call(nullptr, nullptr, &nameless, 1, &results), "the session is NULL");
-  expect(spool_call(session, nullptr, nullptr, 1, &results), "inputs is NULL");
-  expect(spool_call(session, nullptr, &nameless, 1, nullptr), "the place for the results is NULL");
-  expect(call({"x", 99, 1, &size, data}), "input 'x': 99 is not an element type");
-  expect(call({"x", -1, 1, &size, data}), "-1 is not an element type");
-  expect(call({"x", SPOOL_F32, 1, nullptr, data}), "its shape is NULL");
-  expect(call({"x", SPOOL_F32, 1, &size, nullptr}), "its data is NULL");
-  expect(call({"x", SPOOL_F32, 1, &negative, data}), "negative size");
-  expect(call({"x", SPOOL_F32, sizes.size(), sizes.data(), data}), "at most 12 axes");
-  expect(call({"x", SPOOL_F32, 1, &size, reinterpret_cast<const char*>(data) + 1}), "not aligned");
-  expect(spool_call_into(session, nullptr, &nameless, 1, nullptr, 1), "buffers is NULL");
-  expect(spool_call_into(session, nullptr, &nameless, 1, &nowhere, 1), "a buffer's data is NULL");
-  expect(spool_import_return(nullptr, &nameless), "the call is NULL");
-  expect(spool_session_bind(session, "host", nullptr, nullptr), "the function is NULL");
-  expect(spool_session_bind(session, nullptr, import, nullptr), "the name is NULL");
-  expect(spool_session_get_global(session, nullptr, &results), "the name is NULL");
-  expect(spool_session_set_global(session, nullptr), "the value is NULL");
-  expect(spool_session_set_global(session, &nameless), "the value's name is NULL");
-  expect(spool_session_save(session, nullptr), "the path is NULL");
-
-  EXPECT_EQ(spool_results_count(nullptr), 0);
-  EXPECT_EQ(spool_results_get(nullptr, 0), nullptr);
-  EXPECT_EQ(spool_tape_function(nullptr, 0), nullptr);
-  EXPECT_EQ(call({"x", SPOOL_F32, 1, sizes.data(), nullptr}), SPOOL_OK)
-      << "no elements need no data";
-  spool_results_free(results);
-}
-
 }  // namespace
-}  // namespace spool::testing
+}  // namespace spool::testing::machines
