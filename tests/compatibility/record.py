@@ -20,6 +20,7 @@ from tests.compatibility import headers
 
 FOLDER = Path(__file__).parent / "interfaces"
 ROOT = Path(__file__).parents[2]
+COMMAND = Path(spool.__file__).parents[2] / "bin/spool"
 INCLUDE = ROOT / "include"
 # The special methods that are recorded. Each version of Python adds others of its own to a class.
 SPECIAL = re.compile(
@@ -149,7 +150,7 @@ def shown(value):
 
 def command_line(command=()):
     sections = {}
-    for line in output_of(ROOT / "build/release/bin/spool", *command, "--help").splitlines():
+    for line in output_of(COMMAND, *command, "--help").splitlines():
         if re.fullmatch(r"\w+:", line):
             entries = sections[line[:-1]] = []
         elif entry := re.match(r"  (\S.*?)(  |$)", line):

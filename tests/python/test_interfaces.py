@@ -1,9 +1,11 @@
 """The public interfaces have all that was recorded of them, and nothing that was not."""
 
+import re
 from functools import cache
 
 import pytest
 
+import spool
 from tests.compatibility import headers, record
 
 each_interface = pytest.mark.parametrize("name", record.INTERFACES)
@@ -12,6 +14,12 @@ each_interface = pytest.mark.parametrize("name", record.INTERFACES)
 @cache
 def present(name):
     return set(record.INTERFACES[name]())
+
+
+def subject_of(line):
+    """It is "relu" for `spool::relu(const Value&): Value`, and for `spool.Tensor.relu()`."""
+    found = re.match(r"spool(?:::|\.Tensor\.|\.)(\w+)", line)
+    return found and found[1]
 
 
 @each_interface
@@ -23,7 +31,11 @@ def test_nothing_that_was_recorded_is_gone(name):
 
 @each_interface
 def test_everything_is_recorded(name):
-    if new := sorted(present(name) - record.recorded(name)):
+    """A new operation need not be, until the next release."""
+    known = {subject_of(line) for line in record.recorded("python")}
+    unreleased = set(spool._ops.__all__) - known
+    lines = present(name) - record.recorded(name)
+    if new := sorted(line for line in lines if subject_of(line) not in unreleased):
         heading = "If these are to be kept for ever, run `python -m tests.compatibility.record`:"
         pytest.fail("\n  ".join([heading, *new]), pytrace=False)
 
