@@ -43,7 +43,7 @@ test:
 test-all: test
 	$(MAKE) sanitize ALL=1
 	$(call build,threads,spool_tests)
-	$(NO_GPU) ctest --preset threads --parallel $(JOBS)
+	$(NO_GPU) TSAN_OPTIONS=die_after_fork=0 ctest --preset threads --parallel $(JOBS)
 	$(MAKE) fuzz arm packages
 	.venv/bin/python -m pytest -m packaging
 	@scripts/setup peers
@@ -72,8 +72,9 @@ arm:
 	.venv/bin/python -m pytest -m arm
 
 # The .deb files, the tarball, the wheel and the source distribution, in dist/.
-packages: all
+packages:
 	@scripts/setup pack
+	$(call build,plain,all)
 	rm -rf dist
 	cpack --config build/plain/CPackConfig.cmake -B dist && rm -r dist/_CPack_Packages
 	scripts/wheel
@@ -105,7 +106,7 @@ gpu:
 
 lint:
 	@scripts/setup lint
-	$(call build,lint,generated)
+	$(call build,release,all)
 	scripts/lint
 
 install: all

@@ -63,12 +63,3 @@ function(spool_library target public_name)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX EXPORT_NAME ${public_name})
   add_library(spool::${public_name} ALIAS ${target})
 endfunction()
-
-# spool_generated(TARGET FILE) says that the target includes a file which the build writes. The
-# linter needs those files, and no more of the build.
-add_custom_target(generated)
-function(spool_generated target file)
-  add_custom_target(${target}_generated DEPENDS ${file})
-  add_dependencies(${target} ${target}_generated)
-  add_dependencies(generated ${target}_generated)
-endfunction()

@@ -16,7 +16,7 @@ file(GLOB generator_inputs CONFIGURE_DEPENDS generator/*.py ${PROJECT_SOURCE_DIR
 set(table ${CMAKE_CURRENT_BINARY_DIR}/operations.inc)
 add_custom_command(OUTPUT ${table} COMMAND ${Python_EXECUTABLE} -B -m generator ${table}
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} DEPENDS ${generator_inputs})
-spool_generated(spool_python ${table})
+target_sources(spool_python PRIVATE ${table})
 target_include_directories(spool_python SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_options(spool_python PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -22,7 +22,7 @@ add_custom_command(
   OUTPUT ${generated}/tape_generated.h
   COMMAND ${FLATC} --cpp --scoped-enums -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/tape/tape.fbs
   DEPENDS tape/tape.fbs)
-spool_generated(spool_tape ${generated}/tape_generated.h)
+target_sources(spool_tape PRIVATE ${generated}/tape_generated.h)
 target_include_directories(spool_tape SYSTEM PRIVATE
   ${generated} ${FLATBUFFERS_INCLUDE} ${XXHASH_INCLUDE})
 
@@ -34,7 +34,11 @@ target_compile_definitions(spool_devices PUBLIC
 file(GLOB simd_sources CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math")
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+if(SPOOL_SANITIZE)
+  # Unrolled and instrumented, each would take minutes to compile.
+  set_property(SOURCE devices/cpu/simd/depthwise.cpp devices/cpu/simd/formulas.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -O0)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # The loops that the compiler vectorises need no narrower copies for their ends.
   set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS --param=vect-epilogues-nomask=0)
   set_property(SOURCE devices/cpu/simd/casts.cpp devices/cpu/simd/scalars.cpp
@@ -73,11 +77,13 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/inspect/profile_page/page.html
     -DOUTPUT=${generated}/profile_page.inc -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
-spool_generated(spool_inspect ${generated}/profile_page.inc)
+target_sources(spool_inspect PRIVATE ${generated}/profile_page.inc)
 target_include_directories(spool_inspect SYSTEM PRIVATE ${generated})
 
 spool_library(spool spool EXPORTS exports.map
   LAYERS ${runtime_layers} graph ops compiler data onnx train)
+# Only the C API stays binary-compatible.
+set_target_properties(spool PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # The engine holds what it needs of the layers below it, so that it is one file to ship. A copy in a
 # folder of its own has the name that flutter_ml opens.

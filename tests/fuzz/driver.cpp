@@ -5,6 +5,7 @@
 #include "core/cancel.hpp"
 #include "core/error.hpp"
 #include "core/scalar.hpp"
+#include "devices/cpu/thread_pool.hpp"
 #include "devices/stopwatch.hpp"
 #include "fuzz/fuzzing.hpp"
 #include "support/scratch.hpp"
@@ -116,6 +117,8 @@ void exercise(const Tape& tape) {
 }  // namespace spool::testing
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  // Otherwise each input would start workers, and wait for them to end.
+  static const auto pool = spool::cpu::ThreadPool::shared(2);
   spool::set_limit("max_memory", 64 << 20);
   spool::set_limit("max_decompressed_size", 16 << 20);
   spool::set_limit("max_nodes", 5000);

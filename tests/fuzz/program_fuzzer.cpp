@@ -327,6 +327,8 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
     try {
       tape::Program changed = program;
       testing::Mutator(changed, random).change();
+      // This refuses an instruction without the operands of its opcode, which no file can hold.
+      for (const tape::Function& function : changed.functions) tape::encode(function.code);
       if (may_be_wrong) {
         wanted = 1;
       } else {

@@ -62,7 +62,12 @@ def fuzz(target, options):
         for old in learnt.iterdir():
             old.unlink()
     command = [ROOT / f"build/sanitize/bin/fuzz_{target}", *span, f"-max_len={LARGEST}"]
-    command += ["-timeout=60", "-rss_limit_mb=3072", f"-artifact_prefix={WORK}/{target}-"]
+    command += [
+        "-timeout=60",
+        "-print_funcs=0",
+        "-rss_limit_mb=3072",
+        f"-artifact_prefix={WORK}/{target}-",
+    ]
     log = WORK / f"{target}.log"
     with log.open("w") as out:
         folders = [learnt, corpus] if brief else [corpus]

@@ -8,7 +8,7 @@ namespace spool::testing {
 
 void fuzz(std::span<const std::byte> bytes) {
   spool_tape* as_it_is = nullptr;
-  spool_tape_from_memory(bytes.data(), bytes.size(), &as_it_is);
+  spool_tape_from_bytes(bytes.data(), bytes.size(), &as_it_is);
   spool_tape_free(as_it_is);
 
   tape::Header header;
