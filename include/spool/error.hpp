@@ -12,6 +12,12 @@ class SPOOL_API Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The refusal of what may be sound, but asks for more than one of the limits allows.
+class SPOOL_API LimitExceeded : public Error {
+ public:
+  using Error::Error;
+};
+
 /// How a call ends that was cancelled. Nothing was wrong with it, so this is not an `Error`.
 class SPOOL_API Cancelled : public std::runtime_error {
  public:

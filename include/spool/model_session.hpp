@@ -46,7 +46,7 @@ class SPOOL_API ModelSession {
   void bind(const std::string& name, Session::Import import);
   void break_at(const std::string& where, Session::Breakpoint breakpoint);
   void unbreak(const std::string& where = {});
-  Tensor global(const std::string& name) const;
+  Tensor get_global(const std::string& name) const;
   void set_global(const std::string& name, const Tensor& value);
 
   /// The calls that are under way throw `Cancelled`, also while they compile, and later ones are

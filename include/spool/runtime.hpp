@@ -17,8 +17,13 @@ namespace spool {
 namespace detail {
 
 inline void check(spool_status status) {
-  if (status == SPOOL_CANCELLED) throw Cancelled();
-  if (status != SPOOL_OK) throw Error(spool_error());
+  switch (status) {
+    case SPOOL_OK: return;
+    case SPOOL_OUT_OF_MEMORY: throw std::bad_alloc();
+    case SPOOL_CANCELLED: throw Cancelled();
+    case SPOOL_LIMIT_EXCEEDED: throw LimitExceeded(spool_error());
+    default: throw Error(spool_error());
+  }
 }
 
 inline NamedTensors adopt(spool_results* results) {
@@ -82,7 +87,7 @@ class Tape {
   /// Copies the bytes.
   static Tape from_bytes(std::span<const std::byte> bytes) {
     spool_tape* handle = nullptr;
-    detail::check(spool_tape_from_memory(bytes.data(), bytes.size(), &handle));
+    detail::check(spool_tape_from_bytes(bytes.data(), bytes.size(), &handle));
     return Tape(handle);
   }
 
@@ -274,7 +279,7 @@ class Session {
   }
 
   /// A copy of the global.
-  Tensor global(const std::string& name) const {
+  Tensor get_global(const std::string& name) const {
     spool_results* results = nullptr;
     detail::check(spool_session_get_global(handle(), name.c_str(), &results));
     return detail::adopt(results).front().tensor;

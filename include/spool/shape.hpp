@@ -12,7 +12,7 @@
 
 namespace spool {
 
-inline constexpr std::size_t kMaxRank = 12;
+inline constexpr std::size_t kMaxRank = SPOOL_MAX_RANK;
 
 /// One integer for each axis of a tensor: sizes, strides or a position. Never allocates.
 class Shape {
@@ -34,7 +34,8 @@ class Shape {
 
   void push_back(std::int64_t size) {
     if (rank_ == kMaxRank) {
-      throw Error("a tensor may have at most " + std::to_string(kMaxRank) + " axes (max_rank)");
+      throw LimitExceeded("a tensor may have at most " + std::to_string(kMaxRank) +
+                          " axes (max_rank)");
     }
     sizes_[rank_++] = size;
   }

@@ -18,6 +18,7 @@ struct Polynomial;
 class SPOOL_API Size {
  public:
   Size(std::int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  /// For Spool's own use, as is `polynomial`.
   explicit Size(std::shared_ptr<const Polynomial> polynomial)
       : polynomial_(std::move(polynomial)) {}
   static Size symbol(std::string name);

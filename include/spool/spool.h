@@ -20,7 +20,8 @@ typedef enum spool_status {
   SPOOL_OK = 0,
   SPOOL_ERROR = 1, /* Refused or failed: a bad file, input or argument. */
   SPOOL_OUT_OF_MEMORY = 2,
-  SPOOL_CANCELLED = 3 /* See spool_session_cancel. */
+  SPOOL_CANCELLED = 3,     /* See spool_session_cancel. */
+  SPOOL_LIMIT_EXCEEDED = 4 /* See spool_set_limit. A later version may add further failures. */
 } spool_status;
 
 /* Why this thread's last failed call failed. Valid until its next failure. */
@@ -72,6 +73,8 @@ enum {
   SPOOL_U2 = 22
 };
 
+enum { SPOOL_MAX_RANK = 12 };
+
 /* Describes dense, row-major elements in host memory, aligned to their type. Owns nothing. */
 typedef struct spool_tensor {
   const char* name; /* NULL in a call's inputs means "the input at this position". */
@@ -97,7 +100,7 @@ typedef struct spool_tape spool_tape;
 /* Maps the file. It may be replaced or removed while in use, but not rewritten in place. */
 SPOOL_API spool_status spool_tape_load(const char* path, spool_tape** tape);
 /* Copies the bytes. */
-SPOOL_API spool_status spool_tape_from_memory(const void* bytes, size_t size, spool_tape** tape);
+SPOOL_API spool_status spool_tape_from_bytes(const void* bytes, size_t size, spool_tape** tape);
 /* Loading checks everything but the weights, which it does not read. This checks them too. */
 SPOOL_API spool_status spool_tape_verify(const spool_tape* tape);
 /* The file appears whole or not at all. */
@@ -197,7 +200,11 @@ typedef struct spool_buffer {
   const char* name; /* NULL means "the result at this position". */
   void* data;
   size_t capacity; /* In bytes. */
-  size_t size;     /* Set by the call: the result's bytes, even if they did not fit. */
+  /* The call sets the rest, even if the result did not fit. */
+  size_t size; /* In bytes. */
+  spool_dtype dtype;
+  size_t rank;
+  int64_t shape[SPOOL_MAX_RANK];
 } spool_buffer;
 
 /* As spool_call, but fills `buffers`. If one is too small the call fails and fills none, though

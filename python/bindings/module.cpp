@@ -44,9 +44,13 @@ NB_MODULE(_core, module) {
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "spool";
   error.attr("__doc__") = "Every refusal. The message names the cause.";
-  const nb::exception<Cancelled> cancelled(module, "Cancelled", error);
+  const nb::exception<LimitExceeded> exceeded(module, "LimitExceeded", error);
+  exceeded.attr("__module__") = "spool";
+  exceeded.attr("__doc__") = "The refusal of what asks for more than one of the limits allows.";
+  const nb::exception<Cancelled> cancelled(module, "Cancelled", PyExc_RuntimeError);
   cancelled.attr("__module__") = "spool";
-  cancelled.attr("__doc__") = "How a call ends that was cancelled. Nothing was wrong with it.";
+  cancelled.attr("__doc__") =
+      "How a call ends that was cancelled. Nothing was wrong, so it is no `Error`.";
 
   module.attr("__version__") = spool_version();
   module.def("devices", &devices, "The devices that work on this machine.");

@@ -109,7 +109,7 @@ nb::object operate(std::string_view operation, const nb::args& arguments) {
   } catch (const Error& error) {
     // What fails as it runs is known to the tape only by its kernel.
     if (std::string_view(error.what()).starts_with(operation)) throw;
-    fail("{}: {}", operation, error.what());
+    rethrow_with(operation, error);
   }
 }
 

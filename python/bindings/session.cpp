@@ -172,7 +172,7 @@ void bind_session(nb::module_& module) {
           "get_global",
           [](const BoundSession& self, nb::handle name) {
             const std::string text = to_name(name);
-            return to_array(without_gil([&] { return self.global(text); }));
+            return to_array(without_gil([&] { return self.get_global(text); }));
           },
           "name"_a, "A copy of one of the tape's globals.")
       .def(

@@ -17,7 +17,8 @@ _Inputs: TypeAlias = Mapping[str, _Input] | _Input
 __version__: str
 
 class Error(RuntimeError): ...
-class Cancelled(Error): ...  # noqa: N818
+class LimitExceeded(Error): ...  # noqa: N818
+class Cancelled(RuntimeError): ...  # noqa: N818
 
 class Size:
     def __add__(self, other: int | Size) -> Size: ...

@@ -7,6 +7,7 @@ are accepted and ignored.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from spool import _core
 from spool._compile import Model, compile
@@ -65,7 +66,8 @@ class InferenceSession(Session):
         providers: The first that is available is used, on the adapter that its `device_id`
             gives. By default, the CPU.
         provider_options: Ignored.
-        state: As `Session` takes it.
+        **options: Those of `Session`'s that ONNX Runtime lacks, such as `state` and the limits.
+            Others are ignored.
     """
 
     def __init__(
@@ -74,15 +76,15 @@ class InferenceSession(Session):
         sess_options: object = None,
         providers: Providers | None = None,
         provider_options: object = None,
-        *,
-        state: Mapping[str, str] | None = None,
-        **ignored: object,
+        **options: Any,
     ) -> None:
         dims = getattr(sess_options, "_dims", None)
         if dims and not isinstance(path_or_bytes, _core.Tape):
             path_or_bytes = compile(path_or_bytes, dims=dims)
         threads = getattr(sess_options, "intra_op_num_threads", 0)
-        super().__init__(path_or_bytes, device=device_for(providers), threads=threads, state=state)
+        known = {"state", "imports", "max_memory", "max_call_depth", "max_steps", "trap_nan"}
+        own = {name: value for name, value in options.items() if name in known}
+        super().__init__(path_or_bytes, device=device_for(providers), threads=threads, **own)
         self._options = sess_options or SessionOptions()
 
     def get_session_options(self) -> object:

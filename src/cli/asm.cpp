@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "inspect/assemble.hpp"
 #include "tape/file.hpp"
+#include "train/replacing.hpp"
 
 namespace spool::cli {
 namespace {
@@ -19,6 +20,7 @@ struct Asm {
 
   void run() const {
     check_differs(output, source, "the text");
+    train::check_is_no_run(output);
     const SharedBytes file = map_file(source);
     if (tape::looks_like_tape(file.bytes))
       fail("{} is a tape already; `spool dis --full` prints its text", quote(source));

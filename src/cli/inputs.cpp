@@ -23,7 +23,7 @@ Options device_options(SessionOptions& session) {
 Options Call::options() {
   return Options{
              model_option(model),
-             {"--inputs", "IN.npz", &archive, "The inputs, by name"},
+             {"--inputs", "IN.npz", &archive, "The inputs by name, in an npz or safetensors file"},
              {"--input", "NAME=FILE", &files, "One input, from an array, an image or a table"},
              {"--function", "NAME", &function,
               "The function of the tape to call (default: predict)"},
@@ -34,7 +34,11 @@ Options Call::options() {
 }
 
 NamedTensors Call::read_inputs(const ModelSession& model_session) const {
-  NamedTensors inputs = archive.empty() ? NamedTensors() : read_npz(archive);
+  if (archive.ends_with(".npy"))
+    fail("{} is one array, without a name; give it as --input NAME=FILE", quote(archive));
+  NamedTensors inputs;
+  if (!archive.empty())
+    inputs = archive.ends_with(".safetensors") ? read_safetensors(archive) : read_npz(archive);
   std::erase_if(inputs, [&](const NamedTensor& input) { return files.contains(input.name); });
   const Preparation preparation = Preparation::from_metadata(model_session.metadata());
   const std::vector<ModelPort>& ports = model_session.inputs();

@@ -8,7 +8,7 @@
 #include "data/examples.hpp"
 #include "train/digest.hpp"
 #include "train/names.hpp"
-#include "train/run_state.hpp"
+#include "train/replacing.hpp"
 
 namespace spool::cli {
 namespace {
@@ -19,17 +19,6 @@ constexpr const char* kNewHead = "spool.training.new_head";
 
 std::string digest_of(const ModelFile& file) {
   return fmt::format("{:016x}", train::digest(file.bytes()));
-}
-
-bool is_unfinished_run(const std::filesystem::path& path) {
-  if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return false;
-  try {
-    const auto metadata = Tape::load(path).metadata();
-    return metadata.contains(train::kRunState) &&
-           !train::RunState::from_json(metadata.at(train::kRunState)).has_ended;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 std::vector<Port> ports_of(const Values& inputs) {
@@ -78,9 +67,8 @@ Trainer TrainStart::open(const SessionOptions& session, const OpenData& open_dat
   const ModelFile file(model);
   const bool is_tape = file.source().is_tape();
   if (!is_tape) check_differs(checkpoint, model, "the model");
-  if (!resume && !std::filesystem::equivalent(model, checkpoint, unknown) &&
-      is_unfinished_run(checkpoint))
-    fail("{} is a run that has not ended; give --resume, or remove it", quote(checkpoint));
+  if (!resume && !std::filesystem::equivalent(model, checkpoint, unknown))
+    train::check_is_no_run(checkpoint);
   const bool goes_on = resume && std::filesystem::exists(checkpoint, unknown);
   if (!is_tape && !goes_on) return Trainer(compile_for_run(*this, file, open_data), session);
 

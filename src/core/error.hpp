@@ -25,6 +25,10 @@ template <class... Args>
   throw_formatted(format, fmt::make_format_args(args...));
 }
 
+/// For a handler of an `Error`: throws another message, as a `LimitExceeded` if that was one.
+[[noreturn]] void rethrow_as(const std::string& message);
+[[noreturn]] void rethrow_with(std::string_view context, const Error& error);
+
 /// Runs `body`, and puts `context` (a text, or a function that makes one) before any `Error`.
 template <class Context, class Body>
 decltype(auto) with_context(const Context& context, Body&& body) {
@@ -32,9 +36,9 @@ decltype(auto) with_context(const Context& context, Body&& body) {
     return body();
   } catch (const Error& error) {
     if constexpr (std::is_invocable_v<Context>) {
-      fail("{}: {}", context(), error.what());
+      rethrow_with(context(), error);
     } else {
-      fail("{}: {}", context, error.what());
+      rethrow_with(context, error);
     }
   }
 }

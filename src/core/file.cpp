@@ -5,13 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
 #include <vector>
 
+#include "core/cancel.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/memory.hpp"
 #include "core/text.hpp"
 
@@ -41,6 +42,8 @@ class File {
     constexpr std::size_t kChunk = 1 << 16;
     std::vector<std::byte> bytes;
     for (std::size_t size = 0;;) {
+      poll_cancel();
+      check_limit(Limit::kMemory, size, refusal_ + ": what it has given so far");
       bytes.resize(size + kChunk);
       const ssize_t got = ::read(descriptor_, bytes.data() + size, kChunk);
       check(got >= 0 || errno == EINTR);
@@ -118,22 +121,21 @@ void write_file(const std::filesystem::path& path,
 
   const std::filesystem::path target = resolved(path);
   const std::filesystem::path folder = target.parent_path();
-  static std::atomic<unsigned> serial{0};
-  const std::filesystem::path draft =
-      joined(folder, fmt::format(".spool-{}-{}.part", ::getpid(), serial++));
-
+  // Processes in different containers may share a folder and a number, so the name is random.
+  std::uint64_t random = 0;
+  if (::getentropy(&random, sizeof(random)) != 0) fail("{}: there are no random numbers", refusal);
+  const std::string draft = joined(folder, fmt::format(".spool-{:016x}.part", random));
   // A draft that has no name until it is whole leaves nothing behind if the process is killed.
   const int nameless = ::access("/proc/self/fd", X_OK) == 0
                            ? ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
                            : -1;
-  const File file = nameless >= 0 ? File(nameless, refusal)
-                                  : File(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, refusal);
+  const File file =
+      nameless >= 0 ? File(nameless, refusal) : File(draft, O_WRONLY | O_CREAT | O_EXCL, refusal);
   try {
     if (exists) ::fchmod(file.descriptor(), old.st_mode & 0777);
     file.write_all(pieces);
     file.check(::fsync(file.descriptor()) == 0);
     if (nameless >= 0) {
-      ::unlink(draft.c_str());
       file.check(::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", nameless).c_str(), AT_FDCWD,
                           draft.c_str(), AT_SYMLINK_FOLLOW) == 0);
     }
@@ -141,6 +143,11 @@ void write_file(const std::filesystem::path& path,
   } catch (...) {
     ::unlink(draft.c_str());
     throw;
+  }
+  // So that the new name outlasts a loss of power. Not every file system can.
+  if (const int listing = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC); listing >= 0) {
+    ::fsync(listing);
+    ::close(listing);
   }
 }
 

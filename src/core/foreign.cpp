@@ -35,7 +35,7 @@ constexpr Magic kMagics[] = {
     {0, "\xff\xd8\xff", "a JPEG image"},
     {0, "\x1f\x8b", "a gzip file; decompress it first"},
     {257, "ustar", "a tar archive; unpack it first"},
-    {4, "\0\0\0\0{\""sv, "a safetensors file, which holds weights and no program"},
+    {4, "\0\0\0\0{\""sv, "a safetensors file, which holds only tensors"},
 };
 
 std::string_view identify_zip(std::string_view bytes) {

@@ -70,8 +70,13 @@ void refuse_excess(Limit limit, std::uint64_t amount, std::uint64_t most, std::s
     return format_bytes(amount) != format_bytes(most) ? format_bytes(number)
                                                       : fmt::format("{} B", number);
   };
-  fail("{} {}, and {} is {}", what, fmt::format(fmt::runtime(info(limit).excess), text(amount)),
-       info(limit).name, text(most));
+  throw LimitExceeded(fmt::format("{} {}, and {} is {}", what,
+                                  fmt::format(fmt::runtime(info(limit).excess), text(amount)),
+                                  info(limit).name, text(most)));
+}
+
+void refuse_passing(Limit limit, std::uint64_t most, std::string_view what) {
+  throw LimitExceeded(fmt::format("{} passed {}, {}", what, info(limit).name, most));
 }
 
 }  // namespace spool

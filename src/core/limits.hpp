@@ -31,6 +31,9 @@ void set_limit(Limit limit, std::uint64_t value);
 [[noreturn]] void refuse_excess(Limit limit, std::uint64_t amount, std::uint64_t most,
                                 std::string_view what);
 
+/// "`what` passed max_steps, 100", where the whole amount is not known.
+[[noreturn]] void refuse_passing(Limit limit, std::uint64_t most, std::string_view what);
+
 /// Refuses an amount that is above the process's limit.
 inline void check_limit(Limit limit, std::uint64_t amount, std::string_view what) {
   if (const std::uint64_t most = limit_of(limit); amount > most)

@@ -13,6 +13,7 @@ namespace spool {
 namespace {
 
 thread_local const std::string* innermost_source = nullptr;
+thread_local std::uint64_t node_bytes_made = 0;
 
 /// The serials below this are those of the late inputs.
 constexpr std::uint64_t kFirstSerial = std::uint64_t{1} << 48;
@@ -27,6 +28,9 @@ Value new_node(std::shared_ptr<const Computation> computation, Values inputs,
 }
 
 Value new_node(Computation computation, Values inputs, std::uint64_t serial = Node::next_serial()) {
+  // The passes copy a node, and its kernel and register repeat its names.
+  constexpr std::size_t kBytesOfANode = 2048;
+  node_bytes_made += kBytesOfANode + 4 * computation.source.size();
   if (!inputs.empty()) poll_cancel();  // So all that writes a graph can be cancelled.
   return new_node(std::make_shared<Computation>(std::move(computation)), std::move(inputs), serial);
 }
@@ -96,6 +100,8 @@ std::uint64_t Node::next_serial() {
   static std::atomic<std::uint64_t> made = kFirstSerial;
   return ++made;
 }
+
+std::uint64_t Node::bytes_made() { return node_bytes_made; }
 
 Values Node::results() const {
   Values all;

@@ -112,6 +112,8 @@ struct Node : std::enable_shared_from_this<Node> {
   /// Whether no shape rule gives its types: it is a leaf, or comes from `make_typed`.
   bool has_own_types() const { return op->infer == nullptr && op->primitive == nullptr; }
   static std::uint64_t next_serial();
+  /// About what it takes to compile all the nodes that this thread has ever made.
+  static std::uint64_t bytes_made();
   static Value first_result(std::shared_ptr<const Node> node) { return {std::move(node), 0}; }
   Value result(std::size_t index = 0) const { return {shared_from_this(), index}; }
   Values results() const;

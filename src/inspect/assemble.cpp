@@ -70,6 +70,8 @@ Tape build_tape(std::string_view text, std::string_view origin) {
     words.push_back(build_code(written, function));
   try {
     return adopt_tape(tape::serialize(written.program), "the tape of " + quote(origin));
+  } catch (const LimitExceeded&) {
+    throw;
   } catch (const Error&) {
     locate_fault(written, words);
     throw;
@@ -85,7 +87,9 @@ Tape assemble(std::string_view text, std::string_view origin) {
   try {
     return assembly::build_tape(text, origin);
   } catch (const assembly::Mistake& mistake) {
-    throw Error(assembly::report(mistake, text, origin));
+    const std::string message = assembly::report(mistake, text, origin);
+    if (mistake.exceeds_limit) throw LimitExceeded(message);
+    throw Error(message);
   }
 }
 

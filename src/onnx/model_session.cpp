@@ -53,8 +53,8 @@ const std::map<std::string, std::string>& ModelSession::metadata() const {
   return variants_->metadata;
 }
 
-Tensor ModelSession::global(const std::string& name) const {
-  return variants_->current()->global(name);
+Tensor ModelSession::get_global(const std::string& name) const {
+  return variants_->current()->get_global(name);
 }
 
 void ModelSession::set_global(const std::string& name, const Tensor& value) {

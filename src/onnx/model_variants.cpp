@@ -13,7 +13,7 @@ constexpr std::size_t kVariantsKept = 8;
 void copy_globals(const Session& from, Session& to) {
   for (const Port& global : to.tape().globals()) {
     if (std::ranges::count(from.tape().globals(), global.name, &Port::name) > 0)
-      to.set_global(global.name, from.global(global.name));
+      to.set_global(global.name, from.get_global(global.name));
   }
 }
 

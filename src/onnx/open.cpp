@@ -19,7 +19,7 @@ auto explain(const std::string& context, const Body& body) {
     static_cast<Error&>(needs) = Error(fmt::format("{}: {}", context, needs.what()));
     throw;
   } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
+    rethrow_with(context, error);
   }
 }
 

@@ -54,8 +54,8 @@ void read_tensor_type(Message tensor, ValueInfo& info) {
       ++rank;
     });
   });
+  check_limit(Limit::kRank, rank, quote(info.name));
   try {
-    check_limit(Limit::kRank, rank, "it");
     info.type = Type{supported(dtype), std::move(axes)};
   } catch (const Error& error) {
     info.type = Unsupported{error.what()};

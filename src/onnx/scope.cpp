@@ -30,6 +30,7 @@ void Context::count_nodes(std::uint64_t count) {
   poll_cancel();
   nodes = saturating_add(nodes, count);
   check_limit(Limit::kNodes, nodes, kInlined);
+  check_limit(Limit::kMemory, Node::bytes_made() - bytes_before, "its graph");
 }
 
 void Context::count_constant(DType dtype, const Shape& shape) {
@@ -100,7 +101,7 @@ Values Scope::run(const GraphProto& graph) {
   for (const Initializer& initializer : graph.initializers)
     initializers_[initializer.name] = &initializer;
   for (const NodeProto& node : graph.nodes) {
-    context.count_nodes(1);  // Unlike a problem, this refusal ends the loop.
+    context.count_nodes(1);
     const std::string name = prefix_ + node.name;
     try {
       const SourceScope source(name);
@@ -108,6 +109,10 @@ Values Scope::run(const GraphProto& graph) {
       continue;
     } catch (const Problems::Unbound& error) {
       context.problems.add_unbound(node.op_type, name, error.what());
+    } catch (const LimitExceeded& error) {  // It ends the import, and the innermost node is named.
+      if (std::exchange(context.has_passed_limit, true)) throw;
+      rethrow_as(
+          fmt::format("{}: {}", describe(node.op_type, name), without_name(error.what(), name)));
     } catch (const Error& error) {
       context.problems.add(node.op_type, name, std::string(without_name(error.what(), name)));
     } catch (const Skipped&) {

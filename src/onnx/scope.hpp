@@ -30,6 +30,8 @@ struct Context {
   std::set<const GraphProto*> conditional_loops{};
   std::uint64_t nodes = 0;
   std::uint64_t constant_bytes = 0;
+  std::uint64_t bytes_before = Node::bytes_made();
+  bool has_passed_limit = false;
 };
 
 /// The named values of one graph or function, and the conversion of its nodes. A node that fails

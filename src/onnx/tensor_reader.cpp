@@ -12,7 +12,7 @@ namespace spool::onnx {
 namespace {
 
 Shape checked_shape(const Ints& dims) {
-  check_limit(Limit::kRank, dims.size(), "it");
+  check_limit(Limit::kRank, dims.size(), "a tensor");
   return Shape(dims);
 }
 
@@ -22,8 +22,9 @@ template <class Build>
 OrUnsupported<Tensor> TensorReader::attempt(Build build) {
   try {
     return build();
+  } catch (const LimitExceeded&) {
+    throw;
   } catch (const Error& error) {
-    check_totals();  // That is no fault of one tensor, and is not put off.
     return Unsupported{error.what()};
   }
 }

@@ -219,7 +219,7 @@ void refuse(std::string_view operation, const std::vector<Operand>& operands) {
       why += fmt::format("{}{}{}{}", std::exchange(separator, ", "), printable(value->name()),
                          value->name().empty() ? "" : " ", value->type());
     }
-    throw Error(why);
+    rethrow_as(why);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "primitives/primitive.hpp"
 
@@ -25,18 +26,21 @@ Types Infer::run(ShapeRule rule, std::string_view operation, std::string_view so
   try {
     Types results = rule(*this);
     for (const Type& result : results) {
-      if (result.rank() > kMaxRank) fail("a tensor may have at most {} axes", kMaxRank);
+      if (result.rank() > kMaxRank)
+        refuse_excess(Limit::kRank, result.rank(), kMaxRank, "a result");
       if (result.is_static()) element_count(result.shape());
     }
     return results;
   } catch (const Error& error) {
     std::string operands;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
+    constexpr std::size_t kMostListed = 16;
+    for (std::size_t i = 0; i < std::min(inputs.size(), kMostListed); ++i) {
       const std::string name = printable(input_name(i));
       operands += fmt::format("{}{}{}{}", i == 0 ? "\n  operands: " : ", ", name,
                               name.empty() ? "" : " ", inputs[i]);
     }
-    fail("{}: {}{}", spool::describe(operation, source), error.what(), operands);
+    if (inputs.size() > kMostListed) operands += ", ...";
+    rethrow_as(fmt::format("{}: {}{}", spool::describe(operation, source), error.what(), operands));
   }
 }
 

@@ -71,6 +71,10 @@ auto with_pieces(const Program& program, Use use) {
 }
 
 Header read_header(Bytes bytes) {
+  // Every writer of ONNX puts the small number of its version first.
+  if (bytes.size() > 1 && bytes[0] == std::byte{0x08} && bytes[1] < std::byte{0x20} &&
+      !identify_file(bytes))
+    fail("it is not a tape, but looks like an ONNX model; compile it first");
   if (!looks_like_tape(bytes)) refuse_foreign(bytes, "a tape");
   if (bytes.size() < sizeof(Header)) fail("it is cut short, at {} bytes", bytes.size());
   Header header;
@@ -106,6 +110,12 @@ bool looks_like_tape(Bytes bytes) {
   constexpr auto kMagic = Header{}.magic;
   return !bytes.empty() &&
          std::memcmp(bytes.data(), kMagic.data(), std::min(bytes.size(), kMagic.size())) == 0;
+}
+
+bool is_newer_format(Bytes bytes) {
+  Header header;
+  if (bytes.size() >= sizeof(header)) std::memcpy(&header, bytes.data(), sizeof(header));
+  return looks_like_tape(bytes) && header.version > kFormatVersion;
 }
 
 SharedBytes serialize(const Program& program) {

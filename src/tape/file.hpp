@@ -29,6 +29,8 @@ struct Header {
 /// Whether the bytes begin as a tape does, however little of one they are.
 bool looks_like_tape(std::span<const std::byte> bytes);
 
+bool is_newer_format(std::span<const std::byte> bytes);
+
 /// The same program gives the same bytes. Neither verifies it.
 SharedBytes serialize(const Program& program);
 /// Gives `write` each piece in turn.

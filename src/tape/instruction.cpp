@@ -166,7 +166,7 @@ std::vector<Instruction> decode(std::span<const std::uint8_t> bytes) {
   std::vector<Instruction> code;
   const std::uint64_t most = limit_of(Limit::kNodes);
   for (Reader reader(bytes); !reader.done();) {
-    if (code.size() == most) fail("it has more instructions than max_nodes, {}", most);
+    if (code.size() == most) refuse_passing(Limit::kNodes, most, "its instructions");
     with_context([&] { return fmt::format("instruction {}", code.size() - 1); },
                  [&] { transfer(reader, code.emplace_back()); });
   }

@@ -10,6 +10,7 @@ namespace {
 
 /// Of the sets at all the jumps and their targets, which is what one sweep handles.
 constexpr std::size_t kMaxWords = std::size_t{1} << 23;
+constexpr std::size_t kReleasesPerInstruction = 16;
 
 class Tracer {
  public:
@@ -64,7 +65,10 @@ Liveness trace_liveness(const Function& function,
   for (std::size_t level = 0; tracer.has_jumps() && tracer.sweep(pass_by, pass_by); ++level)
     check_limit(Limit::kNesting, level, "a loop");
   Releases releases(function.code.size());
+  // They only spare memory, so those that would outgrow the code are left for the function's end.
+  std::size_t room = kReleasesPerInstruction * function.code.size();
   const auto release = [&](std::size_t at, const std::vector<std::size_t>& registers) {
+    room -= std::min(room, registers.size());
     for (const std::size_t each : registers) {
       if (each < function.registers.size())
         releases[at].push_back(static_cast<std::uint32_t>(each));
@@ -72,6 +76,7 @@ Liveness trace_liveness(const Function& function,
   };
   tracer.sweep(
       [&](std::size_t at, const RegisterSet& there) {
+        if (room == 0) return;
         release(at + 1, there.without(tracer.live));
         release(function.code[at].target, tracer.live.without(there));
       },

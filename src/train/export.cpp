@@ -126,7 +126,7 @@ void export_tape(Session& session, const Metadata& metadata, const std::filesyst
     with_context("its source is of another model", [&] { tape::verify(program); });
   } else {
     for (tape::Stored& global : program.globals)
-      global = tape::Stored::of(global.name, session.global(global.name));
+      global = tape::Stored::of(global.name, session.get_global(global.name));
   }
   program.metadata = without(metadata, kTrainingPrefix);
   tape::save(program, path);

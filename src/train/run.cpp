@@ -246,7 +246,7 @@ class Run {
     state_.history.best_epoch = epoch;
     trainer_.best.clear();
     for (const std::string& name : weights())
-      trainer_.best.push_back({name, session_.global(name)});
+      trainer_.best.push_back({name, session_.get_global(name)});
   }
 
   [[noreturn]] void stop() {
@@ -264,7 +264,7 @@ class Run {
   /// A gradient can be NaN where the loss is not.
   void check_weights() const {
     for (const std::string& name : weights()) {
-      if (has_nan(session_.global(name)))
+      if (has_nan(session_.get_global(name)))
         diverge(fmt::format("{} has a NaN after step {}", quote(name), steps_));
     }
   }

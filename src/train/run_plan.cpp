@@ -3,8 +3,10 @@
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "tape/file.hpp"
 #include "train/names.hpp"
 #include "train/progress.hpp"
+#include "train/replacing.hpp"
 
 namespace spool::train {
 namespace {
@@ -22,6 +24,11 @@ void check_paths(const FitOptions& options, bool writes) {
       fail("the checkpoint, the log and the picture cannot share the file {}",
            quote(path.string()));
   }
+  if (!writes) return;
+  constexpr auto kMagic = tape::Header().magic;
+  check_is_of_kind(options.checkpoint, {kMagic.data(), kMagic.size()}, "a tape");
+  check_is_of_kind(options.log, "epoch,", "a log");
+  check_is_of_kind(options.plot, "<svg", "a picture");
 }
 
 void check_numbers(const FitOptions& options) {
@@ -83,6 +90,7 @@ RunPlan RunPlan::of(TrainerState& trainer, Feed::Data data, const FitOptions& op
   check_numbers(options);
   check_paths(options, trainer.rank() == 0);
   const std::optional<RunState> last = last_run(trainer, options);
+  if (!last && trainer.rank() == 0) check_is_no_run(options.checkpoint);
   const bool resumes = options.resume && last;
   RunState state = resumes ? last.value_or(RunState()) : RunState();
   state.epochs = options.epochs.value_or(state.epochs);

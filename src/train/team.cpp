@@ -121,7 +121,7 @@ class RingTeam final : public Team {
   }
 
   void take_global(Session& session, const std::string& name) {
-    Tensor value = from_first(session.global(name), "a new trainer");
+    Tensor value = from_first(session.get_global(name), "a new trainer");
     if (rank() == 0) return;
     if (name == ops::kRandomCalls) {  // Far from the count of any other rank or seed.
       const auto calls = static_cast<std::uint64_t>(value.item<std::int64_t>());

@@ -8,6 +8,7 @@
 #include "ops/control.hpp"
 #include "train/export.hpp"
 #include "train/names.hpp"
+#include "train/replacing.hpp"
 #include "train/run.hpp"
 #include "train/team.hpp"
 
@@ -179,6 +180,7 @@ void Trainer::export_to(const std::filesystem::path& path) {
   const Canceller::Scope cancellable(session().handle()->canceller);
   if (is_training_tape(path))
     fail("{} is a checkpoint, which an export would replace", quote(path.string()));
+  train::check_is_no_run(path);
   train::export_model(session(), state_->metadata, path);
 }
 

@@ -56,7 +56,7 @@ class TrainerState {
 
   template <class T>
   T scalar(const char* global) const {
-    return number_of<T>(session.global(global), global);
+    return number_of<T>(session.get_global(global), global);
   }
   std::int64_t counter(const char* global) const { return scalar<std::int64_t>(global); }
   std::uint64_t seed() const;

@@ -7,8 +7,17 @@
 
 namespace spool::vm {
 
+void Budget::begin_call(std::size_t function) {
+  steps_ = taken_ = 0;
+  if (!state_.module->assigns_globals(function)) return;
+  for (std::size_t i = 0; i < state_.globals.size(); ++i) {
+    const DeviceTensor& global = state_.globals[i];
+    if (global.shape != state_.module->program().globals[i].shape)
+      taken_ += byte_size(global.dtype, global.shape);
+  }
+}
+
 std::uint64_t Budget::steps_of(const Run& run) const {
-  constexpr double kOperationsInAStep = 1 << 20;
   constexpr double kMostOfALaunch = 0x1p63;
   std::uint64_t steps = run.launches.size();
   if (state_.limits.steps == UINT64_MAX) return steps;
@@ -19,7 +28,9 @@ std::uint64_t Budget::steps_of(const Run& run) const {
   return steps;
 }
 
-void Budget::refuse_steps() const { fail("the call passed max_steps, {}", state_.limits.steps); }
+void Budget::refuse_steps() const {
+  refuse_passing(Limit::kSteps, state_.limits.steps, "the call");
+}
 
 void Budget::take(std::size_t kept, std::size_t brief) {
   const std::size_t wanted = saturating_add(kept, brief);
@@ -30,7 +41,7 @@ void Budget::take(std::size_t kept, std::size_t brief) {
   taken_ = saturating_add(taken_, kept);
 }
 
-std::size_t Budget::held() const {
+std::size_t Budget::held() {
   const tape::Program& program = state_.module->program();
   std::size_t bytes = 0;
   std::unordered_set<const void*> counted;
@@ -51,6 +62,7 @@ std::size_t Budget::held() const {
       for (const DeviceTensor& tensor : items) count(tensor);
     }
   }
+  spend_on(counted.size() * sizeof(DeviceTensor));
   return bytes;
 }
 

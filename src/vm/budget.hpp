@@ -14,7 +14,7 @@ class Budget {
  public:
   Budget(const State& state, const std::deque<Frame>& frames) : state_(state), frames_(frames) {}
 
-  void begin_call() { steps_ = taken_ = 0; }
+  void begin_call(std::size_t function);
 
   /// The steps of a run: one for each launch, and one more for each 2^20 operations in it.
   std::uint64_t steps_of(const Run& run) const;
@@ -23,14 +23,19 @@ class Budget {
     steps_ += steps;
   }
 
+  /// The steps of an instruction that has copied so many bytes, besides its own.
+  void spend_on(std::size_t bytes) { spend(bytes / kOperationsInAStep); }
+
   /// Before memory is allocated: `kept` bytes for as long as the frames hold them, and `brief` ones
   /// for one instruction.
   void take(std::size_t kept, std::size_t brief = 0);
 
  private:
+  static constexpr std::size_t kOperationsInAStep = 1 << 20;
+
   [[noreturn]] void refuse_steps() const;
   /// In the registers and lists, and what the globals have grown by.
-  std::size_t held() const;
+  std::size_t held();
 
   const State& state_;
   const std::deque<Frame>& frames_;

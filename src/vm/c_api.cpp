@@ -84,7 +84,7 @@ spool_status spool_tape_load(const char* path, spool_tape** tape) {
   });
 }
 
-spool_status spool_tape_from_memory(const void* bytes, size_t size, spool_tape** tape) {
+spool_status spool_tape_from_bytes(const void* bytes, size_t size, spool_tape** tape) {
   return guarded([&] {
     *required(tape, "the place for the tape") = nullptr;
     const auto given = required(static_cast<const std::byte*>(bytes), size, "the tape's memory");

@@ -149,7 +149,12 @@ spool_status spool_call_into(spool_session* session, const char* function,
       wanted.push_back(callee.find_result(buffer.name, wanted.size()));
     }
     const std::vector<Tensor> results = callee.call(inputs, input_count, wanted);
-    for (std::size_t i = 0; i < buffer_count; ++i) buffers[i].size = results[i].byte_size();
+    for (std::size_t i = 0; i < buffer_count; ++i) {
+      buffers[i].size = results[i].byte_size();
+      buffers[i].dtype = static_cast<spool_dtype>(results[i].dtype());
+      buffers[i].rank = results[i].rank();
+      std::ranges::copy(results[i].shape(), buffers[i].shape);
+    }
     for (std::size_t i = 0; i < buffer_count; ++i) {
       if (buffers[i].size <= buffers[i].capacity) continue;
       fail("result {} ({}) takes {} bytes, and its buffer has {}", quote(ports[wanted[i]].name),

@@ -25,6 +25,9 @@ spool_status guarded(Body body) noexcept {
     } catch (const Cancelled& cancelled) {
       last_error() = cancelled.what();
       return SPOOL_CANCELLED;
+    } catch (const LimitExceeded& error) {
+      last_error() = error.what();
+      return SPOOL_LIMIT_EXCEEDED;
     } catch (const std::exception& error) {
       last_error() = error.what();
     } catch (...) {

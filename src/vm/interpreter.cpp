@@ -40,7 +40,7 @@ std::string describe_use(const tape::Program& program, const Frame& frame) {
 
 void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values) {
   // From here on, `values` carries tensors from one place or frame to another.
-  budget_.begin_call();
+  budget_.begin_call(function);
   push(function, values);
   const bool assigns = state_.module->assigns_globals(function);
   while (depth_ > 0) {
@@ -59,7 +59,7 @@ void Interpreter::call(std::size_t function, std::vector<DeviceTensor>& values,
                        std::span<Observer* const> observers) {
   const bool keeps_values = std::ranges::any_of(observers, &Observer::keeps_values);
   frames_.clear();  // Or an empty tensor that some earlier call left would seem to be there.
-  budget_.begin_call();
+  budget_.begin_call(function);
   push(function, values);
   while (depth_ > 0) {
     if (!keeps_values) release(state_.module->released_at(top().function, top().at));
@@ -171,7 +171,7 @@ const Instruction& Interpreter::current() {
 
 void Interpreter::push(std::size_t function, std::vector<DeviceTensor>& arguments) {
   if (depth_ >= state_.limits.call_depth) {
-    fail("the calls passed max_call_depth, {}", state_.limits.call_depth);
+    refuse_passing(Limit::kCallDepth, state_.limits.call_depth, "the calls");
   }
   if (depth_ == frames_.size()) frames_.emplace_back();
   Frame& frame = frames_[depth_++];
@@ -182,7 +182,10 @@ void Interpreter::push(std::size_t function, std::vector<DeviceTensor>& argument
   frame.tensors.resize(callee.registers.size());
   if (state_.module->has_lists(function)) frame.lists.resize(callee.registers.size());
   frame.integers.resize(callee.integer_registers);
-  if (depth_ > 1) budget_.take(frame.bytes() - before);
+  if (depth_ > 1) {
+    budget_.spend_on(frame.tensors.size() * sizeof(DeviceTensor));
+    budget_.take(frame.bytes() - before);
+  }
   std::ranges::move(arguments, frame.tensors.begin());
 }
 
@@ -241,7 +244,9 @@ void Interpreter::run_list_instruction(const Instruction& instruction) {
   const tape::Place result = instruction.tensor_results[0];
   if (instruction.opcode == Opcode::kErase || instruction.opcode == Opcode::kInsert) {
     const bool appends = instruction.opcode == Opcode::kInsert && list.appends_in_place(position);
-    budget_.take(sizeof(DeviceTensor) + (appends ? 0 : list.items().size_bytes()));
+    const std::size_t copied = appends ? 0 : list.items().size_bytes();
+    budget_.spend_on(copied);
+    budget_.take(copied + sizeof(DeviceTensor));
     frame.lists[result.index] =
         instruction.opcode == Opcode::kErase
             ? list.without(position)

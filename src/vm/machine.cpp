@@ -183,6 +183,11 @@ void Machine::call_observed(Interpreter& interpreter, std::size_t function,
 
 std::vector<Tensor> Machine::release(std::vector<DeviceTensor>& values,
                                      std::span<const std::size_t> wanted) const {
+  std::size_t bytes = 0;
+  for (const std::size_t index : wanted)
+    bytes = saturating_add(bytes, byte_size(values[index].dtype, values[index].shape));
+  state_.limits.check_memory(bytes, "the results");
+
   std::vector<Tensor> results;
   results.reserve(wanted.size());
   for (const std::size_t index : wanted) results.push_back(device().download(values[index]));

@@ -1,18 +1,21 @@
 #include "vm/signature.hpp"
 
+#include <algorithm>
+
+#include "core/size.hpp"
 #include "core/text.hpp"
 
 namespace spool::vm {
 namespace {
 
-/// The first port and axis that have this size.
-std::pair<std::size_t, std::size_t> first_use(std::span<const tape::Port> ports, const Size& size) {
-  for (std::size_t port = 0;; ++port) {
-    for (std::size_t axis = 0; axis < ports[port].type.rank(); ++axis) {
-      if (ports[port].type.axes[axis].size == size) return {port, axis};
-    }
-  }
-}
+/// An axis whose size is free.
+struct FreeAxis {
+  std::uint64_t symbol;
+  std::size_t port;
+  std::size_t axis;
+
+  auto operator<=>(const FreeAxis&) const = default;
+};
 
 DType dtype_of(const Tensor& tensor) { return tensor.dtype(); }
 DType dtype_of(const DeviceTensor& tensor) { return tensor.dtype; }
@@ -24,28 +27,37 @@ void check(std::span<const tape::Port> ports, std::span<const T> tensors, std::s
   if (tensors.size() != ports.size()) {
     fail("there must be {} {}s, not {}", ports.size(), kind, tensors.size());
   }
+  const auto refuse = [&](std::size_t i, const std::string& why) {
+    fail("{} {} must be {}, not {}{}: {}", kind, quote(ports[i].name), ports[i].type,
+         dtype_of(tensors[i]), shape_of(tensors[i]), why);
+  };
+  static const std::uint64_t kNameless = hash(Size::symbol(""));
+  thread_local std::vector<FreeAxis> free;  // For its capacity.
+  free.clear();
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const Type& type = ports[i].type;
-    const DType dtype = dtype_of(tensors[i]);
     const Shape& shape = shape_of(tensors[i]);
-    const auto refuse = [&](const std::string& why) {
-      fail("{} {} must be {}, not {}{}: {}", kind, quote(ports[i].name), type, dtype, shape, why);
-    };
-    if (dtype != type.dtype) refuse("the element type differs");
-    if (shape.size() != type.rank()) refuse("the number of axes differs");
+    if (dtype_of(tensors[i]) != type.dtype) refuse(i, "the element type differs");
+    if (shape.size() != type.rank()) refuse(i, "the number of axes differs");
     for (std::size_t axis = 0; axis < type.rank(); ++axis) {
       const Size& expected = type.axes[axis].size;
-      const std::int64_t size = shape[axis];
-      if (expected.is_constant()) {
-        if (expected != size) refuse(fmt::format("axis {} is {}, not {}", axis, size, expected));
-        continue;
-      }
-      const auto [port, other] = first_use(ports, expected);
-      if (shape_of(tensors[port])[other] != size) {
-        refuse(fmt::format("axis {} is {}, but axis {} of {} has set {} to {}", axis, size, other,
-                           quote(ports[port].name), expected, shape_of(tensors[port])[other]));
+      if (!expected.is_constant()) {
+        if (hash(expected) != kNameless) free.push_back({hash(expected), i, axis});
+      } else if (expected.value() != shape[axis]) {
+        refuse(i, fmt::format("axis {} is {}, not {}", axis, shape[axis], expected));
       }
     }
+  }
+
+  std::ranges::sort(free);
+  const auto size = [&](const FreeAxis& of) { return shape_of(tensors[of.port])[of.axis]; };
+  const FreeAxis* first = free.data();
+  for (const FreeAxis& each : free) {
+    if (each.symbol != first->symbol) first = &each;
+    if (size(each) == size(*first)) continue;
+    refuse(each.port, fmt::format("axis {} is {}, but axis {} of {} has set {} to {}", each.axis,
+                                  size(each), first->axis, quote(ports[first->port].name),
+                                  ports[each.port].type.axes[each.axis].size, size(*first)));
   }
 }
 

@@ -177,6 +177,8 @@ def c_facts(text):
         elif body:
             name = each[-1]
             for *kind, field in split(body, ";"):
+                if is_group(field, "["):
+                    kind, field = [*kind[:-1], field], kind[-1]
                 yield f"{name}.{field}: {text_of(kind)}, at %d", f"offsetof({name}, {field})"
             if body[:2] != ["size_t", "struct_size"]:  # With that, it may grow.
                 yield f"sizeof({name}) = %d", f"sizeof({name})"

@@ -22,6 +22,8 @@ FOLDER = Path(__file__).parent / "interfaces"
 ROOT = Path(__file__).parents[2]
 COMMAND = Path(spool.__file__).parents[2] / "bin/spool"
 INCLUDE = ROOT / "include"
+# Public, but marked as being for Spool's own use.
+OWN = re.compile(r"Polynomial|\bValue::(node|index)\(")
 # The special methods that are recorded. Each version of Python adds others of its own to a class.
 SPECIAL = re.compile(
     r"__(r?(add|sub|mul|truediv|floordiv|mod|pow|matmul|and|or|xor|lshift|rshift)|neg|pos|abs"
@@ -49,7 +51,7 @@ def c():
 def cpp():
     for path in INCLUDE.glob("spool/**/*.hpp"):
         yield f"#include <{path.relative_to(INCLUDE)}>"
-        yield from headers.cpp_facts(path.read_text())
+        yield from (fact for fact in headers.cpp_facts(path.read_text()) if not OWN.search(fact))
 
 
 def python():

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <latch>
 #include <thread>
 #include <vector>
@@ -72,10 +73,20 @@ TEST(ThreadPool, PassesOnALackOfMemoryAndStaysUsable) {
   EXPECT_TRUE(runs_each_once(pool, 8));
 }
 
+TEST(ThreadPool, LeavesSignalsToTheHostsThreads) {
+  ThreadPool pool(3);
+  std::latch all(pool.threads());
+  std::atomic<int> taking = 0;
+  pool.run(pool.threads(), [&](std::int64_t) {
+    sigset_t blocked;
+    ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    taking += 1 - ::sigismember(&blocked, SIGTERM);
+    all.arrive_and_wait();
+  });
+  EXPECT_EQ(taking, 1);
+}
+
 TEST(ThreadPool, AForkedChildStartsWorkersOfItsOwn) {
-#ifdef __SANITIZE_THREAD__
-  GTEST_SKIP() << "ThreadSanitizer cannot start threads after a fork.";
-#endif
   const std::shared_ptr<ThreadPool> pool = ThreadPool::shared(3);
   meet(*pool);
   const pid_t child = ::fork();

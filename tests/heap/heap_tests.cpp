@@ -112,6 +112,19 @@ TEST(FailedAllocation, InACallLeavesTheSessionUsable) {
   });
 }
 
+TEST(Memory, OfEverLongerJoinsIsNotKept) {
+  tape::Program program = program_of(
+      {function(signature("predict", "x: f32[n]", "y: f32[n]"), "f32[n]; list f32[n]", R"(
+      t2 = list | i0 = move 100
+      t2 = insert @0 t2, t0, 0 | t1 = join @0 t2, 0, 0 | i0 = sub i0, 1 | branch @2 i0
+      return t0)")});
+  Session session(tape_of(program));
+  const Floats x(1 << 14);
+  const std::int64_t before = live_bytes;
+  session.run({{"x", view(x, {std::ssize(x)})}});
+  EXPECT_LT(live_bytes - before, 3 * 100 * 4 * std::ssize(x));
+}
+
 TEST(Memory, StaysFlatOverAMillionCalls) {
   tape::Program program = accumulator();
   program.functions.push_back(on_vector("double", kDouble));
@@ -131,7 +144,7 @@ TEST(Memory, StaysFlatOverAMillionCalls) {
   const std::int64_t before = live_bytes;
   call(1'000'000);
   EXPECT_LE(live_bytes, before + 256);
-  EXPECT_EQ(floats(session.global("total"))[0], 10 + 501'000);
+  EXPECT_EQ(floats(session.get_global("total"))[0], 10 + 501'000);
 }
 
 }  // namespace

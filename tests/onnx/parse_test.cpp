@@ -109,7 +109,8 @@ TEST(ParseOnnx, RefusesWhatIsMalformedOrPastALimit) {
   const auto dense = [&](const std::vector<std::int64_t>& dims, const std::string& elements) {
     return giving(field(5, tensor_of("w", kFloat, dims, elements)));
   };
-  const std::string list = attribute("value_ints", 7, fields(8, std::vector<std::int64_t>(100, 1)));
+  const std::string list =
+      attribute("value_ints", 7, fields(8, std::vector<std::int64_t>(1000, 1)));
   const struct {
     std::string model;
     std::string why;
@@ -127,8 +128,8 @@ TEST(ParseOnnx, RefusesWhatIsMalformedOrPastALimit) {
       {giving(sparse("w", {2, kHuge, kHuge})), "has too many elements"},
       {with_operand("Split", {"x", "other"}, kInt64, huge), "it has 1 outputs, and " + huge},
 
-      {dense(std::vector<std::int64_t>(13, 0), ""), "'w': it has 13 axes, and max_rank is 12"},
-      {varied_model(), "input 'x': it has 2 axes, and max_rank is 1", "max_rank", 1},
+      {dense(std::vector<std::int64_t>(13, 0), ""), "a tensor has 13 axes, and max_rank is 12"},
+      {varied_model(), "'x' has 2 axes, and max_rank is 1", "max_rank", 1},
       {with_operand("Reshape", {"x", "other"}, kInt64, "60000"), "too long: max_rank is 12"},
       {with_operand("Unsqueeze", {"x", "other"}, kInt64, huge), "too long: max_rank is 12"},
       {with_operand("Resize", {"x", "", "other"}, kFloat, huge), "too long: max_rank is 12"},
@@ -150,7 +151,7 @@ TEST(ParseOnnx, RefusesWhatIsMalformedOrPastALimit) {
        1000},
       {model_of(node("F", {"x"}, "a") + node("F", {"x"}, "y") + kFromXToY,
                 function_of("F", node("Constant", {}, "y", list, 7))),
-       "the model's constants would take", "max_memory", 1000},
+       "the model's constants would take", "max_memory", 15000},
       {model_of(node("DFT", {"x"}, "y") + takes("x", kFloat, {"1", huge, "1"}) + gives("y")),
        "the model's constants would take"},
   };

@@ -204,7 +204,7 @@ NEAR, FAR = np.float32([3] * 16), np.float32([1e30] * 16)
 
 @apart
 def test_cancel_ends_every_call_that_is_under_way():
-    assert issubclass(spool.Cancelled, spool.Error)
+    assert not issubclass(spool.Cancelled, spool.Error)
     session = counting()
     with ThreadPoolExecutor(3) as pool:
         calls = [pool.submit(session.call, "predict", ENDLESS) for _ in range(3)]

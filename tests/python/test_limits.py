@@ -14,7 +14,7 @@ X = np.float32([1, 2])
 
 
 def refused(limit):
-    return pytest.raises(spool.Error, match=limit)
+    return pytest.raises(spool.LimitExceeded, match=limit)
 
 
 def check_boundary(limit, too_low, enough, attempt):
@@ -65,7 +65,7 @@ def test_a_bad_limit_is_refused(name, value, message):
 @pytest.mark.parametrize("limit", ["max_memory", "max_call_depth", "max_steps"])
 @pytest.mark.parametrize("value", [-1, 1.5, None])
 def test_a_bad_limit_of_a_session_is_refused(limit, value):
-    with refused(f"{limit} must be a count"):
+    with pytest.raises(spool.Error, match=f"{limit} must be a count"):
         counting(**{limit: value})
 
 
@@ -249,3 +249,19 @@ def test_a_session_keeps_the_limits_that_it_was_made_with():
     before = counting()
     spool.set_limit("max_steps", 5)
     assert before.call("predict", 10) == counting(max_steps=22).call("predict", 10) == [10]
+
+
+def test_the_graph_of_a_model_counts_toward_max_memory():
+    """Long names are the quickest way to a large one."""
+    nodes = [helper.make_node("Neg", [f"v{i}"], [f"v{i + 1}"], "n" * 10_000) for i in range(100)]
+    ports = [[helper.make_tensor_value_info(name, 1, [1])] for name in ("v0", "v100")]
+    proto = helper.make_model(helper.make_graph(nodes, "long", *ports))
+    try:
+        check_boundary("max_memory", 2 * MIB, 16 * MIB, lambda: spool.compile(proto))
+    finally:
+        spool.set_limit("max_memory", 0)
+
+
+def test_a_session_in_the_manner_of_onnx_runtime_takes_limits():
+    with refused("max_steps"):
+        spool.InferenceSession(mlp(), max_steps=1).run(None, {"x": np.zeros((1, 20), "f")})

@@ -185,7 +185,7 @@ def test_an_interrupt_saves_the_run(sent):
     assert process.returncode == 1
     assert f"interrupted after step {spool.Trainer.load('run.tape').steps}," in message
     assert "it can be resumed" in cli("info", "run.tape").stdout
-    assert "give --resume" in cli(*TRAIN, status=1).stderr
+    assert "resume it, or remove it" in cli(*TRAIN, status=1).stderr
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoint_whole():

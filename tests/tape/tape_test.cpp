@@ -163,7 +163,7 @@ TEST(TapeFile, KeepsToTheLimitsOfTheProcess) {
   const std::tuple<const char*, std::uint64_t, const char*, const char*> rows[] = {
       {"max_rank", 2, "return t0", "a tensor has 2 axes, and max_rank is 1"},
       {"max_nodes", 3, "t2 = move t0 | t2 = move t2 | return t2",
-       "more instructions than max_nodes, 2"},
+       "its instructions passed max_nodes, 2"},
       {"max_nesting", 2, loops, "a loop is nested 2 deep, and max_nesting is 1"},
   };
   for (const auto& [name, enough, code, message] : rows) {

@@ -61,7 +61,7 @@ TEST(TrainingTape, FurtherFunctionsReadTheWeightsAsTheyAreTrained) {
   EXPECT_FALSE(is_close(trained, untrained, 1e-3));
   EXPECT_TRUE(is_close(session.call("again", kSequences)[0].tensor, trained, 1e-6));
   EXPECT_TRUE(has_same_bits(session.call("peek")[0].tensor, trainer.parameters().get("w")));
-  EXPECT_EQ(session.global(ops::kRandomCalls).item<std::int64_t>(), 1);
+  EXPECT_EQ(session.get_global(ops::kRandomCalls).item<std::int64_t>(), 1);
 }
 
 TEST(TrainingTape, RefusesFunctionsThatClash) {

@@ -69,7 +69,7 @@ TEST(Trainer, FitsAndPredictsWithTheRunningStatistics) {
       trainer.fit(kImages, kLabels, {.epochs = 60, .batch_size = 6, .progress = false});
   EXPECT_LT(epochs.back().loss, epochs.front().loss / 5);
   EXPECT_EQ(trainer.evaluate(make_dataset(kImages, kLabels), 1).accuracy, 1.0);
-  EXPECT_EQ(trainer.session().global("optimizer.step").item<std::int64_t>(), 120);
+  EXPECT_EQ(trainer.session().get_global("optimizer.step").item<std::int64_t>(), 120);
 }
 
 TEST(Trainer, UpdatesRunningStatisticsAsPyTorchDoes) {
@@ -78,8 +78,8 @@ TEST(Trainer, UpdatesRunningStatisticsAsPyTorchDoes) {
   const Tensor x = tensor_of<float>({1, 2, 6}, {3, 1});  // Mean 3, unbiased variance 7.
   trainer.gradients({{"x", x}}, x);
   trainer.step({{"x", x}}, x);
-  EXPECT_FLOAT_EQ(trainer.session().global("norm.running_mean").item<float>(), 0.3F);
-  EXPECT_FLOAT_EQ(trainer.session().global("norm.running_var").item<float>(), 1.6F);
+  EXPECT_FLOAT_EQ(trainer.session().get_global("norm.running_mean").item<float>(), 0.3F);
+  EXPECT_FLOAT_EQ(trainer.session().get_global("norm.running_var").item<float>(), 1.6F);
 }
 
 TEST(Trainer, StepsAlongItsGradientsInTheModelsLayout) {
@@ -116,12 +116,12 @@ TEST(Trainer, ChangesNothingInAStepThatFails) {
   trainer.step(kImages, kLabels);
   NamedTensors before;
   for (const Port& global : globals)
-    before.push_back({global.name, trainer.session().global(global.name)});
+    before.push_back({global.name, trainer.session().get_global(global.name)});
   EXPECT_REFUSED(
       trainer.step(kImages, tensor_of<std::int64_t>({0, 0, 0, 0, 0, 0, 0, 0, 0, 3}, {10})),
       "cross_entropy 'loss': label 3 is out of range for 3 classes");
   for (const auto& [name, tensor] : before)
-    EXPECT_TRUE(has_same_bits(trainer.session().global(name), tensor)) << name;
+    EXPECT_TRUE(has_same_bits(trainer.session().get_global(name), tensor)) << name;
 }
 
 TEST(Trainer, RefusesABatchThatWouldTrainOnNonsense) {

@@ -57,7 +57,7 @@ TEST(CApi, RefusesBadArguments) {
   const std::array<std::int64_t, kMaxRank + 1> sizes{};
   const float data[2]{};
   const spool_tensor nameless{nullptr, SPOOL_F32, 1, &size, data};
-  spool_buffer nowhere{nullptr, nullptr, 4, 0};
+  spool_buffer nowhere{nullptr, nullptr, 4, 0, 0, 0, {}};
   const spool_import_fn import = [](void*, const spool_tensor*, size_t, spool_import_call*) {
     return "";
   };
@@ -74,8 +74,8 @@ TEST(CApi, RefusesBadArguments) {
 
   expect(spool_tape_load(nullptr, &new_tape), "the path is NULL");
   expect(spool_tape_load("", nullptr), "the place for the tape is NULL");
-  expect(spool_tape_from_memory(nullptr, 1, &new_tape), "the tape's memory is NULL");
-  expect(spool_tape_from_memory(nullptr, 0, &new_tape), "it is empty");
+  expect(spool_tape_from_bytes(nullptr, 1, &new_tape), "the tape's memory is NULL");
+  expect(spool_tape_from_bytes(nullptr, 0, &new_tape), "it is empty");
   expect(spool_tape_verify(nullptr), "the tape is NULL");
   expect(spool_tape_save(tape, nullptr), "the path is NULL");
   expect(spool_tape_save(nullptr, ""), "the tape is NULL");
@@ -96,7 +96,7 @@ TEST(CApi, RefusesBadArguments) {
   expect(call({"x", SPOOL_F32, 1, nullptr, data}), "its shape is NULL");
   expect(call({"x", SPOOL_F32, 1, &size, nullptr}), "its data is NULL");
   expect(call({"x", SPOOL_F32, 1, &negative, data}), "negative size");
-  expect(call({"x", SPOOL_F32, sizes.size(), sizes.data(), data}), "at most 12 axes");
+  EXPECT_EQ(call({"x", SPOOL_F32, sizes.size(), sizes.data(), data}), SPOOL_LIMIT_EXCEEDED);
   expect(call({"x", SPOOL_F32, 1, &size, reinterpret_cast<const char*>(data) + 1}), "not aligned");
   expect(spool_call_into(session, nullptr, &nameless, 1, nullptr, 1), "buffers is NULL");
   expect(spool_call_into(session, nullptr, &nameless, 1, &nowhere, 1), "a buffer's data is NULL");

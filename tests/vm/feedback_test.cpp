@@ -47,8 +47,8 @@ TEST(Feedback, IsNotCountedInPositions) {
   const spool_tensor x{nullptr, SPOOL_F32, 1, &size, kX.data()};
   std::array<float, 4> y{};
   std::array<float, 4> next{};
-  std::array<spool_buffer, 2> buffers{
-      {{nullptr, y.data(), sizeof(y), 0}, {"next", next.data(), sizeof(next), 0}}};
+  std::array<spool_buffer, 2> buffers{{{nullptr, y.data(), sizeof(y), 0, 0, 0, {}},
+                                       {"next", next.data(), sizeof(next), 0, 0, 0, {}}}};
   for (int call = 0; call < 2; ++call) {
     ASSERT_EQ(spool_call_into(session.handle(), nullptr, &x, 1, buffers.data(), 2), SPOOL_OK);
   }

@@ -83,6 +83,22 @@ TEST_P(Vm, CountsAllThatACallHolds) {
   EXPECT_EQ(call(session, "predict", {7}), Floats{7});
 }
 
+TEST_P(Vm, CountsResultsThatShareATensorAndGlobalsThatGrowCallByCall) {
+  const SessionOptions options{.max_memory = 1 << 20};
+  Session thrice =
+      open(function(signature("predict", "x: f32[1]", "a: f32[n]; b: f32[n]; c: f32[n]"), "f32[n]",
+                    "t1 = launch @1 t0<0; 100000; 0> | return t1, t1, t1"),
+           options);
+  EXPECT_REFUSED(call(thrice, "predict", {7}), "the results would take 1.1 MiB");
+
+  Session session = open(
+      tape_of(program_of({on_vector("first", "g0 = launch @1 t0<0; 200000; 0> | return t0"),
+                          on_vector("second", "g1 = launch @1 t0<0; 200000; 0> | return t0")})),
+      options);
+  call(session, "first", {7});
+  EXPECT_THROW(call(session, "second", {7}), LimitExceeded);
+}
+
 /// A product of 2^50 terms, from one element and with a small result.
 tape::Program endless_launch() {
   tape::Program program = program_of({function(
@@ -161,8 +177,8 @@ TEST_P(Vm, CancelLeavesAnUpdateUndoneOrWhole) {
     } catch (const Cancelled&) {
       has_returned = false;
     }
-    return std::tuple(has_returned, floats(session.global("total"))[0],
-                      floats(session.global("zeros"))[0]);
+    return std::tuple(has_returned, floats(session.get_global("total"))[0],
+                      floats(session.get_global("zeros"))[0]);
   };
   EXPECT_EQ(totals_after(
                 "call_import @0 | g0 = launch @0 g0, t0, 4 | g1 = launch @0 g1, t0, 4 | return t0"),

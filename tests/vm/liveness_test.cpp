@@ -31,6 +31,21 @@ TEST(Liveness, EachArmLetsGoOfWhatOnlyTheOtherNeeds) {
   EXPECT_THAT(released(6), UnorderedElementsAre(2));
 }
 
+TEST(Liveness, NotesNoMoreReleasesThanTheCodeIsLong) {
+  constexpr std::size_t kCount = 500;
+  std::string registers = "f32[4]", all = "t1", sources = "t0", code;
+  for (std::size_t i = 2; i <= kCount; ++i) {
+    registers += "; f32[4]";
+    all += ", t" + std::to_string(i);
+    sources += ", t0";
+    code += "branch @" + std::to_string(kCount + 1) + " 0 | ";
+  }
+  const vm::Module module(tape::serialize(program_of({function(
+      signature("predict", "x: f32[4]", "y: f32[4]"), registers,
+      all + " = move " + sources + " | " + code + all + " = move " + all + " | return t0")})));
+  EXPECT_LT(module.released_at(0, kCount + 1).size(), 20 * kCount);
+}
+
 TEST(Liveness, ALoopMayOverwriteWhatItCarriesAndNotWhatItCaptures) {
   const vm::Module module = module_of(R"(
       t1 = move c0 | jump @2

@@ -133,6 +133,14 @@ TEST_P(Vm, ChecksInputsAndResults) {
   EXPECT_THAT(floats(session.run({{"b", vector_of({8, 9})}, {"a", two}})), ElementsAre(8, 9));
 }
 
+TEST_P(Vm, TiesNoFreeSizesThatHaveNoSymbol) {
+  tape::Function nameless =
+      function(signature("predict", "a: f32[n]; b: f32[n]", "y: f32[n]"), "", "return t1");
+  for (tape::Port& port : nameless.signature.inputs) port.type.axes[0].size = Size::symbol("");
+  EXPECT_THAT(floats(open(nameless).run({{"a", vector_of({1})}, {"b", vector_of({2, 3})}})),
+              ElementsAre(2, 3));
+}
+
 TEST_P(Vm, TakesMoreShapesThanItKeepsPlans) {
   Session session = open(on_vector("predict", R"(
       i0 = size t0, 0 | t1 = launch @0 t0, t0, i0 | t2 = launch @0 t1, t0, i0 | return t2)"));
@@ -176,14 +184,14 @@ TEST_P(Vm, UpdatingAGlobalChangesNothingElse) {
   Session session = open(tape);
   const Session other = open(tape);
   const NamedTensors first = session.call("add", {{"x", vector_of({1, 1, 1, 1})}});
-  const Tensor copy = session.global("total");
+  const Tensor copy = session.get_global("total");
   EXPECT_THAT(call(session, "add", {1}), ElementsAre(12, 22, 32, 42));
   EXPECT_THAT(call(session, "add_keeping_old", {1}), ElementsAre(12, 22, 32, 42));
-  EXPECT_THAT(floats(session.global("total")), ElementsAre(13, 23, 33, 43));
+  EXPECT_THAT(floats(session.get_global("total")), ElementsAre(13, 23, 33, 43));
 
   EXPECT_THAT(floats(first), ElementsAre(11, 21, 31, 41));
   EXPECT_THAT(floats(copy), ElementsAre(11, 21, 31, 41));
-  EXPECT_THAT(floats(other.global("total")), ElementsAre(10, 20, 30, 40));
+  EXPECT_THAT(floats(other.get_global("total")), ElementsAre(10, 20, 30, 40));
   EXPECT_NO_THROW(tape.verify());
 }
 
@@ -193,7 +201,7 @@ TEST_P(Vm, AGlobalKeepsNoneOfTheCallersMemory) {
   session.call("keep", {{"x", x}});
   x.mutable_values<float>()[0] = 9;
   EXPECT_THAT(call(session, "add", {1}), ElementsAre(2, 3, 4, 5));
-  EXPECT_THAT(floats(session.global("zeros")), ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(floats(session.get_global("zeros")), ElementsAre(1, 2, 3, 4));
 
   session.set_global("total", x);
   EXPECT_THAT(call(session, "add", {1}), ElementsAre(10, 3, 4, 5));
@@ -203,7 +211,7 @@ TEST_P(Vm, AGlobalKeepsNoneOfTheCallersMemory) {
 TEST_P(Vm, RefusesWhatTheTapeLacks) {
   Session session = open(tape_of(accumulator()));
   EXPECT_REFUSED(session.call("hidden"), "no function 'hidden'; it has 'add', ");
-  EXPECT_REFUSED(session.global("sum"), "no global 'sum'; it has 'total', 'zeros'");
+  EXPECT_REFUSED(session.get_global("sum"), "no global 'sum'; it has 'total', 'zeros'");
   EXPECT_REFUSED(session.set_global("total", vector_of({1})), "global 'total' must be f32[4]");
 }
 
@@ -219,7 +227,7 @@ TEST_P(Vm, SavesItsGlobalsOverTheFileItRunsFrom) {
 
   Session resumed = open(Tape::load(path));
   resumed.tape().verify();
-  EXPECT_THAT(floats(resumed.global("zeros")), ElementsAre(7, 7, 7, 8));
+  EXPECT_THAT(floats(resumed.get_global("zeros")), ElementsAre(7, 7, 7, 8));
   EXPECT_THAT(call(resumed, "add", {1}), ElementsAre(12, 23, 34, 45));
 }
 
@@ -249,7 +257,7 @@ TEST_P(Vm, ServesManyThreads) {
     });
   }
   threads.clear();
-  EXPECT_EQ(floats(session.global("total"))[0], 10 + 6 * kTurns);
+  EXPECT_EQ(floats(session.get_global("total"))[0], 10 + 6 * kTurns);
 }
 
 TEST_P(Vm, FillsTheCallersBuffersOrNone) {
@@ -257,14 +265,16 @@ TEST_P(Vm, FillsTheCallersBuffersOrNone) {
       open(function(signature("predict", "", "a: f32[4]; b: i64[]"), "", "return c0, c2"));
   std::array<float, 4> a{};
   std::int64_t b = 0;
-  spool_buffer buffers[] = {{"b", &b, sizeof(b), 0}, {"a", a.data(), sizeof(a) - 1, 0}};
+  spool_buffer buffers[] = {{"b", &b, sizeof(b), 0, 0, 0, {}},
+                            {"a", a.data(), sizeof(a) - 1, 0, 0, 0, {}}};
   const auto fill = [&] {
     return spool_call_into(session.handle(), nullptr, nullptr, 0, buffers, 2);
   };
 
   EXPECT_EQ(fill(), SPOOL_ERROR);
   EXPECT_STREQ(spool_error(), "result 'a' (f32[4]) takes 16 bytes, and its buffer has 15");
-  EXPECT_EQ(buffers[1].size, sizeof(a));
+  EXPECT_EQ(std::tuple(buffers[1].size, buffers[1].dtype, buffers[1].rank, buffers[1].shape[0]),
+            std::tuple(sizeof(a), SPOOL_F32, 1, 4));
   EXPECT_EQ(b, 0);
 
   buffers[1].capacity = sizeof(a);

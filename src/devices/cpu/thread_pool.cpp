@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -28,6 +29,23 @@ constexpr std::chrono::microseconds kSpin{200};
 /// 1, plus the forks between the first process and this one.
 std::atomic<unsigned> generation{1};
 
+/// Threads that start while one lives take none of the signals that are sent to the process.
+class WithoutSignals {
+ public:
+  WithoutSignals() {
+    sigset_t blocked;
+    ::sigfillset(&blocked);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) ::sigdelset(&blocked, own);
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  WithoutSignals(const WithoutSignals&) = delete;
+  WithoutSignals& operator=(const WithoutSignals&) = delete;
+  ~WithoutSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 /// Spins until `ready()`, for at most `kSpin`. Returns whether it came true.
 template <class Ready>
 bool spin_until(Ready ready) {
@@ -48,6 +66,7 @@ class ThreadPool::Crew {
  public:
   explicit Crew(std::size_t threads) : shares_(threads) {
     workers_.reserve(threads);
+    const WithoutSignals inherited;
     try {
       for (std::size_t self = 1; self < threads; ++self)
         workers_.emplace_back([this, self] { serve(self); });

@@ -13,6 +13,7 @@ namespace spool::assembly {
 struct Mistake {
   const char* where;
   std::string cause;
+  bool exceeds_limit = false;
 };
 
 struct Token {
@@ -41,6 +42,8 @@ struct Token {
   decltype(auto) blame(const Body& body) const {
     try {
       return body();
+    } catch (const LimitExceeded& error) {
+      throw Mistake{text.begin(), error.what(), true};
     } catch (const Error& error) {
       refuse("{}", error.what());
     }

@@ -128,4 +128,7 @@ def check_sizes(ports, tensors):
     for port, x in zip(ports, tensors, strict=True):
         assert x.dtype == port.dtype
         for axis, size in zip(port.axes, x.wide.shape, strict=True):
-            assert size == (free.setdefault(axis.symbol, size) if axis.size == -1 else axis.size)
+            if axis.size != -1:
+                assert size == axis.size
+            elif axis.symbol:
+                assert size == free.setdefault(axis.symbol, size)
