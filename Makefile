@@ -3,8 +3,6 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PEERS = .cache/peers/bin/python
 CUDA_PEERS = .cache/cuda-peers/bin/python
-# The sanitizers would report on Mesa's software GPU, which is not built with them.
-NO_GPU = SPOOL_WGPU_LIBRARY=none
 
 export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 
@@ -43,7 +41,7 @@ test:
 test-all: test
 	$(MAKE) sanitize ALL=1
 	$(call build,threads,spool_tests)
-	$(NO_GPU) TSAN_OPTIONS=die_after_fork=0 ctest --preset threads --parallel $(JOBS)
+	ctest --preset threads --parallel $(JOBS)
 	$(MAKE) fuzz arm packages
 	.venv/bin/python -m pytest -m packaging
 	@scripts/setup peers
@@ -54,7 +52,7 @@ test-all: test
 sanitize:
 	@scripts/setup clang
 	$(call build,sanitize,all)
-	$(NO_GPU) scripts/sanitized $(if $(ALL),all)
+	scripts/sanitized $(if $(ALL),all)
 
 # Each fuzz target on the seeds that `make test` has left, briefly and with a fixed seed.
 # ONLY="onnx tape --minutes 15" searches for longer.

@@ -31,6 +31,11 @@ target_include_directories(spool_tape SYSTEM PRIVATE
 target_link_libraries(spool_devices PUBLIC PkgConfig::HWY)
 target_compile_definitions(spool_devices PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # Every such processor has NEON. With its dispatch, which the second name turns off, Highway would
+  # want the AES instructions too, and a Raspberry Pi 4 lacks them.
+  target_compile_definitions(spool_devices PUBLIC HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 file(GLOB simd_sources CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math")

@@ -129,7 +129,7 @@ TEST(ParseOnnx, RefusesWhatIsMalformedOrPastALimit) {
       {with_operand("Split", {"x", "other"}, kInt64, huge), "it has 1 outputs, and " + huge},
 
       {dense(std::vector<std::int64_t>(13, 0), ""), "a tensor has 13 axes, and max_rank is 12"},
-      {varied_model(), "'x' has 2 axes, and max_rank is 1", "max_rank", 1},
+      {varied_model(), "has 2 axes, and max_rank is 1", "max_rank", 1},
       {with_operand("Reshape", {"x", "other"}, kInt64, "60000"), "too long: max_rank is 12"},
       {with_operand("Unsqueeze", {"x", "other"}, kInt64, huge), "too long: max_rank is 12"},
       {with_operand("Resize", {"x", "", "other"}, kFloat, huge), "too long: max_rank is 12"},

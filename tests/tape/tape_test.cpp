@@ -191,7 +191,8 @@ TEST(Verifier, RefusesBadDeclarations) {
        "1 registers for its inputs where 2"},
       {[](Program& p) { p.functions[0].registers[0].rank = 2; }, "rank 2 where f32 of rank 1"},
       {[](Program& p) { p.functions[0].integer_registers = 1; }, "there is no integer register 1"},
-      {[](Program& p) { p.kernels[0].attributes = {}; }, "attribute 'rank' is missing"},
+      {[](Program& p) { p.kernels[0].attributes = {p.kernels[0].attributes.all()[0]}; },
+       "attribute 'rank' is missing"},
       {[](Program& p) { p.kernels[0].attributes.set("rank", 1.0); }, "'rank' must be an integer"},
       {[](Program& p) {
          tape::Function& function = p.functions[0];
