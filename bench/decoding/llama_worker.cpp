@@ -82,10 +82,10 @@ int main(int argc, char** argv) {
   require(context != nullptr, "make a context");
 
   const int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
-  std::cout << mean_loss(context, tokens, vocabulary) << std::endl;
+  std::cout << mean_loss(context, tokens, vocabulary) << '\n' << std::flush;
   for (int kept = 0, steps = 0; std::cin >> kept >> steps;) {
     require(llama_memory_seq_rm(llama_get_memory(context), 0, kept, -1), "forget tokens");
     for (int i = 0; i < steps; ++i) std::cout << time_step(context, tokens.at(kept + i)) << ' ';
-    std::cout << std::endl;
+    std::cout << '\n' << std::flush;
   }
 }

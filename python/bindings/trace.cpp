@@ -163,7 +163,8 @@ void add_weights(const Graph& graph, std::set<std::string>& names) {
 std::vector<Held> evaluate_graph(const Graph& graph, const nb::dict& functions) {
   std::map<std::string, vm::Import> imports;
   for (const auto [name, function] : functions) imports[to_name(name)] = to_import(function);
-  const SessionOptions where = current_device();  // A host call may change it.
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a host call may change it.
+  const SessionOptions where = current_device();
   std::vector<Held> results;
   for (const Tensor& elements :
        without_gil([&] { return evaluate(graph, where.device, where.threads, imports); })) {
