@@ -1,10 +1,13 @@
 import hashlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+# A shell starts a job in the background with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
