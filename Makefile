@@ -87,7 +87,7 @@ bench:
 models:
 	@scripts/setup peers
 	$(call build,release,spool_python)
-	@PYTHONPATH=build/release/python $(PEERS) -m zoo $(ONLY)
+	@PYTHONPATH=build/release/python $(PEERS) -m bench.zoo $(ONLY)
 
 # On an NVIDIA card: the GPU tests, the models, and the benchmark, which ONLY narrows. Each part runs
 # even if an earlier one fails.

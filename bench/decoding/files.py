@@ -9,7 +9,7 @@ from pathlib import Path
 from gguf import GGUFReader
 from tokenizers import Tokenizer
 
-from zoo.files import CACHE, ROOT, download
+from bench.zoo.files import CACHE, ROOT, download
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = Path("/usr/share/common-licenses/GPL-3")

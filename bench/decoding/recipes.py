@@ -11,7 +11,7 @@ import gguf
 import torch
 
 from bench.decoding.files import REPOSITORY
-from zoo.exports import decoder, load
+from bench.zoo.exports import decoder, load
 
 
 def write_onnx(model: Any, path: Path) -> None:

@@ -12,7 +12,7 @@ from bench.decoding import files
 from bench.decoding.rivals import Llama, Rival, Spool
 from bench.report import markdown
 from bench.suite import MismatchError, whole
-from zoo.files import UnavailableError
+from bench.zoo.files import UnavailableError
 
 TITLE = "Decoding SmolLM2-135M"
 TEXT_TOKENS = 1024

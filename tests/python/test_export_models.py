@@ -6,7 +6,7 @@ import pytest
 from support import check_export, normal, trained
 
 models = pytest.importorskip("bench.models", reason="needs PyTorch; `make test-all` runs it")
-files = pytest.importorskip("zoo.files")
+files = pytest.importorskip("bench.zoo.files")
 
 pytestmark = [pytest.mark.pytorch, pytest.mark.large]
 IDS = np.int64([[101, 2023, 2003, 1037, 102], [101, 2178, 6251, 2182, 102]])

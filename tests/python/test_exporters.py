@@ -13,7 +13,7 @@ from support import assert_close, normal
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; `make test-all` runs it")
 vision = pytest.importorskip("torchvision.ops")
-exporters = pytest.importorskip("zoo.exporters")
+exporters = pytest.importorskip("bench.zoo.exporters")
 nn, functional = torch.nn, torch.nn.functional
 
 pytestmark = pytest.mark.pytorch

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import spool
+from bench.zoo import files, text
 from spool import nn
 from support import GPUS, ROOT, assert_close, examples, mlp, model, normal, random_weights
-from zoo import files, text
 
 STEPS, TOKENS, FEW_TOKENS = 20, 64, 8
 FAULT_RECORD_BYTES = 16

@@ -2,9 +2,9 @@
 
 import pytest
 
-from zoo import speech, text
-from zoo.compare import largest_gap, sessions
-from zoo.files import UnavailableError, download
+from bench.zoo import speech, text
+from bench.zoo.compare import largest_gap, sessions
+from bench.zoo.files import UnavailableError, download
 
 
 @pytest.mark.parametrize("model", [*text.MINILMS, speech.PIPER], ids=lambda model: model.name)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import spool
+from bench.zoo.files import exported
 from support import PROGRAMS, ROOT, assert_close, execute, onnx_runtime
-from zoo.files import exported
 
 transformers = pytest.importorskip("transformers", reason="needs PyTorch; `make test-all` runs it")
 

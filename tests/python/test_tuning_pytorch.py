@@ -12,7 +12,7 @@ import spool
 from support import assert_close, normal, onnx_runtime
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; `make test-all` runs it")
-exporters = pytest.importorskip("zoo.exporters")
+exporters = pytest.importorskip("bench.zoo.exporters")
 nn, functional = torch.nn, torch.nn.functional
 
 pytestmark = pytest.mark.pytorch

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench.suite import MismatchError
-from zoo.compare import largest_gap
+from bench.zoo.compare import largest_gap
 
 TOKENS, SCORES = np.array([[3, 4]]), np.array([1, -4], np.float32)
 

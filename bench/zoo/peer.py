@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from bench.timing import THREADS
-from zoo.model import Array, Feeds
+from bench.zoo.model import Array, Feeds
 
 
 class Peer:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from zoo.conversions import MINILM
-from zoo.files import converted, download, exported
-from zoo.model import Array, Feeds, Model
-from zoo.peer import Peer
+from bench.zoo.conversions import MINILM
+from bench.zoo.files import converted, download, exported
+from bench.zoo.model import Array, Feeds, Model
+from bench.zoo.peer import Peer
 
 NEW_TOKENS = 32
 

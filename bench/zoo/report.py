@@ -5,10 +5,10 @@ from subprocess import CalledProcessError
 
 import spool
 from bench.suite import MismatchError
-from zoo.compare import largest_gap, median_times, sessions
-from zoo.files import UnavailableError
-from zoo.model import Model
-from zoo.peer import Peer
+from bench.zoo.compare import largest_gap, median_times, sessions
+from bench.zoo.files import UnavailableError
+from bench.zoo.model import Model
+from bench.zoo.peer import Peer
 
 SLOWEST = 1.5
 """The most that Spool's time may be, over ONNX Runtime's."""

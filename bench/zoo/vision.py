@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from zoo.files import exported
-from zoo.model import Feeds, Model
+from bench.zoo.files import exported
+from bench.zoo.model import Feeds, Model
 
 
 def images(batch: int, height: int, width: int) -> Feeds:

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 import transformers
 
-from zoo.exporters import Forward, dynamo, torchscript
-from zoo.files import download
+from bench.zoo.exporters import Forward, dynamo, torchscript
+from bench.zoo.files import download
 
 SEQUENCE = {0: "batch", 1: "sequence"}
 ENCODED = {0: "batch", 1: "encoder_sequence"}

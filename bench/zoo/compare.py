@@ -9,8 +9,8 @@ import numpy as np
 import spool
 from bench.suite import MismatchError
 from bench.timing import THREADS, Call, take_turn
-from zoo.model import Array, Model
-from zoo.peer import Peer
+from bench.zoo.model import Array, Model
+from bench.zoo.peer import Peer
 
 RACE_SECONDS = 2.0
 

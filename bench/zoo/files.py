@@ -9,7 +9,7 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".cache" / "models"
 
 
@@ -25,12 +25,12 @@ def download(repository: str, name: str) -> Path:
 
 
 def exported(name: str, file: str = "model.onnx") -> Path:
-    """A file that the recipe of this name in `zoo.exports` makes."""
+    """A file that the recipe of this name in `bench.zoo.exports` makes."""
     return made(name, ["exports", "exporters"], ["torch", "transformers", "onnxscript"]) / file
 
 
 def converted(name: str) -> Path:
-    """The file that the recipe of this name in `zoo.conversions` makes."""
+    """The file that the recipe of this name in `bench.zoo.conversions` makes."""
     return made(name, ["conversions"], ["onnxruntime"]) / "model.onnx"
 
 
@@ -39,7 +39,7 @@ def made(name: str, modules: list[str], tools: list[str]) -> Path:
 
     Recipes run in a process of their own, so what they import stays out of the one that is timed.
     """
-    code = b"".join((ROOT / "zoo" / f"{module}.py").read_bytes() for module in modules)
+    code = b"".join(Path(__file__).with_name(f"{module}.py").read_bytes() for module in modules)
     versions = [f"{tool} {importlib.metadata.version(tool)}" for tool in tools]
     wanted = "\n".join([*versions, hashlib.sha256(code).hexdigest(), ""])
 
@@ -49,7 +49,7 @@ def made(name: str, modules: list[str], tools: list[str]) -> Path:
         print(f"making {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        command = [sys.executable, "-m", f"zoo.{modules[0]}", name, str(folder)]
+        command = [sys.executable, "-m", f"bench.zoo.{modules[0]}", name, str(folder)]
         subprocess.run(command, cwd=ROOT, check=True)
         stamp.write_text(wanted)  # Last, so that an interrupted recipe is run again.
     return folder

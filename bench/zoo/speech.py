@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from zoo.files import download, exported
-from zoo.model import Feeds, Model
-from zoo.peer import Peer
+from bench.zoo.files import download, exported
+from bench.zoo.model import Feeds, Model
+from bench.zoo.peer import Peer
 
 PIPER_VOICE = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 

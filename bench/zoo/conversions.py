@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 
-from zoo.files import download
+from bench.zoo.files import download
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 

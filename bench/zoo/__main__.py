@@ -8,8 +8,8 @@ import onnxruntime
 import spool
 from bench.suite import is_chosen
 from bench.timing import THREADS
-from zoo import report, speech, text, vision
-from zoo.model import Model
+from bench.zoo import report, speech, text, vision
+from bench.zoo.model import Model
 
 MODELS = [*text.MODELS, *vision.MODELS, *speech.MODELS]
 
@@ -31,7 +31,9 @@ def check_apart(model: Model, *, timing: bool) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("zoo", description="Runs real models beside ONNX Runtime.")
+    parser = argparse.ArgumentParser(
+        "bench.zoo", description="Runs real models beside ONNX Runtime."
+    )
     parser.add_argument("words", nargs="*", help="only the models whose names hold one of these")
     parser.add_argument("--no-timing", action="store_true", help="only compare the answers")
     arguments = parser.parse_intermixed_args()
