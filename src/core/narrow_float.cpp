@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 namespace spool {
@@ -74,7 +75,7 @@ Format format_of(DType dtype) {
     case DType::kF8E5M2: return {8, 2, 15, Specials::kIeee};
     case DType::kF8E5M2FNUZ: return {8, 2, 16, Specials::kNanForZero};
     case DType::kF4E2M1: return {4, 1, 1, Specials::kNone};
-    default: __builtin_unreachable();
+    default: std::abort();
   }
 }
 

@@ -1,6 +1,7 @@
 // What each scalar operator means.
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <numbers>
 #include <numeric>
 
@@ -45,7 +46,7 @@ double on_floats(ScalarOp op, double a, double b) {
     case kMax: return std::isnan(b) ? b : std::max(a, b);
     case kMin: return std::isnan(b) ? b : std::min(a, b);
     case kCopySign: return std::copysign(a, b);
-    default: __builtin_unreachable();
+    default: std::abort();
   }
 }
 
@@ -91,7 +92,7 @@ std::uint64_t on_integers(ScalarOp op, T a, T b) {
     case kShiftRight:
       return right < 64 ? static_cast<std::uint64_t>(a >> right) : 0 - (a < T{} ? 1ULL : 0);
     case kGcd: return std::gcd(a < T{} ? 0 - left : left, b < T{} ? 0 - right : right);
-    default: __builtin_unreachable();
+    default: std::abort();
   }
 }
 

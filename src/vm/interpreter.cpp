@@ -1,6 +1,7 @@
 #include "vm/interpreter.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "core/checked.hpp"
@@ -297,7 +298,7 @@ std::int64_t Interpreter::compute_integer(const Instruction& instruction) {
     case Opcode::kBroadcast: return a == 1 ? b : a;
     case Opcode::kLess: return a < b ? 1 : 0;
     case Opcode::kEqual: return a == b ? 1 : 0;
-    default: __builtin_unreachable();
+    default: std::abort();
   }
 }
 

@@ -67,7 +67,8 @@ Functions library_of(std::initializer_list<std::string_view> own) {
     add_functions(library, text);
   for (std::size_t i = 0; i < kDTypes.size(); ++i) {
     const auto dtype = static_cast<DType>(i);
-    if (is_float(dtype) && !library.contains(fmt::format("encode_{}", to_string(dtype))))
+    const bool is_narrow = is_float(dtype) && info(dtype).bits <= 16;
+    if (is_narrow && !library.contains(fmt::format("encode_{}", to_string(dtype))))
       add_functions(library, codec_of(dtype));
   }
   return library;
