@@ -10,6 +10,7 @@
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "trace.hpp"
+#include "train/pattern.hpp"
 
 namespace spool::python {
 namespace {
@@ -123,12 +124,19 @@ Tape compile_graph(const Graph& model, const ByName<Graph>& functions, nb::handl
   return without_gil([&] { return compile_training(model, options); });
 }
 
+std::vector<std::string> fitting(const std::string& pattern, std::vector<std::string> names) {
+  const train::Pattern wanted(pattern, names);
+  std::erase_if(names, [&](const std::string& name) { return !wanted.fits(name); });
+  return names;
+}
+
 }  // namespace
 
 void bind_training_options(nb::module_& module) {
   bind_optimizers(module);
   module.def("compile_training", &compile_onnx);
   module.def("compile_graph_for_training", &compile_graph);
+  module.def("fitting", &fitting);
 }
 
 }  // namespace spool::python

@@ -1,6 +1,5 @@
 """A module on its way to a training tape."""
 
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -83,12 +82,12 @@ class Trainee:
         return names
 
     def parameters(self, patterns: list[str]) -> Arrays:
+        paths = [leaf.path for leaf in self._tree.leaves]
+        chosen = {path for pattern in patterns or "*" for path in _core.fitting(pattern, paths)}
         return {
             leaf.path: np.array(leaf.value)
             for leaf in self._tree.leaves
-            if not leaf.is_buffer
-            and is_float(Spec.of(leaf.value).dtype)
-            and any(fnmatchcase(leaf.path, pattern) for pattern in patterns or "*")
+            if not leaf.is_buffer and is_float(Spec.of(leaf.value).dtype) and leaf.path in chosen
         }
 
     def _copy(self) -> Any:

@@ -1,7 +1,5 @@
 #include "train/uses.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -9,6 +7,7 @@
 #include "core/nearest.hpp"
 #include "core/text.hpp"
 #include "ops/control.hpp"
+#include "train/pattern.hpp"
 
 namespace spool::train {
 namespace {
@@ -104,18 +103,18 @@ Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates
                const onnx::WeightNotes& notes,
                const std::function<std::string(const Node&)>& excuse) {
   std::unordered_map<const Node*, Names> names;
-  for (const Node* weight : uses.weights()) names[weight] = aliases(*weight, uses, notes);
+  Names all_names;
+  for (const Node* weight : uses.weights()) {
+    names[weight] = aliases(*weight, uses, notes);
+    std::ranges::copy(names[weight], std::back_inserter(all_names));
+  }
   std::unordered_set<const Node*> matched;
   for (const std::string& pattern : patterns) {
-    // Exporters put brackets and question marks in names, so those stand for themselves if they
-    // can.
-    bool is_glob = false;
+    const Pattern wanted(pattern, all_names);
     const auto is_match = [&](const Node* weight) {
-      return std::ranges::any_of(names.at(weight), [&](const std::string& name) {
-        return is_glob ? ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0 : matches(pattern, name);
-      });
+      return std::ranges::any_of(names.at(weight),
+                                 [&](const auto& name) { return wanted.fits(name); });
     };
-    is_glob = std::ranges::none_of(uses.weights(), is_match);
     Nodes found;
     std::ranges::copy_if(candidates, std::back_inserter(found), is_match);
     matched.insert(found.begin(), found.end());

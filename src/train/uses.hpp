@@ -42,10 +42,9 @@ class Uses {
   std::unordered_map<Value, std::vector<Use>> direct_;
 };
 
-/// Those `candidates` that a pattern matches: by their names, here or in their module, or those of
-/// the nodes that read them. Only `*` is special in a pattern that matches any weight so; another
-/// is a glob. Refuses one that matches none, with the nearest names. `excuse` says why another
-/// weight is no candidate: "is a mask".
+/// Those `candidates` that a `Pattern` fits: by their names, here or in their module, or those of
+/// the nodes that read them. Refuses one that fits none, with the nearest names. `excuse` says why
+/// another weight is no candidate: "is a mask".
 Nodes matching(const std::vector<std::string>& patterns, const Nodes& candidates, const Uses& uses,
                const onnx::WeightNotes& notes,
                const std::function<std::string(const Node&)>& excuse);

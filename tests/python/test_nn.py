@@ -320,6 +320,25 @@ def test_a_trainer_keeps_the_statistics_and_predicts_without_dropout():
     assert float(spool.cross_entropy(model(x), labels)) < losses[0] / 3
 
 
+@pytest.mark.parametrize(
+    ("pattern", "meant"), [("w[0]", {"w[0]"}), ("w[01]", {"w0", "w1"}), ("*]", {"w[0]"})]
+)
+def test_a_pattern_means_the_same_before_the_first_batch_and_after(pattern, meant):
+    class Scales(nn.Module):
+        def __init__(self):
+            super().__init__()
+            for name in ("w0", "w1", "w[0]"):
+                setattr(self, name, spool.ones({"unit": 3}))
+
+        def forward(self, x):
+            return x * self.w0 * self.w1 * getattr(self, "w[0]")
+
+    trainer = spool.Trainer(Scales(), loss="mse", trainable=pattern)
+    assert set(trainer.parameters()) == meant
+    trainer.step(spool.ones({"batch": 2, "unit": 3}), spool.zeros({"batch": 2, "unit": 3}))
+    assert set(trainer.parameters()) == meant
+
+
 def test_the_seed_of_a_trainer_decides_what_is_dropped():
     model = Classifier()
     losses = [spool.Trainer(model, seed=seed).step(*pixels()) for seed in (0, 1, 0)]
