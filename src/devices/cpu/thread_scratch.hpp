@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/memory.hpp"
+#include "devices/fences.hpp"
 #include "primitives/working_memory.hpp"
 
 namespace spool::cpu {
@@ -17,6 +18,8 @@ class ThreadScratch {
       memory_ = allocate(bytes);
       bytes_ = bytes;
     }
+    fence_off(memory_.get(), bytes_);
+    open_up(memory_.get(), static_cast<std::size_t>(count) * sizeof(T));
     return reinterpret_cast<T*>(memory_.get());
   }
 

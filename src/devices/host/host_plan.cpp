@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/cancel.hpp"
+#include "devices/fences.hpp"
 #include "devices/host/host_device.hpp"
 #include "devices/stopwatch.hpp"
 
@@ -22,6 +23,7 @@ class HostPlan final : public Plan {
     for (Step& step : steps) {
       for (const auto& [slot, view] : step.launch.inputs) add(slot, view.offset);
       for (const std::size_t slot : step.launch.results) add(slot, step.result_offset);
+      if constexpr (kHasFences) parts_.push_back(parts_of(step, slots));
       most_launches_ = std::max(most_launches_, step.launches);
       steps_.push_back({step.launch.kernel, std::move(step.body), step.launch.inputs.size(),
                         step.launch.results.size(), layout_.scratch[steps_.size()], step.launches});
@@ -73,6 +75,33 @@ class HostPlan final : public Plan {
     std::size_t launches;
   };
 
+  /// Of the workspace.
+  struct Part {
+    std::size_t offset;
+    std::size_t bytes;
+  };
+
+  /// Those that the next step to be added may touch.
+  std::vector<Part> parts_of(const Step& step, const std::vector<Slot>& slots) const {
+    std::vector<Part> parts{{layout_.scratch[steps_.size()], step.scratch_bytes}};
+    const auto add = [&](std::size_t slot) {
+      const Address& address = layout_.addresses[slot];
+      if (address.role == Slot::Role::kTemporary)
+        parts.push_back({address.offset, slots[slot].bytes()});
+    };
+    for (const SlotView& input : step.launch.inputs) add(input.slot);
+    std::ranges::for_each(step.launch.results, add);
+    return parts;
+  }
+
+  template <class Action>
+  void with_parts(const Ready& step, const void* workspace, const Action& action) const {
+    if constexpr (kHasFences) {
+      for (const Part& part : parts_[static_cast<std::size_t>(&step - steps_.data())])
+        action(at(workspace, part.offset), part.bytes);
+    }
+  }
+
   static void* at(const void* base, std::size_t offset) {
     return static_cast<std::byte*>(const_cast<void*>(base)) + offset;
   }
@@ -83,6 +112,7 @@ class HostPlan final : public Plan {
     std::array<void*, 32> few;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::vector<void*> many;
     const Address* next = addresses_.data();
+    const Fenced fenced(workspace, layout_.workspace_bytes);
     for (const Ready& step : steps_) {
       poll_cancel();
       const std::size_t count = step.inputs + step.results;
@@ -94,8 +124,10 @@ class HostPlan final : public Plan {
                             {pointers + step.inputs, step.results},
                             at(workspace, step.scratch),
                             shares};
+      with_parts(step, workspace, open_up);
       with_context([&] { return describe(step.kernel->primitive->name, step.kernel->source); },
                    [&] { step.body(buffers); });
+      with_parts(step, workspace, fence_off);
       done(step);
     }
   }
@@ -103,8 +135,9 @@ class HostPlan final : public Plan {
   std::vector<std::size_t> order_;
   Layout layout_;
   std::vector<Ready> steps_;
-  std::vector<Address> addresses_;  ///< Of each step's inputs and results, in order.
-  std::size_t most_launches_ = 1;   ///< Of one step.
+  std::vector<Address> addresses_;        ///< Of each step's inputs and results, in order.
+  std::vector<std::vector<Part>> parts_;  ///< Of each step, if there are fences.
+  std::size_t most_launches_ = 1;         ///< Of one step.
 };
 
 }  // namespace
