@@ -19,6 +19,7 @@ LARGEST = 1 << 15
 TAPES = ["build/tapes/*.tape", "tests/compatibility/*/*.tape"]
 SEEDS = {
     "arrays": [f"build/seeds/*.{kind}" for kind in ("np[yz]", "safetensors", "gz", "idx", "jpg")],
+    "fine_tuning": ["build/seeds/*.onnx"],
     "flutter_ml": ["tests/flutter_ml/traces/*.json"],
     "onnx": ["build/seeds/*.onnx"],
     "program": TAPES,
