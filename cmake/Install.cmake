@@ -24,5 +24,5 @@ endif()
 # The headers include no others, so the targets are the whole package.
 set(package_folder lib/cmake/spool)
 install(EXPORT spool NAMESPACE spool:: FILE spoolConfig.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(spoolConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(spoolConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/spoolConfigVersion.cmake DESTINATION ${package_folder})

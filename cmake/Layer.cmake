@@ -45,8 +45,9 @@ function(spool_library target public_name)
     if(NOT SPOOL_SANITIZE)
       target_link_options(${target} PRIVATE LINKER:--no-undefined)
     endif()
+    # A C interface only grows, so no release changes its soname.
     set_target_properties(${target} PROPERTIES
-      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${ARG_EXPORTS})
+      VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${ARG_EXPORTS})
   else()
     add_library(${target} STATIC)
   endif()
