@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/checked.hpp"
+#include "core/waiting.hpp"
 #include "vm/signature.hpp"
 
 namespace spool::vm {
@@ -30,12 +31,12 @@ class Access {
  public:
   enum Kind : std::uint8_t { kReads, kWrites };
 
-  Access(std::shared_mutex& mutex, Kind kind) : mutex_(&mutex), kind_(kind) {
+  Access(std::shared_timed_mutex& mutex, Kind kind) : mutex_(&mutex), kind_(kind) {
     const Access* held = outer_;
     while (held != nullptr && held->mutex_ != mutex_) held = held->outer_;
     if (held == nullptr) {
-      if (kind == kWrites) alone_ = std::unique_lock(mutex);
-      if (kind == kReads) together_ = std::shared_lock(mutex);
+      if (kind == kWrites) alone_ = await_lock<std::unique_lock>(mutex);
+      if (kind == kReads) together_ = await_lock<std::shared_lock>(mutex);
     } else if (kind == kWrites || held->kind_ == kWrites) {
       fail(
           "an import cannot use the session that called it, where either changes its state; nor "
@@ -51,10 +52,10 @@ class Access {
   static inline thread_local const Access* innermost = nullptr;
 
   const Access* outer_ = innermost;
-  const std::shared_mutex* mutex_;
+  const std::shared_timed_mutex* mutex_;
   Kind kind_;
-  std::unique_lock<std::shared_mutex> alone_;
-  std::shared_lock<std::shared_mutex> together_;
+  std::unique_lock<std::shared_timed_mutex> alone_;
+  std::shared_lock<std::shared_timed_mutex> together_;
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ class Machine {
   std::map<std::string, std::string> metadata_;  ///< What has been set since the tape was loaded.
   std::vector<std::shared_ptr<Observer>> observers_;
   std::atomic<bool> has_observers_ = false;  ///< To be read before the lock is taken.
-  std::shared_mutex state_mutex_;
+  std::shared_timed_mutex state_mutex_;
   std::list<Interpreter> idle_;
   std::vector<bool> is_prepared_;  ///< For each function.
   std::mutex idle_mutex_;          ///< Guards that too.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/error.hpp"
+#include "core/waiting.hpp"
 
 namespace spool::vm {
 
@@ -15,7 +16,7 @@ class Turns {
   void lock() {
     if (holder_ == std::this_thread::get_id())
       fail("an import or a breakpoint cannot use the session that called it, which has state");
-    mutex_.lock();
+    lock_or_cancel(mutex_);
     holder_ = std::this_thread::get_id();
   }
 
@@ -25,7 +26,7 @@ class Turns {
   }
 
  private:
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
   std::atomic<std::thread::id> holder_;
 };
 

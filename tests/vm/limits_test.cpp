@@ -4,6 +4,7 @@
 #include <atomic>
 #include <thread>
 
+#include "core/cancel.hpp"
 #include "vm/machines.hpp"
 
 namespace spool::testing::machines {
@@ -80,7 +81,7 @@ TEST_P(Vm, CountsAllThatACallHolds) {
       t1 = launch @1 t0<0; 100000; 0> | t2 = list t1 | i0 = sub i0, 1 | branch @1 i0
       return t0)"),
                          options);
-  EXPECT_EQ(call(session, "predict", {7}), Floats{7});
+  EXPECT_EQ(floats(session.run({{"x", vector_of({7})}})[0].tensor), Floats{7});
 }
 
 TEST_P(Vm, CountsResultsThatShareATensorAndGlobalsThatGrowCallByCall) {
@@ -148,6 +149,35 @@ TEST_P(Vm, CancelEndsAnEndlessCallAndSparesTheNext) {
     session.cancel();
     EXPECT_EQ(run(session, 5), 5);
   }
+}
+
+/// Says so from its second poll on.
+class Impatient final : CancelScope {
+  bool is_cancelled() override { return std::exchange(has_polled_, true); }
+
+  bool has_polled_ = false;
+};
+
+TEST(Cancel, EndsTheWaitForACallThatHasTheSession) {
+  tape::Program program =
+      program_of({on_vector("predict", "call_import @0 | g0 = move c0 | return t0")});
+  program.imports = {signature("host", "", "")};
+  Session session(tape_of(program));
+  int cancelled = 0;
+  const auto attempt = [&](const auto& work) {
+    const Impatient impatient;
+    EXPECT_THROW(work(), Cancelled);
+    ++cancelled;
+  };
+  session.bind("host", [&](const std::vector<Tensor>&) {
+    std::jthread([&] {
+      attempt([&] { session.run({{"x", vector_of({1})}}); });
+      attempt([&] { session.get_global("total"); });
+    }).join();
+    return std::vector<Tensor>();
+  });
+  EXPECT_EQ(floats(session.run({{"x", vector_of({7})}})[0].tensor), Floats{7});
+  EXPECT_EQ(cancelled, 2);
 }
 
 TEST(Cancel, EndsALongLaunch) {
