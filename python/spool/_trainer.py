@@ -269,7 +269,8 @@ class Trainer:
             checkpoint_steps: Counted in updates.
             resume: Goes on with the trainer's last run, or else with that of `checkpoint` if the
                 file is there, until it has had `epochs` in all. That run's epochs, batch size and
-                patience are then the defaults, and other data is refused.
+                patience are then the defaults. Other data and other settings are refused, but for
+                the learning rate.
             log: A CSV file, with a row for each epoch.
             plot: An SVG picture of the curves.
             progress: On standard error: a bar on a terminal, a line for each epoch elsewhere.
@@ -353,7 +354,7 @@ class Trainer:
 
     @property
     def tape(self) -> _core.Tape:
-        """As it was compiled or loaded."""
+        """As it was compiled or loaded, and so without what has been learnt since: see `save`."""
         return self._builder.ready().tape
 
     @property

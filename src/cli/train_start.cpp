@@ -13,13 +13,8 @@
 namespace spool::cli {
 namespace {
 
-// Metadata, by which a resumed run knows its ONNX file and its head.
-constexpr const char* kModelDigest = "spool.training.model_digest";
+/// Metadata, by which a resumed run knows its head.
 constexpr const char* kNewHead = "spool.training.new_head";
-
-std::string digest_of(const ModelFile& file) {
-  return fmt::format("{:016x}", train::digest(file.bytes()));
-}
 
 std::vector<Port> ports_of(const Values& inputs) {
   std::vector<Port> ports;
@@ -48,7 +43,6 @@ std::int64_t count_outputs(const Graph& graph, const Recipe& recipe,
 Tape compile_for_run(TrainStart& start, const ModelFile& file,
                      const TrainStart::OpenData& open_data) try {
   TrainOptions options = start.recipe.settings(start.bindings.read());
-  options.compile.metadata[kModelDigest] = digest_of(file);
   options.new_head = static_cast<std::int64_t>(start.new_head.value_or(0));
   if (start.new_head == 0) {
     const Graph graph = file.source().import(file.source().parse(), options.compile);
@@ -74,10 +68,10 @@ Trainer TrainStart::open(const SessionOptions& session, const OpenData& open_dat
 
   const std::string& path = goes_on ? checkpoint : model;
   Trainer trainer = Trainer::load(path, session);
-  const auto metadata = trainer.metadata();
-  if (!is_tape && metadata.contains(kModelDigest) && metadata.at(kModelDigest) != digest_of(file))
+  auto metadata = trainer.metadata();
+  if (!is_tape && metadata[train::kModelDigest] != train::digest_text(file.bytes()))
     fail("{} is a run of another model than {}", quote(path), quote(model));
-  const std::string head = metadata.contains(kNewHead) ? metadata.at(kNewHead) : "";
+  const std::string head = metadata[kNewHead];
   const bool has_other_head =
       new_head && (head.empty() || (*new_head > 0 && head != std::to_string(*new_head)));
   if (has_other_head || (bindings.are_given() && !resume))

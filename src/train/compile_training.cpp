@@ -9,11 +9,13 @@
 #include "graph/trace.hpp"
 #include "onnx/skeleton.hpp"
 #include "ops/control.hpp"
+#include "train/digest.hpp"
 #include "train/footprint.hpp"
 #include "train/lora.hpp"
 #include "train/loss.hpp"
 #include "train/names.hpp"
 #include "train/optimizer.hpp"
+#include "train/settings.hpp"
 #include "train/steps.hpp"
 
 namespace spool {
@@ -153,6 +155,7 @@ Tape compile_trainee(const onnx::Trainee& trainee, std::span<const NamedFunction
   set_seed(program, options.seed);
   metadata.insert(trainee.metadata.begin(), trainee.metadata.end());
   metadata.insert(objective.metadata.begin(), objective.metadata.end());
+  for (const auto& [key, value] : describe_settings(options)) metadata[key] = value;
   metadata[kBatchesPerUpdate] = std::to_string(options.accumulate);
   if (is_open(options.schedule)) metadata[kOpenSchedule] = options.schedule.decay;
   if (!further.empty()) metadata[kFurtherFunctions] = std::to_string(further.size());
@@ -167,10 +170,12 @@ Tape compile_source(const onnx::Source& source, const TrainOptions& options) {
   std::string why_fixed;
   if (custom != nullptr && custom->target.rank() > 0 && custom->target.size(0).is_constant())
     why_fixed = fmt::format("the loss's target is {}", custom->target);
+  const std::string file_digest = digest_text(source.bytes().bytes);
   for (;;) {
     onnx::Trainee trainee = onnx::import_for_training(source, options.compile, options.new_head,
                                                       options.seed, why_fixed);
     trainee.metadata[kOrigin] = "onnx";
+    trainee.metadata[kModelDigest] = file_digest;
     trainee.metadata.erase(kActivation);  // That of an earlier training.
     if (!trainee.why_fixed_batch.empty())
       trainee.metadata[kWhyFixedBatch] = trainee.why_fixed_batch;

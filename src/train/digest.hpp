@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 #include <span>
@@ -18,6 +20,11 @@ inline std::uint64_t digest(std::span<const std::byte> bytes) {
     hash = mix(hash, word);
   }
   return hash;
+}
+
+/// As the metadata holds it.
+inline std::string digest_text(std::span<const std::byte> bytes) {
+  return fmt::format("{:016x}", digest(bytes));
 }
 
 }  // namespace spool::train

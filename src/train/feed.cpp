@@ -1,6 +1,9 @@
 #include "train/feed.hpp"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <numeric>
 
 #include "core/checked.hpp"
 #include "core/error.hpp"
@@ -30,16 +33,35 @@ void check_chances(const Dataset& data, std::span<const std::int64_t> examples,
        *bad);
 }
 
-/// Checks the targets, and gives a hash of a few examples and, if they are classes, all targets.
+/// Of each of `count` equal parts; 0 for one that is not a finite number.
+std::vector<double> means_of(const Tensor& tensor, std::size_t count) {
+  const Tensor wide = convert(tensor, DType::kF64);
+  const std::span<const double> all = wide.values<double>();
+  std::vector<double> means;
+  for (std::size_t i = 0, each = all.size() / count; i < count; ++i) {
+    const std::span part = all.subspan(i * each, each);
+    const double mean = std::accumulate(part.begin(), part.end(), 0.0) / static_cast<double>(each);
+    means.push_back(std::abs(mean) < FLT_MAX ? mean : 0);
+  }
+  return means;
+}
+
+/// Checks the targets, and takes the print of a few examples and, if they are classes, all targets.
 /// Checkpoints keep it, so neither the choice of examples nor the size of the chunks may change.
-std::uint64_t survey(const Dataset& data, const TrainerState& trainer) {
+Fingerprint survey(const Dataset& data, const TrainerState& trainer) {
   constexpr std::int64_t kSamples = 8;
   Ints picked;
   for (std::int64_t i = 0; i < kSamples; ++i)
     picked.push_back((data.size() - 1) * i / (kSamples - 1));
   const Batch sample = data.take(picked);
   std::uint64_t hash = mix(static_cast<std::uint64_t>(data.size()), digest_of(sample.target));
-  for (const NamedTensor& input : sample.inputs) hash += digest_of(input.tensor);  // In any order.
+  std::vector<double> brightness;
+  if (sample.inputs.size() == 1 && !data.preparation().image_size.empty()) {
+    hash = mix(hash, static_cast<std::uint64_t>(sample.inputs[0].tensor.count()));
+    brightness = means_of(sample.inputs[0].tensor, kSamples);
+  } else {
+    for (const NamedTensor& input : sample.inputs) hash += digest_of(input.tensor);  // Any order.
+  }
 
   const auto& metadata = trainer.metadata;
   if (metadata.contains(kClassCount)) {
@@ -53,13 +75,13 @@ std::uint64_t survey(const Dataset& data, const TrainerState& trainer) {
     check_labels(data, number_in(metadata, kClassCount),
                  number_in(metadata, kIgnoredLabel, INT64_MIN));
   }
-  if (trainer.loss != "bce" && trainer.loss != "cross_entropy") return hash;
+  if (trainer.loss != "bce" && trainer.loss != "cross_entropy") return {hash, brightness};
   data::in_chunks(data.size(), sample.target.count() / kSamples, [&](auto examples) {
     const Tensor targets = data.targets(examples);
     if (trainer.loss == "bce") check_chances(data, examples, targets);
     hash = mix(hash, digest_of(targets));
   });
-  return hash;
+  return {hash, brightness};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/permutation.hpp"
 #include "train/halt.hpp"
+#include "train/run_state.hpp"
 #include "train/trainer_state.hpp"
 
 namespace spool::train {
@@ -38,9 +39,8 @@ class Feed {
   std::int64_t batch_size() const { return batch_size_; }
   /// Where an epoch ends. That is not known of ready-made batches.
   std::optional<std::int64_t> length() const { return length_; }
-  /// The same for the same examples, in every release, and most likely not for others. 0 for
-  /// ready-made batches.
-  std::uint64_t fingerprint() const { return fingerprint_; }
+  /// Empty for ready-made batches.
+  const Fingerprint& fingerprint() const { return fingerprint_; }
 
  private:
   std::optional<Batch> next_of_stream();
@@ -52,7 +52,7 @@ class Feed {
   std::int64_t ranks_;
   std::size_t axis_;  ///< Of the target's examples.
   std::optional<std::int64_t> length_;
-  std::uint64_t fingerprint_ = 0;
+  Fingerprint fingerprint_;
   std::int64_t position_ = 0;
   std::optional<Permutation> order_;
   std::function<std::optional<Batch>()> stream_;

@@ -42,6 +42,10 @@ inline constexpr const char* kBatchesPerUpdate = "spool.training.accumulate";
 /// There if the schedule needs a length that was left to `fit`.
 inline constexpr const char* kOpenSchedule = "spool.training.open_schedule";
 inline constexpr const char* kRunState = "spool.training.run";  ///< JSON: how far `fit` has got.
+inline constexpr const char* kSettingPrefix = "spool.training.setting.";
+/// The learning rate that the trainer had when it took up the run.
+inline constexpr const char* kFirstRate = "spool.training.first_learning_rate";
+inline constexpr const char* kModelDigest = "spool.training.model_digest";  ///< Of the ONNX file.
 /// "onnx" if the model was imported, and "graph" if `write_skeleton` made the source.
 inline constexpr const char* kOrigin = "spool.training.origin";
 inline constexpr const char* kWhyNoSource = "spool.training.why_no_source";

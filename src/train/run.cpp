@@ -85,6 +85,7 @@ class Run {
 
   void begin() {
     drop_pending();
+    if (!plan_.goes_on) trainer_.set_metadata(kFirstRate, trainer_.learning_rate_text());
     if (plan_.preparation != Preparation()) {
       for (const auto& [key, value] : plan_.preparation.to_metadata())
         trainer_.set_metadata(key, value);

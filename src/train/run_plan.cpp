@@ -78,7 +78,7 @@ std::string difference(const RunState& last, const RunState& next) {
         "it trained on {} examples, and there are now {}; is the share for validation the same?",
         last.examples, next.examples);
   }
-  if (last.data != next.data) return "its examples were others";
+  if (!last.data.resembles(next.data)) return "its examples were others";
   if (last.is_shuffled != next.is_shuffled)
     return last.is_shuffled ? "it was shuffled" : "it was not shuffled";
   return "";
@@ -111,8 +111,9 @@ RunPlan RunPlan::of(TrainerState& trainer, Feed::Data data, const FitOptions& op
       validation.emplace(*held_out, batch_size, trainer);
     });
   }
-  if (validation && training.length() && validation->fingerprint() == training.fingerprint() &&
-      options.progress && trainer.rank() == 0)
+  if (validation && training.length() &&
+      validation->fingerprint().resembles(training.fingerprint()) && options.progress &&
+      trainer.rank() == 0)
     say("the validation data is the training data, so it will not show overfitting");
 
   state.data = training.fingerprint();

@@ -1,5 +1,6 @@
 #include "train/run_state.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"
@@ -16,7 +17,7 @@ constexpr std::string_view kRecord = "the checkpoint's record of its run";
 /// Calls `visit(key, member)` for each plain member.
 template <class State, class Visit>
 void for_each_member(State& state, const Visit& visit) {
-  visit("data", state.data);
+  visit("data", state.data.hash);
   visit("batch_size", state.batch_size);
   visit("examples", state.examples);
   visit("is_shuffled", state.is_shuffled);
@@ -86,12 +87,24 @@ bool is_count(double weight) { return weight == 0 || weight >= 1; }
 
 }  // namespace
 
+bool Fingerprint::resembles(const Fingerprint& other) const {
+  constexpr double kRounding = 0.02;  // One level of a pixel, after the usual normalisation.
+  const auto is_near = [](double a, double b) {
+    return std::abs(a - b) <= kRounding * std::max(1.0, std::abs(a) / 2);
+  };
+  return hash == other.hash && std::ranges::equal(brightness, other.brightness, is_near);
+}
+
 RunState RunState::from_json(const std::string& text) {
   const Json json = data::parse_json(text, kRecord);
   if (!json.is_object()) fail("{} is damaged: it is not a JSON object", kRecord);
   RunState state;
   for_each_member(state,
                   [&]<class T>(const char* key, T& member) { member = read_member<T>(json, key); });
+  if (json.contains("brightness")) {
+    for (const Json& mean : read_list(json, "brightness"))
+      state.data.brightness.push_back(read_value<double>(mean, "brightness"));
+  }
   History& history = state.history;
   for (const Json& epoch : read_list(json, "history"))
     history.epochs.push_back(read_epoch(epoch, std::ssize(history.epochs) + 1));
@@ -112,6 +125,7 @@ RunState RunState::from_json(const std::string& text) {
 std::string RunState::to_json() const {
   Json json{{"history", Json::array()}, {"curve", Json::array()}};
   for_each_member(*this, [&](const char* key, const auto& member) { json[key] = member; });
+  if (!data.brightness.empty()) json["brightness"] = data.brightness;
   for (const Epoch& epoch : history.epochs) json["history"].push_back(written(epoch));
   for (const auto& [step, loss] : history.curve) json["curve"].push_back({step, loss});
   return json.dump();

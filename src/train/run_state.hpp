@@ -19,6 +19,16 @@ struct Mean {
   double value() const { return weight > 0 ? total / weight : 0; }
 };
 
+/// Tells one set of examples from another, in every release and on every processor.
+struct Fingerprint {
+  std::uint64_t hash = 0;
+  /// Decoding and resizing may round otherwise, so images are left out of the hash. These are the
+  /// means of some.
+  std::vector<double> brightness{};
+
+  bool resembles(const Fingerprint& other) const;
+};
+
 /// How far `fit` has got. With the tape's globals it is all that a run needs to go on, and it has
 /// no times, so a run that was resumed leaves the same checkpoint as one that was not.
 struct RunState {
@@ -30,7 +40,7 @@ struct RunState {
   /// Adds an update to the epoch's loss and to the curve.
   void add(std::int64_t step, const Mean& loss);
 
-  std::uint64_t data = 0;     ///< `Feed::fingerprint`.
+  Fingerprint data;
   std::int64_t examples = 0;  ///< 0 for ready-made batches, as is the next.
   std::int64_t batch_size = 0;
   bool is_shuffled = true;

@@ -7,6 +7,7 @@
 #include "core/scalar.hpp"
 #include "core/text.hpp"
 #include "train/names.hpp"
+#include "train/settings.hpp"
 #include "train/team.hpp"
 #include "vm/handles.hpp"
 
@@ -52,7 +53,7 @@ NamedTensors best_weights(const tape::Program& program) {
   return weights;
 }
 
-/// Whether the globals of one mean the same in the other.
+/// Whether they compute the same, from the same globals. The names of nodes may differ.
 bool are_alike(const tape::Program& a, const tape::Program& b) {
   const auto agree = [](const tape::Stored& x, const tape::Stored& y) {
     return x.name == y.name && have_one_type(x, y);
@@ -61,7 +62,12 @@ bool are_alike(const tape::Program& a, const tape::Program& b) {
     return agree(x, y) && std::ranges::equal(std::span(x.elements.bytes(), x.elements.byte_size()),
                                              std::span(y.elements.bytes(), y.elements.byte_size()));
   };
-  return a.kernels.size() == b.kernels.size() &&
+  const auto do_same = [](const Kernel& x, const Kernel& y) {
+    return x.primitive == y.primitive && x.attributes == y.attributes;
+  };
+  const auto code = &tape::Function::code;
+  return std::ranges::equal(a.kernels, b.kernels, do_same) &&
+         std::ranges::equal(a.functions, b.functions, {}, code, code) &&
          batches_per_update_of(a) == batches_per_update_of(b) &&
          std::ranges::equal(a.globals, b.globals, agree) &&
          std::ranges::equal(own_constants(a), own_constants(b), are_same);
@@ -117,6 +123,10 @@ void TrainerState::follow_first_rank() {
 }
 
 std::uint64_t TrainerState::seed() const { return scalar<std::uint64_t>(kSeed); }
+
+std::string TrainerState::learning_rate_text() const {
+  return fmt::format("{}", scalar<float>(kLearningRate));
+}
 
 bool TrainerState::has_global(std::string_view name) const {
   return std::ranges::count(program_of(session.tape()).globals, name, &tape::Stored::name) > 0;
@@ -180,15 +190,24 @@ void TrainerState::restore(const std::filesystem::path& path) {
   const Tape tape = Tape::load(path);
   tape.verify();
   const tape::Program& saved = program_of(tape);
-  if (!are_alike(saved, program_of(session.tape()))) {
-    fail("{} is a run of another model, or with other settings; `Trainer.load` goes on from it",
-         quote(path.string()));
-  }
+  const auto refuse = [&](std::string_view why) {
+    fail("{} is a run {}; `Trainer.load` goes on from it", quote(path.string()), why);
+  };
+  if (const std::string other = differing_setting(saved.metadata, metadata); !other.empty())
+    refuse("with other settings: " + other);
+  if (!are_alike(saved, program_of(session.tape())))
+    refuse("of another model, with other settings, or from another release");
+  const Tensor own_rate = session.get_global(kLearningRate);
+  const std::string own_rate_text = learning_rate_text();
   NamedTensors saved_best = best_weights(saved);
   const CancelShield shield;
   for (const tape::Stored& global : saved.globals) session.set_global(global.name, global.tensor());
   for (const auto& [key, value] : saved.metadata) set_metadata(key, value);
   best = std::move(saved_best);
+  // The run may have changed its rate on the way, and then only a changed script has the last word.
+  if (!metadata.contains(kFirstRate) || metadata.at(kFirstRate) == own_rate_text) return;
+  session.set_global(kLearningRate, own_rate);
+  set_metadata(kFirstRate, own_rate_text);
 }
 
 void check_checkpoint_path(const std::filesystem::path& path) {

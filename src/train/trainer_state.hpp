@@ -60,6 +60,7 @@ class TrainerState {
   }
   std::int64_t counter(const char* global) const { return scalar<std::int64_t>(global); }
   std::uint64_t seed() const;
+  std::string learning_rate_text() const;
   bool has_global(std::string_view name) const;
   void set_metadata(const std::string& key, const std::string& value);
 
@@ -69,7 +70,7 @@ class TrainerState {
   float call_whole(const char* function, const NamedTensors& inputs);
 
   void save(const std::filesystem::path& path);
-  /// Takes the state of a checkpoint. Refuses one of another model.
+  /// Takes the state of a checkpoint. Refuses one of another program.
   void restore(const std::filesystem::path& path);
 
   Session session;
