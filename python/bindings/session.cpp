@@ -67,9 +67,11 @@ class BoundSession : public ModelSession {
     NamedTensors given;
     add_inputs(given, input_feed, ports_of(kPredict));
     std::optional<TerminationScope> termination;
-    if (!run_options.is_none() && nb::isinstance<RunOptions>(run_options)) {
-      termination.emplace(nb::cast<const RunOptions&>(run_options));
-      poll_cancel();
+    if (!run_options.is_none()) {
+      // ONNX Runtime's own can be read only with the GIL, and so only now.
+      if (nb::bool_(nb::getattr(run_options, "terminate", nb::none()))) throw Cancelled();
+      if (nb::isinstance<RunOptions>(run_options))
+        termination.emplace(nb::cast<const RunOptions&>(run_options));
     }
     return to_list(without_gil([&] { return call(kPredict, given, outputs); }));
   }

@@ -7,6 +7,7 @@
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "dataset.hpp"
+#include "pickling.hpp"
 #include "trace.hpp"
 #include "train/team.hpp"
 
@@ -180,12 +181,15 @@ std::string show_evaluation(const Evaluation& self) {
 }
 
 void bind_results(nb::module_& module) {
-  nb::class_<Evaluation>(module, "Evaluation", "How well a model does on some examples.")
+  picklable(nb::class_<Evaluation>(module, "Evaluation", "How well a model does on some examples."),
+            &Evaluation::loss, &Evaluation::accuracy)
       .def_ro("loss", &Evaluation::loss)
       .def_ro("accuracy", &Evaluation::accuracy, "From 0 to 1; None unless the loss has classes.")
       .def("__repr__", &show_evaluation);
 
-  nb::class_<Epoch>(module, "Epoch", "One pass of Trainer.fit through the examples.")
+  picklable(nb::class_<Epoch>(module, "Epoch", "One pass of Trainer.fit through the examples."),
+            &Epoch::number, &Epoch::loss, &Epoch::seconds, &Epoch::step, &Epoch::learning_rate,
+            &Epoch::validation)
       .def_ro("number", &Epoch::number, "From 1.")
       .def_ro("loss", &Epoch::loss, "The mean over the examples.")
       .def_ro("seconds", &Epoch::seconds, "0 if it ended before the run was resumed.")

@@ -9,6 +9,7 @@
 
 #include "arguments.hpp"
 #include "arrays.hpp"
+#include "pickling.hpp"
 #include "trace.hpp"
 #include "train/pattern.hpp"
 
@@ -25,7 +26,8 @@ void bind_adam(nb::module_& module, const char* name, const char* doc) {
     new (self) Kind{lr, betas.first, betas.second, eps, weight_decay};
   };
   const Kind defaults;
-  nb::class_<Kind>(module, name, doc)
+  picklable(nb::class_<Kind>(module, name, doc), &Kind::lr, &Kind::beta1, &Kind::beta2, &Kind::eps,
+            &Kind::weight_decay)
       .def("__init__", make, "lr"_a = defaults.lr, nb::kw_only(), "betas"_a = betas_of(defaults),
            "eps"_a = defaults.eps, "weight_decay"_a = defaults.weight_decay)
       .def_ro("lr", &Kind::lr)
@@ -36,7 +38,8 @@ void bind_adam(nb::module_& module, const char* name, const char* doc) {
 
 void bind_optimizers(nb::module_& module) {
   const SGD defaults;
-  nb::class_<SGD>(module, "SGD", "Stochastic gradient descent, as torch.optim.SGD.")
+  picklable(nb::class_<SGD>(module, "SGD", "Stochastic gradient descent, as torch.optim.SGD."),
+            &SGD::lr, &SGD::momentum, &SGD::weight_decay, &SGD::nesterov)
       .def(nb::init<double, double, double, bool>(), "lr"_a = defaults.lr, nb::kw_only(),
            "momentum"_a = defaults.momentum, "weight_decay"_a = defaults.weight_decay,
            "nesterov"_a = defaults.nesterov)

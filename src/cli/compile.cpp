@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "train/replacing.hpp"
 
 namespace spool::cli {
 namespace {
@@ -40,7 +39,6 @@ struct Compile {
   void run() {
     call.refuse_to_replace(output);
     check_writable(output);
-    train::check_is_no_run(output);
     try {
       make_tape().save(output);
     } catch (const NeedsBinding& needs) {

@@ -30,7 +30,7 @@ struct Draw {
   }
 
   void run() const {
-    check_differs(output, model, "the model");
+    check_spares_model(output, model);
     const std::string extension = std::filesystem::path(output).extension();
     constexpr std::array<std::string_view, 4> kExtensions{".svg", ".png", ".pdf", ".dot"};
     if (std::ranges::count(kExtensions, extension) == 0)

@@ -65,7 +65,7 @@ Tape Call::tape_for(ModelSession& model_session, NamedTensors& inputs) const {
 }
 
 void Call::refuse_to_replace(const std::string& path) const {
-  check_differs(path, model, "the model");
+  check_spares_model(path, model);
   check_differs(path, archive, "the input");
   for (const auto& [name, file] : files) check_differs(path, file, "the input");
 }

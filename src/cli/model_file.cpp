@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "flutter_ml/recording.hpp"
 #include "flutter_ml/script.hpp"
+#include "train/replacing.hpp"
 
 namespace spool::cli {
 namespace {
@@ -22,6 +23,16 @@ ModelFile::Kind kind_of_model(const onnx::Source& source) {
   if (flutter_ml::looks_like_recording(bytes)) return kRecording;
   // A safetensors file begins with a length, which may happen to be an opcode.
   return flutter_ml::looks_like_script(bytes) && !identify_file(bytes) ? kFlutterMlTape : kOnnx;
+}
+
+/// None for a pipe, which must not be read yet, or for what the command will refuse anyway.
+std::vector<std::filesystem::path> data_files_of(const std::filesystem::path& model) try {
+  if (std::error_code unknown; !std::filesystem::is_regular_file(model, unknown)) return {};
+  const onnx::Source source(model);
+  if (!source.is_tape()) source.parse();
+  return source.external_data().paths();
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace
@@ -52,6 +63,14 @@ Tape ModelFile::compile_training(const TrainOptions& options) const {
 void check_differs(const std::string& output, const std::string& source, std::string_view what) {
   if (std::error_code missing; std::filesystem::equivalent(source, output, missing))
     fail("{} is {} itself, which would be replaced", quote(output), what);
+}
+
+void check_spares_model(const std::string& output, const std::string& model) {
+  if (std::error_code unknown; !std::filesystem::is_regular_file(output, unknown)) return;
+  check_differs(output, model, "the model");
+  train::check_is_no_run(output);
+  for (const std::filesystem::path& file : data_files_of(model))
+    check_differs(output, file, "the model's data");
 }
 
 }  // namespace spool::cli

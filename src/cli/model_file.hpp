@@ -38,4 +38,7 @@ class ModelFile {
 /// Refuses to write a file that is `source`, which is `what` the command reads.
 void check_differs(const std::string& output, const std::string& source, std::string_view what);
 
+/// Refuses to write over the model, a file of its data, or a run that has not ended.
+void check_spares_model(const std::string& output, const std::string& model);
+
 }  // namespace spool::cli

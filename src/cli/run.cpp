@@ -113,7 +113,7 @@ struct Run {
   }
 
   void run() const {
-    check_differs(output, call.model, "the model");
+    check_spares_model(output, call.model);
     // Arrays may be replaced by the results, as a step's state is by the next.
     for (const auto& [name, file] : call.files) {
       if (std::filesystem::path(file).extension() == ".csv")

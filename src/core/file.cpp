@@ -115,6 +115,7 @@ SharedBytes copy_bytes(std::span<const std::byte> bytes) {
 void write_file(const std::filesystem::path& path,
                 std::span<const std::span<const std::byte>> pieces) {
   const std::string refusal = "cannot write " + quote(path.string());
+  if (path.empty()) fail("{}: the path is empty", refusal);
   struct stat old {};
   const bool exists = ::stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode)) return File(path, O_WRONLY, refusal).write_all(pieces);

@@ -151,7 +151,7 @@ Initializer read_tensor(Proto tensor) {
   const Proto raw = tensor[kTensorRawData];
   tensor.erase(kTensorRawData);
   try {
-    return TensorReader(raw.bytes(), std::nullopt).dense(Message(tensor.serialize()), raw.text());
+    return TensorReader(raw.bytes(), ExternalData()).dense(Message(tensor.serialize()), raw.text());
   } catch (const protozero::exception&) {
     return {tensor.text(kTensorName), Unsupported{"it is damaged"}};
   }

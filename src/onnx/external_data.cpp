@@ -50,14 +50,28 @@ SharedBytes map_data(const fs::path& path, const std::string& location) {
 SharedBytes ExternalData::find(const std::map<std::string, std::string>& entries) {
   if (!entries.contains("location")) fail("its external data has no location");
   const std::string& location = entries.at("location");
-  if (!files_.contains(location)) files_.emplace(location, map_data(resolve(location), location));
-  const auto& [owner, bytes] = files_.at(location);
+  if (!files_->contains(location)) {
+    const fs::path path = resolve(location);
+    files_->emplace(location, File{path, map_data(path, location)});
+  }
+  const auto& [owner, bytes] = files_->at(location).contents;
 
   const std::size_t offset = find_number(entries, "offset").value_or(0);
   const std::optional<std::size_t> length = find_number(entries, "length");
   if (offset > bytes.size() || length > bytes.size() - offset)
     fail("the data file {} is cut short, at {} bytes", quote(location), bytes.size());
   return {owner, bytes.subspan(offset, length.value_or(bytes.size() - offset))};
+}
+
+std::vector<fs::path> ExternalData::paths() const {
+  std::vector<fs::path> all;
+  for (const auto& [location, file] : *files_) all.push_back(file.path);
+  return all;
+}
+
+void ExternalData::evict() const {
+  for (const auto& [location, file] : *files_)
+    spool::evict(file.contents.owner, file.contents.bytes);
 }
 
 fs::path ExternalData::resolve(const std::string& location) const {

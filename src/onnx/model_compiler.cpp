@@ -44,6 +44,7 @@ void ModelCompiler::forget_model() {
   if (holds_model_) return;
   model_.reset();
   evict(source_.bytes().owner, source_.bytes().bytes);
+  source_.external_data().evict();
 }
 
 template <class Work>

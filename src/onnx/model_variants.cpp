@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/limits.hpp"
+#include "core/waiting.hpp"
 #include "devices/registry.hpp"
 #include "vm/handles.hpp"
 
@@ -25,6 +27,14 @@ void hand_over(Session& last, Session& next) {
   last.reset();
 }
 
+/// So that a session which is made later has the limits of now.
+SessionOptions with_present_limits(SessionOptions options) {
+  if (options.max_memory == 0) options.max_memory = limit_of(Limit::kMemory);
+  if (options.max_call_depth == 0) options.max_call_depth = limit_of(Limit::kCallDepth);
+  if (options.max_steps == 0) options.max_steps = limit_of(Limit::kSteps);
+  return options;
+}
+
 }  // namespace
 
 ModelVariants::ModelVariants(const Tape& tape, SessionOptions options)
@@ -34,7 +44,7 @@ ModelVariants::ModelVariants(const Tape& tape, SessionOptions options)
 
 ModelVariants::ModelVariants(onnx::Source source, SessionOptions options,
                              const CompileOptions& compile)
-    : options_(std::move(options)) {
+    : options_(with_present_limits(std::move(options))) {
   if (source.is_tape()) {
     adopt(source.open(compile));
     return;
@@ -64,7 +74,7 @@ NamedTensors ModelVariants::call(const std::string& function, const NamedTensors
     if (!ports.output_names.contains(name)) inner.insert(name);
   }
   NamedTensors named = may_vary_ ? ports.with_names(given) : NamedTensors();
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock = await_lock<std::unique_lock>(mutex_);
   const std::shared_ptr<Session> session = select(named, inner);
   // A breakpoint's values are further outputs of the tape, for which nobody has asked.
   std::vector<std::string> usual;
@@ -93,7 +103,10 @@ void ModelVariants::break_at(const std::string& where, Session::Breakpoint break
 void ModelVariants::unbreak(const std::string& where) {
   const std::unique_lock lock = enter();
   if (!breakpoints_.remove(where)) return;
-  for (const Variant& variant : kept_) variant.session->unbreak(where);  // Waits for its calls.
+  {
+    const CancelShield shield;  // Each waits for its calls, and none may be left out.
+    for (const Variant& variant : kept_) variant.session->unbreak(where);
+  }
   if (compiler_) start_over();
 }
 
@@ -125,9 +138,9 @@ std::shared_ptr<Session> ModelVariants::current() {
   return latest().session;
 }
 
-std::unique_lock<std::mutex> ModelVariants::enter() {
+std::unique_lock<std::timed_mutex> ModelVariants::enter() {
   breakpoints_.check_not_inside();
-  return std::unique_lock(mutex_);
+  return await_lock<std::unique_lock>(mutex_);
 }
 
 ModelVariants::Variant& ModelVariants::latest() {

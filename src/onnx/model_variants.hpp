@@ -48,7 +48,7 @@ class ModelVariants {
     std::optional<Tape> plain;  ///< What the options alone give, once that has been compiled.
   };
 
-  std::unique_lock<std::mutex> enter();
+  std::unique_lock<std::timed_mutex> enter();
   /// Throws why there is none.
   Variant& latest();
   Tape plain_tape();
@@ -70,7 +70,7 @@ class ModelVariants {
   bool may_vary_ = false;                        ///< Whether a call's inputs may need another tape.
   std::optional<NeedsBinding> unbound_;
   std::list<Variant> kept_;  ///< The last used comes first, and has the state.
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
 };
 
 }  // namespace spool::detail

@@ -46,7 +46,7 @@ Tape Source::open(const CompileOptions& options) const {
 }
 
 Model Source::parse() const {
-  return explain("cannot import " + label_, [&] { return parse_model(file_, path_); });
+  return explain("cannot import " + label_, [&] { return parse_model(file_, external_); });
 }
 
 Graph Source::import(const Model& model, const CompileOptions& options) const {

@@ -100,8 +100,7 @@ void read_opset(Message opset, Opsets& opsets) {
 
 class Parser {
  public:
-  Parser(const SharedBytes& file, const std::optional<std::filesystem::path>& path)
-      : tensors_(file, path) {}
+  Parser(const SharedBytes& file, const ExternalData& external) : tensors_(file, external) {}
 
   /// None if it lacks a part that every model has.
   std::optional<Model> read_model(Message message) {
@@ -233,12 +232,12 @@ class Parser {
 
 }  // namespace
 
-Model parse_model(const SharedBytes& file, const std::optional<std::filesystem::path>& path) {
+Model parse_model(const SharedBytes& file, const ExternalData& external) {
   const std::string_view bytes(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
   constexpr char kIrVersionTag = 0x08;  // Every writer puts this field first.
   std::optional<Model> model;
   try {
-    model = Parser(file, path).read_model(Message(bytes));
+    model = Parser(file, external).read_model(Message(bytes));
   } catch (const protozero::exception&) {
     model = std::nullopt;
   }

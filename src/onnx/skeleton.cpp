@@ -19,7 +19,7 @@ void make_dense(Proto& graph) {
   for (const Proto* sparse : graph.all(kGraphSparseInitializer)) {
     const Proto bytes(sparse->serialize());
     const auto [name, tensor] =
-        TensorReader(bytes.bytes(), std::nullopt).sparse(Message(bytes.text()));
+        TensorReader(bytes.bytes(), ExternalData()).sparse(Message(bytes.text()));
     if (const Tensor* dense = std::get_if<Tensor>(&tensor))
       graph.add(kGraphInitializer, make_tensor(name, *dense));
   }

@@ -2,6 +2,7 @@
 
 #include <spool/compile.hpp>
 
+#include "onnx/external_data.hpp"
 #include "onnx/model.hpp"
 
 namespace spool::onnx {
@@ -15,6 +16,8 @@ class Source {
 
   const SharedBytes& bytes() const { return file_; }
   const std::optional<std::filesystem::path>& path() const { return path_; }
+  /// Holds the files that `parse` has met, so it gives the same model each time.
+  const ExternalData& external_data() const { return external_; }
   bool is_tape() const;
   /// Loads a tape, or parses and compiles a model.
   Tape open(const CompileOptions& options) const;
@@ -27,6 +30,7 @@ class Source {
  private:
   SharedBytes file_;
   std::optional<std::filesystem::path> path_;
+  ExternalData external_{path_};
   std::string label_;
 };
 

@@ -10,8 +10,8 @@ namespace spool::onnx {
 /// tensors that together pass a limit are refused at once.
 class TensorReader {
  public:
-  TensorReader(SharedBytes file, const std::optional<std::filesystem::path>& path)
-      : file_(std::move(file)), external_(path) {}
+  TensorReader(SharedBytes file, ExternalData external)
+      : file_(std::move(file)), external_(std::move(external)) {}
 
   /// A `TensorProto`. `raw` is its `raw_data`, if that has been taken out of it.
   Initializer dense(Message message, std::string_view raw = {});

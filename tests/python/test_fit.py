@@ -3,6 +3,7 @@
 import csv
 import itertools
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -161,6 +162,89 @@ def test_the_same_script_goes_on_from_its_checkpoint():
     again.fit((X, LABELS), on_step=losses.append, **settings)
     assert len(losses) == 21 - 9
     assert_close(again.call("weights"), alone.call("weights"), 0)
+
+
+def test_optimizers_and_epochs_can_be_pickled():
+    sgd, adam, epoch = pickle.loads(
+        pickle.dumps(
+            [
+                spool.SGD(0.5, momentum=0.25, nesterov=True),
+                spool.AdamW(betas=(0.5, 0.75), weight_decay=2),
+                first := spool.Trainer(mlp()).fit((X, LABELS), validation=0.2, **QUIET)[0],
+            ]
+        )
+    )
+    assert (sgd.lr, sgd.momentum, sgd.nesterov) == (0.5, 0.25, True)
+    assert (type(adam), adam.betas, adam.weight_decay) == (spool.AdamW, (0.5, 0.75), 2)
+    assert (repr(epoch), epoch.step) == (repr(first), 1)
+
+
+def interrupted_run(trainer, data=(X, LABELS), on_step=None):
+    with pytest.raises(StopError):
+        trainer.fit(
+            data, epochs=9, checkpoint="run.tape", on_step=on_step or stop_after(2), **QUIET
+        )
+
+
+def restart(trainer, data=(X, LABELS)):
+    return trainer.fit(data, checkpoint="run.tape", resume=True, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"optimizer": spool.AdamW(weight_decay=50)}, "its weight_decay is 0.01, not 50"),
+        ({"optimizer": spool.AdamW(betas=(0.5, 0.999))}, "its betas is 0.9,0.999, not 0.5,0.999"),
+        ({"optimizer": spool.SGD()}, "its optimizer is adamw, not sgd"),
+        ({"clip_norm": 2}, "its clip_norm is 1, not 2"),
+        ({"schedule": "linear"}, "its schedule is cosine, not linear"),
+        ({"loss": spool.CrossEntropy(label_smoothing=0.1)}, "its label_smoothing is 0, not 0.1"),
+    ],
+)
+def test_a_script_with_another_setting_is_refused(changed, message):
+    settings = {"clip_norm": 1, "schedule": "cosine"}
+    interrupted_run(spool.Trainer(mlp(), **settings))
+    with pytest.raises(spool.Error, match=message):
+        restart(spool.Trainer(mlp(), **settings | changed))
+
+
+def test_a_script_with_another_function_for_a_loss_is_refused():
+    def scaled(factor):
+        return spool.Trainer(mlp(), loss=lambda y, t: spool.cross_entropy(y * factor, t))
+
+    interrupted_run(scaled(2))
+    with pytest.raises(spool.Error, match="with other settings"):
+        restart(scaled(3))
+    assert len(restart(scaled(2))) == 9
+
+
+@pytest.mark.parametrize(("given", "taken"), [(0.25, 0.125), (0.5, 0.5)])
+def test_the_learning_rate_is_the_runs_unless_the_script_has_a_new_one(given, taken):
+    first, again = (spool.Trainer(mlp(), optimizer=spool.SGD(rate)) for rate in (0.25, given))
+
+    def halve_and_stop(_loss):
+        first.learning_rate /= 2
+        raise StopError
+
+    interrupted_run(first, on_step=halve_and_stop)
+    assert restart(again)[-1].learning_rate == taken
+
+
+def test_images_may_be_rounded_otherwise_when_a_run_resumes():
+    net = model(
+        """g (float[n, 1, 8, 8] image) => (float[n, 3] y) {
+            flat = Flatten(image)
+            y = MatMul(flat, w)
+        }""",
+        **random_weights(w=(64, 3)),
+    )
+    pixels = np.random.default_rng(0).integers(0, 200, (50, 8, 8), np.uint8)
+    for name, shift in {"first": 0, "rounded": pixels % 2, "brighter": 40}.items():
+        np.savez(name, x=pixels + shift, y=LABELS)
+    interrupted_run(spool.Trainer(net), "first.npz")
+    with pytest.raises(spool.Error, match="examples were others"):
+        restart(spool.Trainer(net), "brighter.npz")
+    assert len(restart(spool.Trainer(net), "rounded.npz")) == 9
 
 
 def test_a_step_that_fails_loses_no_batch_and_repeats_none():

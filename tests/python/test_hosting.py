@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 
@@ -237,6 +238,14 @@ def test_terminate_holds_until_it_is_cleared():
     assert session.run(None, {"n": 3}, options) == [3]
 
 
+def test_terminate_of_onnx_runtimes_own_options_refuses_a_call():
+    options = onnxruntime.RunOptions()
+    assert counting().run(None, {"n": 3}, options) == [3]
+    options.terminate = True
+    with pytest.raises(spool.Cancelled):
+        counting().run(None, {"n": 3}, options)
+
+
 def after_working(seconds, action):
     """Goes by the processor's time, so that a loaded machine does not bring it on early."""
     due = time.process_time() + seconds
@@ -268,6 +277,28 @@ def test_ctrl_c_stops_a_session():
     with interrupted():
         session.run(None, {"n": ENDLESS})
     assert session.call("predict", 3) == [3]
+
+
+@apart
+def test_ctrl_c_stops_the_wait_for_a_session_with_state():
+    endless = model(
+        """g (int64 n, float[1] x) => (float[1] y) {
+            y = Loop(n, , x) <body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) {
+                d = Identity(c)
+                t = Neg(s)
+            }>
+        }"""
+    )
+    session = spool.Session(endless, state={"y": "x"})
+    with ThreadPoolExecutor(1) as pool:
+        holder = pool.submit(session.run, None, {"n": np.array(2**60), "x": np.ones(1, "f")})
+        due = time.process_time() + 0.1
+        while time.process_time() < due:
+            time.sleep(0.005)
+        for waiting in (session.reset, lambda: session.run(None, {"n": np.array(1)})):
+            with interrupted():
+                waiting()
+        cancel_until_done(session, holder)
 
 
 @apart

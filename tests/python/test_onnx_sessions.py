@@ -324,3 +324,38 @@ def test_the_usual_lines_of_a_program_for_onnx_runtime():
     assert session.get_inputs()[0].shape == [2]
     [y] = session.run(None, {"x": np.float32([1, 2])}, spool.RunOptions())
     assert y.tolist() == [-1, -2]
+
+
+def test_external_data_may_be_replaced_under_a_session(folder):
+    net = model(
+        """g (float[2] x) => (float[2] y) {
+            h = Mul(x, w)
+            y = Neg(h)
+        }""",
+        w=np.float32([2, 3]),
+    )
+    onnx.save(net, "m.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+    session = spool.Session("m.onnx")
+    (folder / "weights.bin").unlink()
+    (folder / "weights.bin").write_bytes(bytes(8))
+    [h] = session.run(["h"], {"x": np.float32([1, 1])})
+    assert h.tolist() == [2, 3]
+
+
+def test_a_session_that_compiles_late_keeps_the_limits_of_its_start():
+    net = model(
+        """g (int64 n, float[1] x, int64[k] axes) => (float[] y) {
+            s = Loop(n, , x) <body = b (int64 i, bool c, float[1] s0) => (bool d, float[1] t) {
+                d = Identity(c)
+                t = Neg(s0)
+            }>
+            y = Unsqueeze(s, axes)
+        }"""
+    )
+    spool.set_limit("max_steps", 50)
+    try:
+        session = spool.Session(net)
+    finally:
+        spool.set_limit("max_steps", 0)
+    with pytest.raises(spool.LimitExceeded, match="max_steps"):
+        session.run(None, {"n": np.array(1000), "x": np.ones(1, "f"), "axes": np.array([0])})
