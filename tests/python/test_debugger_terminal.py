@@ -30,6 +30,7 @@ class Terminal:
         self.modes = termios.tcgetattr(self.device)
         self.unread = self.everything = b""
         home = Path.cwd()
+        settings["ASAN_OPTIONS"] = "detect_leaks=0"  # libedit never frees the names of our keys.
         self.process = subprocess.Popen(
             [PROGRAMS / "spool", "debug", *arguments],
             **dict.fromkeys(["stdin", "stdout", "stderr"], self.device),
