@@ -4,6 +4,8 @@
 #include <random>
 
 #include "core/cancel.hpp"
+#include "devices/fences.hpp"
+#include "devices/host/host_device.hpp"
 #include "inspect/assemble.hpp"
 #include "support/limits.hpp"
 #include "support/refusal.hpp"
@@ -250,6 +252,35 @@ TEST(HostileLaunches, AgreeWithTheReferenceOnAnyStrides) {
     }
   }
 }
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+TEST(Fences, LeaveAStepOnlyItsOwnTensors) {
+  const Slot temporary{Slot::Role::kTemporary, DType::kF32, {3}};
+  const Kernel kernel;
+  const View whole{0, {3}, {1}};
+  std::vector<host::Step> steps(3);
+  steps[0].launch = {&kernel, {}, {}, {0}};
+  steps[1].launch = {&kernel, {}, {}, {1}};
+  steps[2].launch = {&kernel, {{0, whole}, {1, whole}}, {}, {2}};
+  const float* first = nullptr;
+  std::vector<bool> are_fenced;
+  const auto probe = [&](const float* at) {
+    are_fenced.push_back(__asan_address_is_poisoned(at) != 0);
+  };
+  steps[0].body = [&](const host::Buffers& buffers) { first = buffers.result(0); };
+  steps[1].body = [&](const host::Buffers& buffers) {
+    for (const float* at :
+         {first, buffers.result<const float>(0) + 2, buffers.result<const float>(0) + 3})
+      probe(at);
+  };
+  steps[2].body = [&](const host::Buffers&) { probe(first); };
+  const auto plan = host::make_plan({temporary, temporary, temporary}, std::move(steps));
+  plan->execute({}, Tensor::zeros(DType::kF32, {1024}).bytes());
+  EXPECT_THAT(are_fenced, ::testing::ElementsAre(true, false, true, false));
+}
+#endif
+#endif
 
 }  // namespace
 }  // namespace spool::testing::hostile

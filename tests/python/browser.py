@@ -32,6 +32,7 @@ class Browser:
         self.process = subprocess.Popen(
             [*start, CHROMIUM, *FLAGS, f"--user-data-dir={folder}"],
             pass_fds=ends,
+            env=os.environ | {"LD_PRELOAD": ""},  # It never starts under a sanitizer.
             stderr=subprocess.DEVNULL,
         )
         for end in (commands, answers, *ends):

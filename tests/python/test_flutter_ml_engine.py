@@ -483,4 +483,5 @@ def test_only_the_interface_is_exported():
     opened = LIBRARY.parent / "spool" / "flutter_ml" / "libcuda_executor.so"
     for file in (LIBRARY, opened):
         listed = execute("nm", "-D", "--defined-only", "--format=just-symbols", file).stdout
-        assert set(listed.split()) == set(SIGNATURES)
+        sections = ("__start_", "__stop_")  # The linker marks those of a sanitizer.
+        assert {name for name in listed.split() if not name.startswith(sections)} == set(SIGNATURES)

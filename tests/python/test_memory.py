@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import spool
+from hosting import HAS_ASAN
 from support import cli, model, normal, random_weights
 
 WIDTH = 64
@@ -64,6 +65,8 @@ def allocated():
 
 def growth(call, warm_up, measured):
     """What the measured calls add to the memory in use."""
+    if HAS_ASAN:
+        pytest.skip("AddressSanitizer has a heap of its own")
     for arguments in warm_up:
         call(*arguments)
     before = allocated()

@@ -11,6 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 import spool
+from hosting import HAS_ASAN
 from support import assert_close, cli, execute, model, normal, onnx_runtime, random_weights
 
 BATCH, TOKENS, WIDTH, WIDE = 32, 32, 32, 128
@@ -145,6 +146,7 @@ print(resident() - idle, *losses)
 """
 
 
+@pytest.mark.skipif(HAS_ASAN, reason="AddressSanitizer holds on to what is freed")
 @pytest.mark.parametrize("trainable", ["head", "*"])
 def test_a_weight_is_resident_once(trainable, tmp_path):
     weights = random_weights(**{f"w{i}": (4096, 1024)[:: (-1) ** i] for i in range(8)})
