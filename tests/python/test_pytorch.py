@@ -7,6 +7,7 @@ import spool
 from support import assert_close, check_front_ends, cli, examples, normal, onnx_runtime
 
 torch = pytest.importorskip("torch", reason="needs PyTorch; `make test-all` runs it")
+exports = pytest.importorskip("bench.exports")
 models = pytest.importorskip("bench.models")
 training = pytest.importorskip("bench.training")
 
@@ -19,7 +20,8 @@ def test_resnet18_with_its_real_weights(download, folder):
 
     weights = download("timm/resnet18.a1_in1k", "model.safetensors")
     module = timm.create_model("resnet18.a1_in1k", checkpoint_path=weights).eval()
-    models.export(module, (3, 224, 224), folder / "resnet.onnx")
+    real = models.Model("resnet", models.LARGE, lambda: module)
+    exports.export(real, folder / "resnet.onnx", training=False)
     cli("compile", "resnet.onnx", "-o", "resnet.tape")
     for batch in (1, 3):
         inputs = {"image": normal(batch, 3, 224, 224)}
@@ -40,8 +42,9 @@ def test_vision_models_agree_with_onnx_runtime_on_any_thread_count(model):
 
 @both_models
 def test_losses_follow_pytorch(model):
-    batches = training.fashion_mnist(model)
-    ours, theirs = training.spool_step(model, batches), training.pytorch_step(model, batches)
+    batches = training.fashion_mnist(model, training.BATCH_SIZE)
+    ours, _ = training.spool_step(model, batches)
+    theirs = training.pytorch_step(model, batches, training.RATE, compiled=False)
     expected = [theirs() for _ in range(20)]
     actual = [ours() for _ in range(20)]
     assert actual[:2] == pytest.approx(expected[:2], rel=1e-4)

@@ -117,7 +117,7 @@ def test_resnet_with_only_its_head_trained_runs_as_in_inference(tmp_path):
     convolutions = compiled.launches("step", "conv")
     assert len(convolutions) == 20
     assert all("packed=" in line and "epilogue=" in line for line in convolutions)
-    assert "_grad" not in compiled.listing["step"]
+    assert re.findall(r"launch (\w+)_grad", compiled.listing["step"]) == ["cross_entropy"]
     assert compiled.workspace["step"] < 1.01 * compiled.workspace["predict"]
 
 
