@@ -32,9 +32,6 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # The second is about GCC 12's own std::stable_sort.
   add_compile_options(-Wno-missing-field-initializers -Wno-deprecated-declarations -Wno-pass-failed)
-  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
-    add_compile_options(-fclang-abi-compat=17)  # To find the templates in a libfmt that GCC built.
-  endif()
 endif()
 
 if(SPOOL_SANITIZE)
