@@ -156,7 +156,7 @@ def test_ctrl_c_cancels_a_line_and_stops_a_call(start):
     terminal.leave()
 
 
-def test_from_a_pipe_ctrl_c_stops_a_call_and_otherwise_ends_the_debugger():
+def test_from_a_pipe_ctrl_c_stops_a_call_and_otherwise_ends_the_debugger(folder):
     spool.Tape.assemble("tape 1\nfunction predict()\n@again: jump @again").save("m.tape")
     with subprocess.Popen(
         [PROGRAMS / "spool", "debug", "m.tape"],
